@@ -1,0 +1,132 @@
+//! Tools that read or change one file.
+
+use std::fs;
+use std::path::Path;
+
+use super::Output;
+use crate::document::{self, Document};
+use crate::store::files;
+use crate::text;
+
+pub fn view(
+    path: &Path,
+    start_line: Option<usize>,
+    end_line: Option<usize>,
+    limit: usize,
+) -> Output {
+    require_file(path)?;
+    let Document::Text(content) = Document::read(path).map_err(|error| error.message)? else {
+        return Err(format!(
+            "{} is not UTF-8 text. Open it with code in run_command.",
+            path.display()
+        ));
+    };
+    let total = content.lines().count();
+    let (first, last) = (
+        start_line.unwrap_or(1).max(1),
+        end_line.filter(|line| *line > 0).unwrap_or(total).min(total),
+    );
+    if total == 0 {
+        return Ok("(empty file)".to_owned());
+    }
+    if first > last {
+        return Err(format!("No such lines: the file has {}.", text::count(total, "line")));
+    }
+    let (mut shown, mut room, mut next) = (String::new(), limit, first);
+    for line in content.split_inclusive('\n').skip(first - 1).take(last - first + 1) {
+        let length = text::length(line);
+        if length > room && next > first {
+            break;
+        }
+        shown += text::head(line, room);
+        if length > room {
+            shown += &format!(
+                "\n[Line {next} has {} more characters. Read them with run_command.]\n",
+                length - room
+            );
+        }
+        (room, next) = (room.saturating_sub(length), next + 1);
+    }
+    if next <= total {
+        shown += &format!("[Lines {first}-{} of {total}. Go on with start_line={next}.]", next - 1);
+    }
+    Ok(shown)
+}
+
+pub fn write(path: &Path, content: &str) -> Output {
+    // Opening a FIFO would block.
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Err(format!("{} exists and is not a file.", path.display()));
+    }
+    files::write(path, content).map_err(|error| error.message)?;
+    Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
+}
+
+pub fn replace(path: &Path, old_text: &str, new_text: &str) -> Output {
+    require_file(path)?;
+    let content =
+        fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    // view_file shows Windows line ends as plain ones.
+    let as_in_file = |text: &str| {
+        if content.contains("\r\n") {
+            text.replace("\r\n", "\n").replace('\n', "\r\n")
+        } else {
+            text.to_owned()
+        }
+    };
+    let (old_text, new_text) = if content.contains(old_text) {
+        (old_text.to_owned(), new_text.to_owned())
+    } else {
+        (as_in_file(old_text), as_in_file(new_text))
+    };
+    match content.matches(&old_text).count() {
+        0 => Err("old_text is not in the file. Copy it exactly as view_file shows it.".to_owned()),
+        1 => write(path, &content.replacen(&old_text, &new_text, 1)),
+        _ if old_text.is_empty() => {
+            Err("old_text is empty. To rewrite the file, use write_to_file.".to_owned())
+        }
+        times => Err(format!("old_text occurs {times} times. Add the lines around it.")),
+    }
+}
+
+fn require_file(path: &Path) -> Result<(), String> {
+    let name = path.display();
+    match path.metadata() {
+        Err(_) => {
+            Err(format!("There is no file {name}. Use find_file or list_dir to see what there is."))
+        }
+        Ok(found) if found.is_dir() => Err(format!("{name} is a folder. Use list_dir.")),
+        Ok(found) if !found.is_file() => Err(format!("{name} is not an ordinary file.")),
+        Ok(found) if found.len() > document::MAX_BYTES => {
+            Err(format!("{name} is too large. Use run_command."))
+        }
+        Ok(_) => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_file_is_read_in_pages() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "one\r\ntwo\r\nthree\r\n").unwrap();
+        assert_eq!(
+            view(file.path(), None, None, 9).unwrap(),
+            "one\ntwo\n[Lines 1-2 of 3. Go on with start_line=3.]"
+        );
+        assert_eq!(view(file.path(), Some(3), None, 9).unwrap(), "three\n");
+        assert!(view(file.path(), Some(3), None, 2).unwrap().starts_with("th\n[Line 3 has 4 more"));
+        assert!(view(file.path(), Some(4), None, 9).unwrap_err().contains("3 lines"));
+    }
+
+    #[test]
+    fn a_replacement_must_be_unambiguous_and_keeps_line_ends() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "a\r\nb\r\na\r\n").unwrap();
+        assert!(replace(file.path(), "a", "c").unwrap_err().contains("2 times"));
+        replace(file.path(), "a\nb", "c\nd").unwrap();
+        assert_eq!(fs::read_to_string(&file).unwrap(), "c\r\nd\r\na\r\n");
+    }
+}

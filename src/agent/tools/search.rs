@@ -1,0 +1,111 @@
+//! Tools that look through folders.
+
+use std::path::{Path, PathBuf};
+
+use grep_regex::RegexMatcher;
+use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use walkdir::WalkDir;
+
+use super::Output;
+use crate::store::files;
+use crate::text;
+
+const MAX_LINE: usize = 300;
+const MAX_LINE_BYTES: usize = 16 << 20;
+
+pub fn list(dir: &Path, limit: usize) -> Output {
+    let mut lines = Lines::new(limit);
+    let entries = files::list(dir).map_err(|error| error.message)?;
+    let _ = entries.iter().all(|path| {
+        lines.add(match path.metadata() {
+            Ok(entry) if entry.is_file() => {
+                format!("{} ({} bytes)", files::name_of(path), entry.len())
+            }
+            Ok(entry) if entry.is_dir() => format!("{}/", files::name_of(path)),
+            _ => files::name_of(path),
+        })
+    });
+    Ok(lines.finish("(empty folder)"))
+}
+
+pub fn find(pattern: &str, dir: &Path, limit: usize) -> Output {
+    let glob =
+        globset::GlobBuilder::new(pattern.trim_start_matches("./")).case_insensitive(true).build();
+    let glob = glob.map_err(|error| error.to_string())?.compile_matcher();
+    let mut lines = Lines::new(limit);
+    let _ = files_under(dir)?
+        .filter(|path| {
+            [path.clone(), files::name_of(path).into(), files::relative(path, dir)]
+                .iter()
+                .any(|name| glob.is_match(name))
+        })
+        .all(|path| lines.add(path.display().to_string()));
+    Ok(lines.finish("No file matches."))
+}
+
+pub fn grep(pattern: &str, dir: &Path, limit: usize) -> Output {
+    let matcher = RegexMatcher::new_line_matcher(pattern).map_err(|error| error.to_string())?;
+    let mut searcher = SearcherBuilder::new()
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(MAX_LINE_BYTES))
+        .build();
+    let mut lines = Lines::new(limit);
+    for path in files_under(dir)? {
+        let sink = sinks::Lossy(|number, line| {
+            Ok(lines.add(format!(
+                "{}:{number}: {}",
+                path.display(),
+                text::head(line.trim_end(), MAX_LINE)
+            )))
+        });
+        if let Err(error) = searcher.search_path(&matcher, &path, sink) {
+            lines.add(format!("{}: not searched: {error}", path.display()));
+        }
+        if lines.is_full {
+            break;
+        }
+    }
+    Ok(lines.finish("No line matches."))
+}
+
+/// Hidden and ignored files count too: a task's inputs are not a repository.
+fn files_under(dir: &Path) -> Result<impl Iterator<Item = PathBuf>, String> {
+    if !dir.exists() {
+        return Err(format!("There is no {}.", dir.display()));
+    }
+    let entries = WalkDir::new(dir).follow_links(true).sort_by_file_name().into_iter();
+    let files = entries
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    Ok(files.map(|entry| entry.path().strip_prefix(".").unwrap_or(entry.path()).to_owned()))
+}
+
+struct Lines {
+    text: String,
+    limit: usize,
+    is_full: bool,
+}
+
+impl Lines {
+    fn new(limit: usize) -> Self {
+        Self { text: String::new(), limit, is_full: false }
+    }
+
+    /// Says whether there was room.
+    fn add(&mut self, line: String) -> bool {
+        self.is_full |= self.text.len() + line.len() > self.limit;
+        if !self.is_full {
+            self.text += &(line + "\n");
+        }
+        !self.is_full
+    }
+
+    fn finish(self, if_none: &str) -> String {
+        match (self.is_full, self.text.is_empty()) {
+            (true, _) => self.text + "[There is more. Narrow the search.]",
+            (false, true) => if_none.to_owned(),
+            (false, false) => self.text,
+        }
+    }
+}

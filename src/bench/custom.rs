@@ -1,0 +1,237 @@
+//! The user's own tasks: `<area>/<task>/TASK.md`, with optional `files/` and `check.py`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use globset::GlobSet;
+
+use super::deliverables::OUTPUT;
+use super::{Bench, Limits, Profile, Task, answer_key_globs};
+use crate::error::{At, Error, Result};
+use crate::harness::{Surface, Tree, export};
+use crate::settings::Settings;
+use crate::store::files;
+use crate::store::layout::slug;
+use crate::text;
+
+pub const DEFAULT_DIR: &str = "custom_tasks";
+const ASSIGNMENT: &str = "TASK.md";
+/// Every job gets its own copy of a task's files.
+const MAX_SOURCE_BYTES: u64 = 2 << 30;
+const MAX_SOURCE_FILES: usize = 20_000;
+/// A brief up to this length is put in the message too, which saves the agent a model call.
+const MAX_QUOTED: usize = 8_000;
+
+pub struct Custom {
+    tasks: Vec<Task>,
+    seed: Option<PathBuf>,
+    profile: Profile,
+    answer_keys: GlobSet,
+}
+
+impl Custom {
+    pub fn new(tasks: Vec<Task>, seed: Option<PathBuf>) -> Result<Self> {
+        let profile = Profile::parse(include_str!("../../benchmarks/custom/profile.toml"))?;
+        // A check lies outside `files/`, and all that is inside is meant for the agent.
+        Ok(Self { tasks, seed, profile, answer_keys: answer_key_globs(&[]) })
+    }
+
+    /// Also gives warnings about folders that look like mistakes.
+    pub fn open(settings: &Settings) -> Result<(Self, Vec<String>)> {
+        let root = settings
+            .path("HARNESS2_CUSTOM_TASKS")
+            .unwrap_or_else(|| settings.absolute(DEFAULT_DIR));
+        let shown = settings.show(&root);
+        let hint = format!(
+            "a task is `{shown}/<area>/<task>/{ASSIGNMENT}`; `harness2 init` makes examples, and HARNESS2_CUSTOM_TASKS names another folder"
+        );
+        if !root.is_dir() {
+            return Err(Error::fatal(format!("there is no task folder `{shown}`")).hint(hint));
+        }
+        let (mut tasks, mut warnings) = (Vec::new(), Vec::new());
+        for area in folders(&root)? {
+            let domain = name(&area)?;
+            if files::find_ignoring_case(&area, ASSIGNMENT).is_some() {
+                warnings.push(format!("`{shown}/{domain}` is skipped: a task lies two levels down, so move it into an area's folder"));
+                continue;
+            }
+            let before = tasks.len();
+            for dir in folders(&area)? {
+                let id = format!("{domain}/{}", name(&dir)?);
+                match read_task(&dir, &id, &domain)? {
+                    Some(task) => {
+                        warnings.extend(unseen_files(&dir, &task)?);
+                        tasks.push(task);
+                    }
+                    None => {
+                        warnings.push(format!("`{shown}/{id}` is skipped: it has no {ASSIGNMENT}"))
+                    }
+                }
+            }
+            if tasks.len() - before == 1 {
+                warnings.push(format!(
+                    "the area `{domain}` has one task, so no later task can use its lesson"
+                ));
+            }
+        }
+        if tasks.is_empty() {
+            let why: String =
+                warnings.first().map(|warning| format!(" ({warning})")).unwrap_or_default();
+            return Err(Error::fatal(format!("`{shown}` holds no task{why}")).hint(hint));
+        }
+        tasks.sort_by(|a, b| a.id.cmp(&b.id));
+        require_distinct_slugs(&tasks)?;
+        Ok((Self::new(tasks, settings.path("HARNESS2_CUSTOM_SEED"))?, warnings))
+    }
+}
+
+fn folders(dir: &Path) -> Result<Vec<PathBuf>> {
+    let is_content =
+        |name: String| !name.starts_with('.') && name != "__MACOSX" && !files::is_litter(&name);
+    Ok(files::list(dir)?
+        .into_iter()
+        .filter(|path| path.is_dir() && is_content(files::name_of(path)))
+        .collect())
+}
+
+fn name(dir: &Path) -> Result<String> {
+    let name = dir.file_name().and_then(|name| name.to_str());
+    name.map(str::to_owned).ok_or_else(|| {
+        Error::fatal(format!("the name of `{}` is not UTF-8", dir.display())).hint("rename it")
+    })
+}
+
+/// `None` for a folder that is no task.
+pub fn read_task(dir: &Path, id: &str, domain: &str) -> Result<Option<Task>> {
+    let Some(assignment) = files::find_ignoring_case(dir, ASSIGNMENT) else { return Ok(None) };
+    let text = files::read_text(&assignment)?;
+    if text.trim().is_empty() {
+        return Err(Error::fatal(format!("task `{id}` has no assignment"))
+            .hint(format!("write it in `{}`", assignment.display())));
+    }
+    let source = files::find_ignoring_case(dir, "files").filter(|path| path.is_dir());
+    if let Some(source) = &source {
+        let names = files::walk(source)?;
+        let sizes = names.iter().map(|name| source.join(name).metadata().map(|file| file.len()));
+        if names.len() > MAX_SOURCE_FILES
+            || sizes.sum::<Result<u64, _>>().at(source)? > MAX_SOURCE_BYTES
+        {
+            let limit = format!("{MAX_SOURCE_FILES} files or {} GB", MAX_SOURCE_BYTES >> 30);
+            return Err(Error::fatal(format!("task `{id}` has more than {limit} in `files/`"))
+                .hint("keep only what the task needs"));
+        }
+    }
+    let check = files::find_ignoring_case(dir, "check.py").filter(|path| path.is_file());
+    Ok(Some(Task { id: id.to_owned(), domain: domain.to_owned(), text, source, check }))
+}
+
+/// Files beside the brief may be a check's helpers. Those that the brief names were meant as inputs.
+fn unseen_files(dir: &Path, task: &Task) -> Result<Option<String>> {
+    let beside = files::list(dir)?
+        .into_iter()
+        .filter(|path| path.is_file() && Some(path) != task.check.as_ref());
+    let is_among_inputs =
+        |name: &str| task.source.as_ref().is_some_and(|source| source.join(name).exists());
+    let names: Vec<_> = beside
+        .map(|path| files::name_of(&path))
+        .filter(|name| {
+            !name.eq_ignore_ascii_case(ASSIGNMENT)
+                && !name.starts_with('.')
+                && !is_among_inputs(name)
+        })
+        .filter(|name| task.check.is_none() || task.text.contains(&format!("files/{name}")))
+        .collect();
+    let warning = || {
+        format!(
+            "in task `{}` the agent will not see {}: inputs go in `files/`",
+            task.id,
+            text::some_names(&names)
+        )
+    };
+    Ok((!names.is_empty()).then(warning))
+}
+
+fn require_distinct_slugs(tasks: &[Task]) -> Result<()> {
+    let mut seen = BTreeMap::new();
+    for task in tasks {
+        if let Some(other) = seen.insert(slug(&task.id), &task.id) {
+            return Err(Error::fatal(format!(
+                "the tasks `{other}` and `{}` would share a folder of results",
+                task.id
+            ))
+            .hint("rename one of them"));
+        }
+    }
+    Ok(())
+}
+
+impl Bench for Custom {
+    fn tasks(&self) -> &[Task] {
+        &self.tasks
+    }
+
+    fn base_tree(&self, surface: &'static Surface) -> Result<(Tree, Vec<String>)> {
+        let Some(dir) = &self.seed else {
+            return Ok((
+                Tree::new(
+                    surface,
+                    [(surface.always_on[0], include_str!("../../seeds/custom/AGENTS.md"))],
+                ),
+                Vec::new(),
+            ));
+        };
+        let mut reading =
+            Tree::load(dir, surface).map_err(|error| error.about("HARNESS2_CUSTOM_SEED"))?;
+        let mut warnings = Vec::new();
+        if let Some(other) = export::substrate_of(dir)?.filter(|other| other != surface.name) {
+            warnings
+                .push(format!("the seed was made for {other}, and runs on {} here", surface.name));
+        }
+        reading.strays.retain(|path| ![export::MANIFEST, ".git/"].contains(&path.as_str()));
+        if !reading.strays.is_empty() {
+            warnings.push(format!(
+                "{} does not load these parts of the seed: {}",
+                surface.name,
+                text::some_names(&reading.strays)
+            ));
+        }
+        Ok((reading.tree, warnings))
+    }
+
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { deadline: Duration::from_secs(2400), trajectory: 8_000_000 }
+    }
+
+    fn answer_keys(&self) -> &GlobSet {
+        &self.answer_keys
+    }
+
+    fn largest_domain_first(&self) -> bool {
+        true
+    }
+
+    fn places(&self) -> (&'static str, &'static str) {
+        ("task_folder/TASK.md", "task_folder/files")
+    }
+
+    fn assignment(&self, task: &Task, workspace: &Path) -> String {
+        let ((brief, source), workspace) = (self.places(), workspace.display());
+        let mut message = format!(
+            "Do the task in {workspace}/{brief}\n\
+             Its reference files are in {workspace}/{source}/\n\
+             Save the final deliverables, and nothing else, in {workspace}/{OUTPUT}/\n\n\
+             Read the task and its references first, and open binary formats with code. \
+             Stay inside the workspace, apart from online sources that the task names. \
+             If the task is ambiguous, say how you read it and go on.\n"
+        );
+        if text::length(&task.text) <= MAX_QUOTED {
+            message += &format!("\nThe task reads:\n\n{}", task.text);
+        }
+        message
+    }
+}

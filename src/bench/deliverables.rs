@@ -1,0 +1,91 @@
+//! Takes what an agent left in `output/`. It may be anything, so nothing is followed or waited for.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::document;
+use crate::error::{At, Result};
+use crate::store::files;
+
+pub const OUTPUT: &str = "output";
+const MAX_ENTRIES: usize = 5_000;
+const MAX_TOTAL_BYTES: u64 = 500 << 20;
+const MAX_PATH_BYTES: usize = 1_000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Delivery {
+    pub deliverables: Vec<String>,
+    /// What was not taken, each with the reason.
+    pub refused: Vec<String>,
+}
+
+/// Copies the deliverables of `workspace` to `to`. The agent's processes must have ended.
+pub fn collect(workspace: &Path, to: &Path) -> Result<Delivery> {
+    files::create_dir(to)?;
+    let (mut delivery, mut room) = (Delivery::default(), MAX_TOTAL_BYTES);
+    let Some(output) = inside(&workspace.join(OUTPUT), workspace).filter(|output| output.is_dir())
+    else {
+        delivery.refused.push(format!("{OUTPUT}: no longer a folder in the workspace"));
+        return Ok(delivery);
+    };
+    let walk = WalkDir::new(&output).min_depth(1).sort_by_file_name().into_iter();
+    for (number, entry) in
+        walk.filter_entry(|entry| !files::is_litter(&files::name_of(entry.path()))).enumerate()
+    {
+        let path = entry
+            .as_ref()
+            .map_or_else(|error| error.path().unwrap_or(&output), |entry| entry.path());
+        let name = files::relative(path, &output).to_string_lossy().into_owned();
+        if number == MAX_ENTRIES {
+            delivery
+                .refused
+                .push(format!("{name} and all after it: past the limit of {MAX_ENTRIES} entries"));
+            break;
+        }
+        if entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()) {
+            continue;
+        }
+        match open(path, &name, workspace, &mut room) {
+            Ok(mut file) => {
+                let copy = to.join(&name);
+                files::create_parent(&copy)?;
+                io::copy(&mut file, &mut File::create(&copy).at(&copy)?).at(&copy)?;
+                let executable = file.metadata().at(path)?.permissions().mode() & 0o111;
+                fs::set_permissions(&copy, fs::Permissions::from_mode(0o644 | executable))
+                    .at(&copy)?;
+                delivery.deliverables.push(name);
+            }
+            Err(reason) => delivery.refused.push(format!("{name}: {reason}")),
+        }
+    }
+    Ok(delivery)
+}
+
+/// Where a path really leads, if that is within the workspace.
+pub fn inside(path: &Path, workspace: &Path) -> Option<PathBuf> {
+    path.canonicalize().ok().filter(|real| real.starts_with(workspace))
+}
+
+fn open(path: &Path, name: &str, workspace: &Path, room: &mut u64) -> Result<File, String> {
+    if name.len() > MAX_PATH_BYTES || name.split('/').any(|part| part.len() > 255) {
+        return Err("its path is too long".to_owned());
+    }
+    let real =
+        inside(path, workspace).ok_or("a link that does not lead to a file in the workspace")?;
+    let metadata = real.metadata().map_err(|error| error.to_string())?;
+    if !metadata.is_file() {
+        return Err("not an ordinary file".to_owned());
+    }
+    if metadata.len() > document::MAX_BYTES {
+        return Err(format!("larger than {} MB", document::MAX_BYTES >> 20));
+    }
+    *room = room
+        .checked_sub(metadata.len())
+        .ok_or(format!("past the limit of {} MB in all", MAX_TOTAL_BYTES >> 20))?;
+    File::open(real).map_err(|error| error.to_string())
+}

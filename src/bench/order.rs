@@ -1,0 +1,135 @@
+//! The stream of a run: which tasks, in which domains, in which order.
+
+use std::collections::BTreeMap;
+
+use super::{Task, shuffle};
+use crate::error::{Error, Result};
+
+pub struct Domain {
+    pub name: String,
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Default)]
+pub struct Choice {
+    /// All, if empty.
+    pub only_domains: Vec<String>,
+    pub seed: Option<i64>,
+    /// For each domain.
+    pub max_tasks: Option<usize>,
+}
+
+pub fn stream(
+    tasks: impl IntoIterator<Item = Task>,
+    choice: &Choice,
+    largest_first: bool,
+) -> Result<Vec<Domain>> {
+    let mut by_domain = BTreeMap::<_, Vec<_>>::new();
+    for task in tasks {
+        by_domain.entry(task.domain.clone()).or_default().push(task);
+    }
+    let wanted = choice.only_domains.iter().map(|name| find_domain(name, &by_domain));
+    let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
+    by_domain.retain(|name, _| wanted.is_empty() || wanted.contains(name));
+
+    let mut domains: Vec<_> =
+        by_domain.into_iter().map(|(name, tasks)| Domain { name, tasks }).collect();
+    match choice.seed {
+        Some(seed) => shuffle::with_text(&mut domains, &format!("{seed}:__domains__")),
+        None if largest_first => {
+            domains.sort_by_key(|domain| std::cmp::Reverse(domain.tasks.len()))
+        }
+        None => {}
+    }
+    for domain in &mut domains {
+        domain.tasks.sort_by(|a, b| a.id.cmp(&b.id));
+        if let Some(seed) = choice.seed {
+            shuffle::with_text(&mut domain.tasks, &format!("{seed}:{}", domain.name));
+        }
+        domain.tasks.truncate(choice.max_tasks.unwrap_or(usize::MAX));
+    }
+    Ok(domains)
+}
+
+fn find_domain(name: &str, domains: &BTreeMap<String, Vec<Task>>) -> Result<String> {
+    let name = name.trim();
+    let exact = domains.keys().find(|known| *known == name);
+    let found =
+        exact.or_else(|| domains.keys().find(|known| known.to_lowercase() == name.to_lowercase()));
+    found.cloned().ok_or_else(|| {
+        let known: Vec<_> = domains.keys().map(String::as_str).collect();
+        Error::fatal(format!("there is no domain `{name}`"))
+            .hint(format!("the domains are {}", known.join(", ")))
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn tasks(domain: &str, count: usize) -> Vec<Task> {
+        let task = |number| Task {
+            id: format!("t{number}"),
+            domain: domain.into(),
+            text: String::new(),
+            source: None,
+            check: None,
+        };
+        (1..=count).map(task).collect()
+    }
+
+    fn order(seed: Option<i64>, count: usize) -> String {
+        let domains =
+            stream(tasks("writing", count), &Choice { seed, ..Choice::default() }, false).unwrap();
+        domains[0].tasks.iter().map(|task| task.id.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn task_orders_match_the_reference() {
+        assert_eq!(order(Some(7), 5), "t1 t5 t3 t4 t2");
+        assert_eq!(order(Some(0), 5), "t5 t3 t4 t1 t2");
+        assert_eq!(order(Some(-3), 5), "t3 t4 t2 t5 t1");
+        assert_eq!(order(Some(7), 12), "t2 t7 t8 t3 t1 t9 t12 t10 t4 t6 t5 t11");
+        assert!(order(None, 10).starts_with("t1 t10 t2"));
+    }
+
+    #[test]
+    fn domain_orders_match_the_reference() {
+        let all = || {
+            [tasks("analysis", 1), tasks("coding", 3), tasks("legal", 1), tasks("writing", 2)]
+                .concat()
+        };
+        let names = |choice: Choice, largest_first| {
+            let domains = stream(all(), &choice, largest_first).unwrap();
+            domains
+                .iter()
+                .map(|domain| format!("{}{}", domain.name, domain.tasks.len()))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        assert_eq!(
+            names(Choice { seed: Some(7), ..Choice::default() }, true),
+            "writing2 legal1 coding3 analysis1"
+        );
+        assert_eq!(
+            names(Choice { max_tasks: Some(1), ..Choice::default() }, true),
+            "coding1 writing1 analysis1 legal1"
+        );
+        assert_eq!(
+            names(
+                Choice {
+                    only_domains: vec![" Legal".into(), "coding".into()],
+                    ..Choice::default()
+                },
+                false
+            ),
+            "coding3 legal1"
+        );
+        let unknown =
+            stream(all(), &Choice { only_domains: vec!["law".into()], ..Choice::default() }, false);
+        assert_eq!(
+            unknown.err().unwrap().hint.unwrap(),
+            "the domains are analysis, coding, legal, writing"
+        );
+    }
+}

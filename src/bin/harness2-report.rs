@@ -1,0 +1,3 @@
+mod shim;
+
+use shim::main;

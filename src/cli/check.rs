@@ -1,0 +1,123 @@
+//! `harness2 check`
+
+use genai::chat::ChatRequest;
+use serde_json::json;
+
+use super::flags::{BenchName, Subset};
+use super::preflight::{self, Findings, Ready};
+use super::{Status, load_settings, queue_options};
+use crate::error::{At, Error, Result};
+use crate::gateway::Gateway;
+use crate::model::client::Client;
+use crate::model::{Effort, Model};
+use crate::queue::Queue;
+use crate::settings::Settings;
+use crate::store::layout::{Identity, Layout, Protocol};
+use crate::{console, method, substrate, text};
+
+const LIVE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(180);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, ignore_case = true, default_value = "custom")]
+    bench: BenchName,
+    #[command(flatten)]
+    subset: Subset,
+    /// The agent program
+    #[arg(long, ignore_case = true, default_value = "native")]
+    substrate: substrate::Name,
+    /// Also make one small call to each model
+    #[arg(long)]
+    live: bool,
+}
+
+pub async fn check(args: &Args, json: bool) -> Result<Status> {
+    args.subset.refuse()?;
+    let mut findings = Findings::default();
+    let settings = findings.keep(load_settings());
+    let ready = settings.as_ref().and_then(|settings| {
+        preflight::prepare(args.bench, args.substrate, None, settings, &mut findings)
+    });
+    if let (Some(ready), Some(settings)) = (&ready, &settings) {
+        findings.keep(try_seed(ready, args, settings).await);
+        if args.live {
+            call_models(ready, &mut findings).await;
+        }
+    }
+    let tasks = ready.as_ref().map(|ready| ready.bench.tasks().len());
+    if json {
+        let problems: Vec<_> = findings
+            .problems
+            .iter()
+            .map(|error| json!({"message": error.message, "hint": error.hint}))
+            .collect();
+        console::json(
+            &json!({"ready": problems.is_empty(), "tasks": tasks, "problems": problems, "warnings": findings.warnings}),
+        );
+    } else {
+        findings.warnings.iter().for_each(console::warn);
+        for problem in &findings.problems {
+            console::data(format!("FAIL: {}", text::one_line(&problem.with_hint())));
+        }
+        if let Some(ready) = ready.filter(|_| findings.problems.is_empty()) {
+            let (solver, improver) = (ready.solver.route.name(), ready.improver.route.name());
+            let tasks = text::count(ready.bench.tasks().len(), "task");
+            console::data(format!(
+                "Ready: {} on {}, {tasks}; solver {solver}, improver {improver}",
+                args.bench.as_str(),
+                args.substrate.as_str()
+            ));
+        }
+    }
+    Ok(if findings.problems.is_empty() { Status::Success } else { Status::Failure })
+}
+
+/// Loads the seed as a run would, in a runs folder that is thrown away.
+async fn try_seed(ready: &Ready, args: &Args, settings: &Settings) -> Result<()> {
+    let runs = tempfile::tempdir().at(std::env::temp_dir())?;
+    let (bench, substrate) = (args.bench.as_str().to_owned(), args.substrate.as_str().to_owned());
+    let layout = Layout::new(
+        runs.path(),
+        Identity { bench, substrate, k: 1, seed: None, protocol: Protocol::default() },
+    );
+    let queue = Queue::open(&layout, settings, queue_options("check", 1, false)?).await?;
+    method::vet_seed(&ready.lab(&queue, &layout, &[])).await
+}
+
+async fn call_models(ready: &Ready, findings: &mut Findings) {
+    let workers = [&ready.solver, &ready.improver];
+    if workers.iter().any(|worker| worker.route.model().is_none()) {
+        findings.warnings.push("a saved login is not tried by --live".to_owned());
+    }
+    let agents =
+        workers.iter().filter_map(|worker| Some((worker.route.model()?, Some(worker.effort))));
+    let mut tried = Vec::new();
+    for (model, effort) in agents.chain(ready.judge.iter().map(|judge| (judge, None))) {
+        if !tried.contains(&&model.name) {
+            tried.push(&model.name);
+            findings.keep(call(model, effort).await);
+        }
+    }
+}
+
+/// An agent's model is asked as agents ask, in a stream. The judge's, which has no effort, is not.
+async fn call(model: &Model, effort: Option<Effort>) -> Result<()> {
+    const QUESTION: &str = "Reply with the one word OK.";
+    let gateway = Gateway::start(1, |_, _| {}).await?;
+    let lease = gateway.lease("check", model)?;
+    let client = Client::new(lease.endpoint.clone())?;
+    let asking = async {
+        match effort {
+            Some(effort) => client.stream(ChatRequest::from_user(QUESTION), effort).await.map(drop),
+            None => client.ask(QUESTION, 1024).await.map(drop),
+        }
+    };
+    let answer = tokio::select! {
+        answer = asking => answer.map_err(|error| error.message),
+        () = lease.over(LIVE_TIMEOUT) => Err("no answer in time".to_owned()),
+    };
+    lease.fault().map_or(Ok(()), Err)?;
+    answer.map_err(|why| Error::fatal(why).about(format!("`{}`", model.name)))?;
+    console::talk(format!("`{}` answers ({})", model.name, lease.spend()));
+    Ok(())
+}

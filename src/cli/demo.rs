@@ -1,0 +1,192 @@
+//! `harness2 demo`
+
+use std::path::PathBuf;
+
+use include_dir::{Dir, include_dir};
+use serde_json::json;
+
+use super::flags::{self, Modes};
+use super::preflight::{IMPROVER_DEADLINE, Ready};
+use super::{Status, demo_model, init, queue_options, run};
+use crate::bench::Bench;
+use crate::bench::custom::{self, Custom};
+use crate::bench::order::Domain;
+use crate::console;
+use crate::error::{Error, Result};
+use crate::harness::{NATIVE, Tree};
+use crate::judge::{Judge, Raw};
+use crate::method::records::Summary;
+use crate::method::sweep::{self, TaskRecord};
+use crate::model::{Effort, Model, scripted};
+use crate::queue::{JobKind, Queue, Route, Worker};
+use crate::settings::Settings;
+use crate::store::layout::{Identity, Layout, Protocol};
+use crate::store::{FormatVersion, files};
+use crate::substrate::Name;
+
+static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/benchmarks/demo");
+const DOMAIN: &str = "accounting";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to keep its files
+    #[arg(long, value_name = "DIR", default_value = "runs/demo")]
+    output: PathBuf,
+    /// Compositions for each task
+    #[arg(long, default_value = "2", value_parser = flags::k)]
+    k: usize,
+    /// parallel, sequential or both
+    #[arg(long, default_value = "both", value_parser = flags::modes)]
+    mode: Modes,
+}
+
+pub async fn demo(args: Args, json: bool) -> Result<Status> {
+    let settings = Settings::from_environment()?;
+    let identity = Identity {
+        bench: "demo".into(),
+        substrate: NATIVE.name.into(),
+        k: args.k,
+        seed: None,
+        protocol: Protocol::Paper,
+    };
+    let (layout, modes) =
+        (Layout::for_demo(&settings.absolute(&args.output), identity), &args.mode.0);
+    let queue =
+        Queue::open(&layout, &settings, queue_options("run", run::DEFAULT_JOBS, false)?).await?;
+    let ready = prepare(&layout, &settings).await?;
+    let say = |line: String| if json { console::talk(line) } else { console::data(line) };
+    say("Two ledgers need a total, and the harness's script has a flaw. The queue, the agent and Python\n\
+         are real; the model is scripted, so this shows how the method works and not how well.\n"
+        .to_owned());
+
+    let domain = Domain { name: DOMAIN.to_owned(), tasks: ready.bench.tasks().to_vec() };
+    let listener = |domain: &Domain, position: usize, record: &TaskRecord, summary: &Summary| {
+        say(run::task_line(domain, position, record, summary, modes));
+    };
+    let record =
+        sweep::sweep(&ready.lab(&queue, &layout, modes), &[domain], 1, &listener).await?.remove(0);
+    queue.require_running()?;
+    let (rollouts, calls) = (queue.executed(JobKind::Rollout), queue.executed(JobKind::Improver));
+    let mut result = json!(record);
+    (result["format_version"], result["execution_count"], result["editor_calls"]) =
+        (json!(FormatVersion), json!(rollouts), json!(calls));
+    let path = layout.root.join("demo.json");
+    files::write_json(&path, &result)?;
+
+    if record.failed == 0 {
+        let judge = Judge {
+            queue: &queue,
+            layout: &layout,
+            bench: ready.bench.as_ref(),
+            model: None,
+            python: ready.python.clone(),
+        };
+        say(comparison(&judge, &args.mode, &ready.base).await?);
+    }
+    drop(queue);
+    say(format!(
+        "{} completed, {} failed, with {rollouts} new rollouts and {calls} new improver calls.",
+        record.done, record.failed
+    ));
+    say(format!(
+        "Record: {}\nNext, with a real model: harness2 init my-project",
+        settings.show(&path)
+    ));
+    if json {
+        console::json(&result);
+    }
+    Ok(if record.failed == 0 { Status::Success } else { Status::Failure })
+}
+
+async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
+    let python = settings.find_program("python3");
+    let python = python.ok_or_else(|| {
+        Error::fatal("the demo runs Python scripts")
+            .hint("install Python 3, so that python3 is on the PATH")
+    })?;
+    init::copy_out(&FILES, &layout.root)?;
+    let tasks = ["ledger-1", "ledger-2"]
+        .map(|id| custom::read_task(&layout.root.join("sources").join(id), id, DOMAIN).transpose());
+    let bench = Custom::new(
+        tasks.into_iter().flatten().collect::<Result<_>>()?,
+        Some(layout.root.join("base")),
+    )?;
+
+    let mut model_settings = Settings::default();
+    model_settings.add_defaults([(
+        "SCRIPTED_BASE_URL".to_owned(),
+        scripted::serve(demo_model::reply).await?,
+    )]);
+    let route = Route::Gateway(Box::new(Model::resolve("scripted/demo", &model_settings)?));
+    let worker = || -> Result<_> {
+        Ok(Worker {
+            substrate: Name::Native.open(settings)?,
+            route: route.clone(),
+            effort: Effort::Off,
+            deadline: IMPROVER_DEADLINE,
+        })
+    };
+    let base = bench.base_tree(&NATIVE)?.0;
+    Ok(Ready {
+        bench: Box::new(bench),
+        base,
+        solver: worker()?,
+        improver: worker()?,
+        judge: None,
+        python: Some(python),
+    })
+}
+
+/// The scores before and after, and the edit between them.
+async fn comparison(judge: &Judge<'_>, Modes(modes): &Modes, base: &Tree) -> Result<String> {
+    let summaries = Summary::all(judge.layout)?;
+    let (before, after) = (judge.bases(&summaries).await?, judge.answers(&summaries, modes).await?);
+    let cell = |raw: Option<&Raw>, score: Option<f64>| match raw.zip(score) {
+        Some((raw, score)) => {
+            format!("{} ({})", raw.reason, if score == 1.0 { "pass" } else { "FAIL" })
+        }
+        None => "unscored".to_owned(),
+    };
+    let mut text = format!("\n{:<10}{:<12}{:<22}{}\n", "task", "mode", "before", "after");
+    for row in &after {
+        let first = before
+            .iter()
+            .find(|base| base.task == row.task_id)
+            .and_then(|base| base.score.as_ref());
+        let was = cell(first.map(|score| &score.raw), first.map(|score| score.fraction()));
+        text += &format!(
+            "{:<10}{:<12}{was:<22}{}\n",
+            row.task_id,
+            row.mode,
+            cell(row.raw.as_ref(), row.frac)
+        );
+    }
+    let percent = |scores: Vec<f64>| {
+        format!("{:.2}", 100.0 * scores.iter().sum::<f64>() / scores.len() as f64)
+    };
+    let before =
+        percent(before.iter().filter_map(|row| Some(row.score.as_ref()?.fraction())).collect());
+    text += &format!(
+        "{:<22}{before:<22}{}\n",
+        "score",
+        percent(after.iter().filter_map(|row| row.frac).collect())
+    );
+
+    if let Some(answer) = summaries.first().and_then(|summary| summary.answer(modes[0])) {
+        let adopted = Tree::load(
+            &judge.layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label),
+            base.surface,
+        )?;
+        text += &format!(
+            "\nThe edit that made the difference:\n\n{}",
+            base.diff("base", &adopted.tree, "adopted")
+        );
+        text.extend(
+            answer
+                .experience
+                .as_ref()
+                .map(|lesson| format!("\nThe lesson for the next task: {}.\n", lesson.lesson)),
+        );
+    }
+    Ok(text)
+}

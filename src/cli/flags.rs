@@ -1,0 +1,135 @@
+//! The flags that several commands share.
+
+use std::num::NonZeroUsize;
+
+use clap::ValueEnum;
+
+use crate::bench::Bench;
+use crate::bench::custom::Custom;
+use crate::error::{Error, Kind, Result};
+use crate::method::config::Config;
+use crate::settings::Settings;
+use crate::store::layout::{Layout, Mode, Protocol};
+use crate::substrate;
+
+/// At k, a composer reads 2k candidates, and the evidence on disk grows with k squared.
+const MAX_K: usize = 64;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum BenchName {
+    /// Your own folder of tasks
+    #[default]
+    Custom,
+}
+
+impl BenchName {
+    pub fn as_str(self) -> &'static str {
+        "custom"
+    }
+
+    /// The benchmark, and warnings about its tasks.
+    pub fn open(self, settings: &Settings) -> Result<(Box<dyn Bench>, Vec<String>)> {
+        let (custom, warnings) = Custom::open(settings)?;
+        Ok((Box::new(custom), warnings))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Subset {
+    #[arg(long, hide = true)]
+    subset: Option<String>,
+}
+
+impl Subset {
+    pub fn refuse(&self) -> Result<()> {
+        match self.subset {
+            Some(_) => Err(Error::new(Kind::Usage, "the custom benchmark has no subsets")
+                .hint("--only-domains picks areas")),
+            None => Ok(()),
+        }
+    }
+}
+
+pub fn k(text: &str) -> Result<usize, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|k| (1..=MAX_K).contains(k))
+        .ok_or(format!("use a whole number from 1 to {MAX_K}"))
+}
+
+/// A comma list of modes, parallel first.
+#[derive(Clone, Debug)]
+pub struct Modes(pub Vec<Mode>);
+
+pub fn modes(text: &str) -> Result<Modes, String> {
+    let mut modes = std::collections::BTreeSet::new();
+    for name in text.to_lowercase().split(',').map(str::trim) {
+        match name {
+            "parallel" | "agg" => drop(modes.insert(Mode::Parallel)),
+            "sequential" | "seq" => drop(modes.insert(Mode::Sequential)),
+            "both" => modes.extend(Mode::BOTH),
+            _ => return Err("use parallel, sequential, or both with a comma between".to_owned()),
+        }
+    }
+    Ok(Modes(modes.into_iter().collect()))
+}
+
+/// A count from its flag, else from its setting.
+pub fn count(flag: Option<NonZeroUsize>, settings: &Settings, name: &str) -> Result<Option<usize>> {
+    Ok(if flag.is_some() { flag } else { settings.parse(name)? }.map(NonZeroUsize::get))
+}
+
+/// Picks a stored run. What is left out matches any, and the latest match is taken.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which run (default: the latest)")]
+pub struct RunFilter {
+    #[arg(long, ignore_case = true)]
+    bench: Option<BenchName>,
+    #[command(flatten)]
+    subset: Subset,
+    #[arg(long, ignore_case = true)]
+    pub substrate: Option<substrate::Name>,
+    /// The seed of its task order
+    #[arg(long, allow_negative_numbers = true)]
+    seed: Option<i64>,
+    #[arg(long, ignore_case = true)]
+    protocol: Option<Protocol>,
+    /// parallel, sequential, or both with a comma between [default: all that it has]
+    #[arg(long, alias = "modes", value_parser = modes)]
+    mode: Option<Modes>,
+}
+
+impl RunFilter {
+    pub fn modes(&self) -> &[Mode] {
+        self.mode.as_ref().map_or(&Mode::BOTH, |modes| &modes.0)
+    }
+
+    pub fn find(&self, k: Option<usize>, settings: &Settings) -> Result<(Config, Layout)> {
+        self.subset.refuse()?;
+        let (runs, shown) = (settings.runs_dir(), settings.show(&settings.runs_dir()));
+        let all = Config::all(&runs);
+        let fits = |config: &&Config| {
+            let run = &config.identity;
+            self.bench.is_none_or(|bench| bench.as_str() == run.bench)
+                && self.substrate.is_none_or(|substrate| substrate.as_str() == run.substrate)
+                && self.protocol.is_none_or(|protocol| protocol == run.protocol)
+                && self.seed.is_none_or(|seed| Some(seed) == run.seed)
+                && k.is_none_or(|k| k == run.k)
+        };
+        // No flag can say "the run without a seed", so a run named in every other way is that one.
+        let is_named = self.bench.is_some() && k.is_some();
+        let unseeded =
+            all.iter().filter(fits).find(|config| is_named && config.identity.seed.is_none());
+        match unseeded.or_else(|| all.iter().find(fits)) {
+            Some(config) => Ok((config.clone(), Layout::new(&runs, config.identity.clone()))),
+            None if all.is_empty() => Err(Error::fatal(format!("there is no run in `{shown}`"))
+                .hint("start one with `harness2 --bench custom`, or set HARNESS2_RUNS_DIR")),
+            None => {
+                let known: Vec<_> = all.iter().map(|config| config.identity.flags()).collect();
+                Err(Error::fatal(format!("no run in `{shown}` fits these flags"))
+                    .hint(format!("it has: {}", known.join("; "))))
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! `harness2 judge`
+
+use std::num::NonZeroUsize;
+
+use super::flags::{self, BenchName, RunFilter};
+use super::{Status, preflight, queue_options};
+use crate::error::{Error, Result};
+use crate::judge::Judge;
+use crate::judge::rows::{self, BaseRow, Row};
+use crate::method::config::Config;
+use crate::method::records::Summary;
+use crate::model::Model;
+use crate::queue::Queue;
+use crate::settings::Settings;
+use crate::store::layout::Layout;
+use crate::{console, text};
+
+const DEFAULT_JOBS: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Score the base rollouts instead, for `report` to compare with
+    #[arg(long)]
+    bases: bool,
+    /// Verdicts at once [default: 8]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    run: RunFilter,
+    #[arg(long, value_parser = flags::k)]
+    k: Option<usize>,
+}
+
+/// A rollout's name, with its score and the reason for it, or the reason for having none.
+type Scored = (String, Option<f64>, String);
+
+pub async fn judge(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
+    let (config, layout) = args.run.find(args.k, settings)?;
+    let (bench, _) = BenchName::Custom.open(settings)?;
+    let model = Model::judge(settings)?;
+    let jobs = flags::count(args.jobs, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS);
+    let queue = Queue::open(&layout, settings, queue_options("judge", jobs, false)?).await?;
+    require_same_judge(&config, &layout, model.as_ref())?;
+
+    let summaries = Summary::all(&layout)?;
+    let judge = Judge {
+        queue: &queue,
+        layout: &layout,
+        bench: bench.as_ref(),
+        model: model.as_ref(),
+        python: preflight::python(settings),
+    };
+    let (scored, rows, path): (Vec<_>, _, _) = if args.bases {
+        let rows = judge.bases(&summaries).await?;
+        (rows.iter().map(scored_base).collect(), serde_json::json!(rows), BaseRow::path(&layout))
+    } else {
+        let rows = judge.answers(&summaries, args.run.modes()).await?;
+        (rows.iter().map(scored_answer).collect(), serde_json::json!(rows), Row::path(&layout))
+    };
+    if let Some(model) = model.filter(|_| config.judge.is_none())
+        && rows::has_ratings(&layout)?
+    {
+        Config { judge: Some(model.name), ..Config::load(&layout)?.unwrap_or(config) }
+            .store(&layout)?;
+    }
+    queue.require_running()?;
+    let spent = queue.spent();
+    drop(queue);
+    if scored.is_empty() {
+        return Err(Error::fatal(
+            "there is nothing to judge: no task of this run has finished in this mode",
+        )
+        .hint("resume the run first"));
+    }
+
+    let ungraded = scored.iter().filter(|(_, score, _)| score.is_none()).count();
+    if json {
+        console::json(&rows);
+    } else {
+        for (name, score, reason) in &scored {
+            let score =
+                score.map_or("ungraded".to_owned(), |fraction| format!("{:.0}", 100.0 * fraction));
+            let last_line = text::one_line(reason.lines().next_back().unwrap_or_default());
+            console::data(format!("{score:>8}  {name}: {}", text::head(&last_line, 160)));
+        }
+        let spent = if spent.calls > 0 { format!(" Spent now: {spent}.") } else { String::new() };
+        console::data(format!("{} graded, {ungraded} ungraded.{spent}", scored.len() - ungraded));
+        console::data(format!(
+            "Record: {}\nNext: harness2 report {}",
+            settings.show(&path),
+            layout.identity.flags()
+        ));
+    }
+    Ok(if ungraded > 0 { Status::Incomplete } else { Status::Success })
+}
+
+fn require_same_judge(config: &Config, layout: &Layout, model: Option<&Model>) -> Result<()> {
+    let Some((then, now)) =
+        config.judge.as_ref().zip(model).filter(|(then, now)| **then != now.name)
+    else {
+        return Ok(());
+    };
+    let hint = match rows::has_ratings(layout)? {
+        true => "set it back: the ratings of two judges do not compare",
+        false => "set it back, or repeat the run's command with the new judge, which costs nothing",
+    };
+    Err(Error::fatal(format!(
+        "this run's judge is `{then}`, and HARNESS2_JUDGE_MODEL is now `{}`",
+        now.name
+    ))
+    .hint(hint))
+}
+
+fn scored_answer(row: &Row) -> Scored {
+    let reason = row.error.as_ref().or(row.raw.as_ref().map(|raw| &raw.reason));
+    (
+        format!("{} ({})", row.task_id, row.label.as_deref().unwrap_or(row.mode.tag())),
+        row.frac,
+        reason.cloned().unwrap_or_default(),
+    )
+}
+
+fn scored_base(row: &BaseRow) -> Scored {
+    let reason = row.error.as_ref().or(row.score.as_ref().map(|score| &score.raw.reason));
+    (
+        format!("{} ({})", row.task, row.label),
+        row.score.as_ref().map(|score| score.fraction()),
+        reason.cloned().unwrap_or_default(),
+    )
+}

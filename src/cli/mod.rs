@@ -1,0 +1,167 @@
+//! The command line. Each command is one file: arguments in, output out.
+
+mod check;
+mod demo;
+mod demo_model;
+mod export;
+mod flags;
+mod init;
+mod judge;
+mod preflight;
+mod report;
+mod run;
+mod setup;
+mod split;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{At, Error, Kind, Result};
+use crate::sandbox::supervisor;
+use crate::settings::Settings;
+use crate::{agent, console, queue, text};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Success = 0,
+    Failure = 1,
+    /// Also the status of a usage error.
+    Incomplete = 2,
+    Interrupted = 130,
+}
+
+/// Improves an agent's harness on your own tasks, with no reference answers
+#[derive(Parser)]
+#[command(name = "harness2", version, arg_required_else_help = true)]
+#[command(
+    after_help = "`harness2 <flags>` is short for `harness2 run <flags>`. New here? Try `harness2 demo`."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch the method mend a harness, with no key and no network
+    Demo(demo::Args),
+    /// Copy the example tasks and a commented .env into a folder
+    Init(init::Args),
+    /// Install the agent program that a run needs
+    Setup(setup::Args),
+    /// Find what would stop a run, before anything is spent
+    Check(check::Args),
+    /// Refine a harness on each task; the same command resumes a run
+    Run(run::Args),
+    /// Score a run's answers
+    Judge(judge::Args),
+    /// Show a judged run's scores and cost
+    Report(report::Args),
+    /// Write an adopted harness to a folder of its own
+    Export(export::Args),
+    /// Divide the tasks into train and test
+    Split(split::Args),
+}
+
+pub fn main() -> ExitCode {
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    let first = args.get(1).map(|arg| arg.to_string_lossy().into_owned()).unwrap_or_default();
+    let result = match first.as_str() {
+        supervisor::SUBCOMMAND => block_on(Builder::new_current_thread(), async {
+            supervisor::main().await.at("supervisor")
+        }),
+        agent::SUBCOMMAND => block_on(Builder::new_current_thread(), agent::main()),
+        _ => {
+            if first.starts_with('-')
+                && !["-h", "--help", "-V", "--version"].contains(&first.as_str())
+            {
+                args.insert(1, "run".into());
+            }
+            raise_file_limit();
+            return exit(block_on(Builder::new_multi_thread(), dispatch(Cli::parse_from(args))));
+        }
+    };
+    exit(result.map(|()| Status::Success))
+}
+
+fn block_on<T>(mut builder: Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = builder.enable_all().build().at("the async runtime")?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
+    match command {
+        Command::Demo(args) => demo::demo(args, json).await,
+        Command::Init(args) => init::init(&args, json),
+        Command::Setup(args) => setup::setup(&args, &load_settings()?, json),
+        Command::Check(args) => check::check(&args, json).await,
+        Command::Run(args) => run::run(args, &load_settings()?, json).await,
+        Command::Judge(args) => judge::judge(&args, &load_settings()?, json).await,
+        Command::Report(args) => report::report(&args, &load_settings()?, json),
+        Command::Export(args) => export::export(&args, &load_settings()?, json),
+        Command::Split(args) => split::split(&args, &load_settings()?, json),
+    }
+}
+
+fn exit(result: Result<Status>) -> ExitCode {
+    let status = result.unwrap_or_else(|error| {
+        if error.kind == Kind::Interrupted {
+            console::talk(format!(
+                "Interrupted. Finished jobs are kept. To resume, run:\n  {}",
+                command_line()
+            ));
+            return Status::Interrupted;
+        }
+        console::error(&error);
+        if error.kind == Kind::Usage { Status::Incomplete } else { Status::Failure }
+    });
+    ExitCode::from(status as u8)
+}
+
+fn load_settings() -> Result<Settings> {
+    let settings = Settings::load()?;
+    settings.notices().iter().for_each(console::warn);
+    Ok(settings)
+}
+
+/// Each running job holds a few pipes and sockets, and the usual soft limit is 1,024.
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(16_384);
+    if limit.current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
+    }
+}
+
+fn command_line() -> String {
+    let args = std::env::args_os().skip(1).map(|arg| text::shell_word(&arg.to_string_lossy()));
+    ["harness2".to_owned()].into_iter().chain(args).collect::<Vec<_>>().join(" ")
+}
+
+/// From here on, Ctrl-C ends the running jobs in good order. A second one ends this process at
+/// once, and the supervisors see to the rest.
+fn queue_options(command: &'static str, slots: usize, verbose: bool) -> Result<queue::Options> {
+    let interrupt = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, interrupt) =
+            (signal(kind).map_err(|error| Error::fatal(error.to_string()))?, interrupt.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            interrupt.cancel();
+            signals.recv().await;
+            std::process::exit(Status::Interrupted as i32);
+        });
+    }
+    Ok(queue::Options { command, command_line: command_line(), slots, verbose, interrupt })
+}

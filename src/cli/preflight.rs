@@ -1,0 +1,214 @@
+//! Gathers what a run needs from the settings, with every problem at once. It calls no model.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::flags::BenchName;
+use crate::bench::Bench;
+use crate::error::{Error, Result};
+use crate::harness::{Tree, validate};
+use crate::method::Lab;
+use crate::model::{Effort, Model};
+use crate::queue::{Queue, Route, Worker};
+use crate::settings::Settings;
+use crate::store::layout::{Layout, Mode};
+use crate::store::scratch;
+use crate::substrate::Name;
+
+pub const IMPROVER_DEADLINE: Duration = Duration::from_secs(3600);
+
+pub struct Ready {
+    pub bench: Box<dyn Bench>,
+    pub base: Tree,
+    pub solver: Worker,
+    pub improver: Worker,
+    pub judge: Option<Model>,
+    pub python: Option<PathBuf>,
+}
+
+impl Ready {
+    pub fn lab<'a>(&'a self, queue: &'a Queue, layout: &'a Layout, modes: &'a [Mode]) -> Lab<'a> {
+        let Self { bench, base, solver, improver, python, .. } = self;
+        Lab {
+            queue,
+            bench: bench.as_ref(),
+            layout,
+            modes,
+            base,
+            solver,
+            improver,
+            python: python.clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub problems: Vec<Error>,
+    pub warnings: Vec<String>,
+}
+
+impl Findings {
+    pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
+        let is_new =
+            |error: &Error| self.problems.iter().all(|known| known.message != error.message);
+        match result {
+            Ok(value) => return Some(value),
+            Err(error) if is_new(&error) => self.problems.push(error),
+            Err(_) => {}
+        }
+        None
+    }
+
+    fn keep_with_warnings<T>(&mut self, result: Result<(T, Vec<String>)>) -> Option<T> {
+        let (value, warnings) = self.keep(result)?;
+        self.warnings.extend(warnings);
+        Some(value)
+    }
+}
+
+pub fn python(settings: &Settings) -> Option<PathBuf> {
+    settings.find_program("python3").or_else(|| settings.find_program("python"))
+}
+
+/// `None` if `findings` has gained a problem. `deadline` is in seconds.
+pub fn prepare(
+    bench: BenchName,
+    substrate: Name,
+    deadline: Option<usize>,
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<Ready> {
+    let bench = findings.keep_with_warnings(bench.open(settings));
+    let base = bench
+        .as_ref()
+        .and_then(|bench| findings.keep_with_warnings(bench.base_tree(substrate.surface())));
+    for problem in base.iter().flat_map(validate::problems) {
+        findings.problems.push(Error::fatal(problem).about("the seed is not valid"));
+    }
+    findings.keep(scratch::check_root(&settings.scratch_dir()));
+
+    let deadline = deadline
+        .map(|seconds| Duration::from_secs(seconds as u64))
+        .or(bench.as_ref().map(|bench| bench.limits().deadline));
+    let own_model = settings.get("HARNESS2_PI_MODEL").filter(|_| substrate == Name::Pi);
+    let solver_model =
+        findings.keep(own_model.or(settings.get("HARNESS2_SOLVER_MODEL")).ok_or_else(|| {
+            Error::fatal("no model is named").hint(
+                "set HARNESS2_SOLVER_MODEL to provider/model, in `.env` or in the environment",
+            )
+        }));
+    let solver = worker(
+        substrate,
+        solver_model,
+        "HARNESS2_SOLVER_EFFORT",
+        deadline.unwrap_or_default(),
+        settings,
+        findings,
+    );
+    let improver_model = settings
+        .get("HARNESS2_IMPROVER_MODEL")
+        .or(settings.get("HARNESS2_SOLVER_MODEL"))
+        .or(solver_model);
+    let channel = findings.keep(improver_channel(settings)).map(|channel| {
+        let needs_login = improver_model.is_some_and(|model| {
+            matches!(route(Name::Pi, model, settings), Ok(Route::SavedLogin(_)))
+        });
+        channel.unwrap_or(if needs_login { Name::Pi } else { Name::Native })
+    });
+    let improver = channel.and_then(|channel| {
+        worker(
+            channel,
+            improver_model,
+            "HARNESS2_IMPROVER_EFFORT",
+            IMPROVER_DEADLINE,
+            settings,
+            findings,
+        )
+    });
+    let judge = findings.keep(Model::judge(settings));
+
+    let ready = Ready {
+        bench: bench?,
+        base: base?,
+        solver: solver?,
+        improver: improver?,
+        judge: judge?,
+        python: python(settings),
+    };
+    findings.warnings.extend(warnings(&ready, settings));
+    findings.problems.is_empty().then_some(ready)
+}
+
+pub fn improver_channel(settings: &Settings) -> Result<Option<Name>> {
+    let channel = settings.get("HARNESS2_IMPROVER_CHANNEL").map(|name| {
+        Name::parse(name).ok_or_else(|| {
+            Error::fatal(format!(
+                "HARNESS2_IMPROVER_CHANNEL is `{name}`, which this version cannot run"
+            ))
+            .hint("use native or pi, or unset it")
+        })
+    });
+    channel.transpose()
+}
+
+fn worker(
+    program: Name,
+    model: Option<&str>,
+    effort: &str,
+    deadline: Duration,
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<Worker> {
+    let substrate = findings.keep(program.open(settings));
+    let route = model.and_then(|model| findings.keep(route(program, model, settings)));
+    let effort = findings.keep(settings.parse::<Effort>(effort));
+    Some(Worker {
+        substrate: substrate?,
+        route: route?,
+        effort: effort?.unwrap_or_default(),
+        deadline,
+    })
+}
+
+/// The gateway wherever we can reach the model ourselves.
+fn route(program: Name, model: &str, settings: &Settings) -> Result<Route> {
+    let has_login = program == Name::Pi
+        && settings.get("HARNESS2_PI_AGENT_DIR").is_some()
+        && model.contains('/');
+    match Model::resolve(model, settings) {
+        Ok(model) => Ok(Route::Gateway(Box::new(model))),
+        Err(_) if has_login => Ok(Route::SavedLogin(model.to_owned())),
+        Err(error) => Err(error),
+    }
+}
+
+fn warnings(ready: &Ready, settings: &Settings) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let unchecked = ready.bench.tasks().iter().filter(|task| task.check.is_none()).count();
+    if unchecked > 0 && ready.judge.is_none() {
+        warnings.push(format!(
+            "scoring {} without check.py will need HARNESS2_JUDGE_MODEL",
+            crate::text::count(unchecked, "task")
+        ));
+    }
+    if ready.python.is_none() {
+        warnings.push("there is no python3 on the PATH, so no check.py can run and no harness can have a script".to_owned());
+    }
+    let models = [&ready.solver, &ready.improver].map(|worker| worker.route.model());
+    for model in models
+        .iter()
+        .flatten()
+        .filter(|model| model.provider == "ollama" && model.context_tokens.is_none())
+    {
+        warnings.push(format!("Ollama cuts a long conversation in silence: set {}_CONTEXT_TOKENS to the model's context", model.prefix));
+    }
+    let own_prompt = settings.path("HARNESS2_PI_AGENT_DIR").map(|dir| dir.join("SYSTEM.md"));
+    if let Some(path) =
+        own_prompt.filter(|path| path.exists() && models.iter().any(Option::is_none))
+    {
+        warnings.push(format!("Pi will load `{}` beside every harness", path.display()));
+    }
+    warnings.dedup();
+    warnings
+}

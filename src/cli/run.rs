@@ -1,0 +1,299 @@
+//! `harness2 run`
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::flags::{self, BenchName, Modes, Subset};
+use super::preflight::{self, Findings, Ready};
+use super::{Status, command_line, queue_options};
+use crate::bench::Bench;
+use crate::bench::order::{self, Choice, Domain};
+use crate::bench::split::{Part, Split};
+use crate::error::{Error, Kind, Result};
+use crate::judge::rows;
+use crate::method::config::{Config, METHOD_VERSION, Models};
+use crate::method::records::Summary;
+use crate::method::sweep::{self, TaskRecord};
+use crate::method::{self, Plan};
+use crate::queue::Queue;
+use crate::settings::Settings;
+use crate::store::layout::{Identity, Layout, Mode, Protocol};
+use crate::store::{FormatVersion, files};
+use crate::trajectory::Outcome;
+use crate::{console, substrate, text};
+
+pub const DEFAULT_JOBS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, ignore_case = true)]
+    bench: BenchName,
+    #[command(flatten)]
+    subset: Subset,
+    /// The agent program
+    #[arg(long, ignore_case = true, default_value = "native")]
+    substrate: substrate::Name,
+    /// Compositions for each task; a task costs 4k rollouts
+    #[arg(long, default_value = "1", value_parser = flags::k)]
+    k: usize,
+    /// parallel, sequential, or both with a comma between
+    #[arg(long, alias = "modes", default_value = "parallel", value_parser = flags::modes)]
+    mode: Modes,
+    #[arg(long, ignore_case = true, default_value = "paper")]
+    protocol: Protocol,
+    /// Shuffle the order of tasks with this seed
+    #[arg(long, allow_negative_numbers = true)]
+    seed: Option<i64>,
+    /// The part of --split-file to run
+    #[arg(long, ignore_case = true, default_value = "all")]
+    split: Part,
+    /// A file made by `harness2 split`
+    #[arg(long, value_name = "FILE")]
+    split_file: Option<PathBuf>,
+    /// Run only these domains (areas), with commas between
+    #[arg(long, value_name = "NAMES")]
+    only_domains: Vec<String>,
+    /// Run only the first N tasks of each domain
+    #[arg(long, value_name = "N")]
+    max_tasks: Option<NonZeroUsize>,
+    /// Jobs at once [default: 4]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Domains at once [default: all]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// Time for one rollout [default: 2400]
+    #[arg(long, value_name = "SECONDS")]
+    deadline: Option<NonZeroUsize>,
+    /// Show the tasks and the number of jobs, and do nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> {
+    args.subset.refuse()?;
+    let (bench, substrate) = (args.bench.as_str().to_owned(), args.substrate.as_str().to_owned());
+    let layout = Layout::new(
+        &settings.runs_dir(),
+        Identity { bench, substrate, k: args.k, seed: args.seed, protocol: args.protocol },
+    );
+    let jobs = flags::count(args.jobs, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS);
+    let workers = flags::count(args.workers, settings, "HARNESS2_WORKERS")?.unwrap_or(usize::MAX);
+    let deadline = flags::count(args.deadline, settings, "HARNESS2_DEADLINE")?;
+    if args.dry_run {
+        let (bench, warnings) = args.bench.open(settings)?;
+        warnings.iter().for_each(console::warn);
+        show_plan(&args, &layout, &choose_tasks(&args, bench.as_ref())?, jobs, settings, json);
+        return Ok(Status::Success);
+    }
+
+    let mut findings = Findings::default();
+    let ready = preflight::prepare(args.bench, args.substrate, deadline, settings, &mut findings);
+    findings.warnings.iter().for_each(console::warn);
+    findings.problems.iter().for_each(console::error);
+    let Some(ready) = ready else { return Ok(Status::Failure) };
+    let domains = choose_tasks(&args, ready.bench.as_ref())?;
+    let queue = Queue::open(&layout, settings, queue_options("run", jobs, true)?).await?;
+    let started_at = Timestamp::now();
+    record_config(&args, &layout, &ready, &domains)?;
+    let lab = ready.lab(&queue, &layout, &args.mode.0);
+    method::vet_seed(&lab).await?;
+
+    let listener = |domain: &Domain, position: usize, record: &TaskRecord, summary: &Summary| {
+        let line = task_line(domain, position, record, summary, &args.mode.0);
+        if json { console::talk(line) } else { console::data(line) }
+    };
+    let records = sweep::sweep(&lab, &domains, workers, &listener).await?;
+    let (done, failed) = records
+        .iter()
+        .fold((0, 0), |(done, failed), domain| (done + domain.done, failed + domain.failed));
+    let (unfinished, spent) = (count_tasks(&domains) - done - failed, queue.spent());
+    let stop = queue.require_running().err().filter(|_| done < count_tasks(&domains));
+    drop(queue);
+
+    let tag = layout.identity.namespace(Mode::Parallel);
+    let path =
+        layout.sweeps_dir().join(format!("{tag}-{}.json", started_at.strftime("%Y%m%dT%H%M%SZ")));
+    let sweep = json!({
+        "format_version": FormatVersion, "benchmark": layout.identity.bench, "substrate": layout.identity.substrate,
+        "k": args.k, "modes": args.mode.0, "seed": args.seed, "protocol": args.protocol, "tag": tag,
+        "domain_order": domains.iter().map(|domain| &domain.name).collect::<Vec<_>>(),
+        "max_tasks": args.max_tasks, "only_tasks": null, "started_at": started_at, "finished_at": Timestamp::now(),
+        "done": done, "failed": failed, "usage": spent, "n_domains": records.len(), "domains": records,
+    });
+    let stored = files::write_json(&path, &sweep);
+    if json {
+        console::json(&sweep);
+    } else {
+        let unfinished =
+            if unfinished > 0 { format!(", {unfinished} not finished") } else { String::new() };
+        console::data(format!("{done} done, {failed} failed{unfinished}. Spent now: {spent}."));
+    }
+    if let Some(stop) = stop {
+        if stop.kind != Kind::Interrupted {
+            console::talk(format!(
+                "The run has stopped. Finished jobs are kept. To resume, run:\n  {}",
+                command_line()
+            ));
+        }
+        return Err(stop);
+    }
+    stored?;
+    if !json {
+        console::data(format!(
+            "Record: {}\nNext: harness2 judge {}",
+            settings.show(&path),
+            layout.identity.flags()
+        ));
+    }
+    if failed > 0 {
+        console::talk(
+            "The same command tries the failed tasks again, and pays only for what is missing.",
+        );
+    }
+    Ok(if failed > 0 { Status::Incomplete } else { Status::Success })
+}
+
+fn count_tasks(domains: &[Domain]) -> usize {
+    domains.iter().map(|domain| domain.tasks.len()).sum()
+}
+
+fn choose_tasks(args: &Args, bench: &dyn Bench) -> Result<Vec<Domain>> {
+    let mut tasks = bench.tasks().to_vec();
+    match &args.split_file {
+        Some(path) => {
+            let split = Split::load(path, args.bench.as_str(), &tasks)?;
+            let ids: BTreeSet<_> = split.ids(args.split).collect();
+            tasks.retain(|task| ids.contains(&task.id));
+        }
+        None if args.split != Part::All => {
+            return Err(Error::fatal("--split needs --split-file")
+                .hint("`harness2 split --output split.json` makes one"));
+        }
+        None => {}
+    }
+    // A domain's own name may hold a comma.
+    let names = args.only_domains.iter().flat_map(|list| {
+        match tasks.iter().any(|task| task.domain == *list) {
+            true => vec![list.as_str()],
+            false => list.split(',').filter(|name| !name.trim().is_empty()).collect(),
+        }
+    });
+    let choice = Choice {
+        only_domains: names.map(str::to_owned).collect(),
+        seed: args.seed,
+        max_tasks: args.max_tasks.map(Into::into),
+    };
+    let domains = order::stream(tasks, &choice, bench.largest_domain_first())?;
+    if domains.is_empty() {
+        Err(Error::fatal("this part of the split holds no task"))
+    } else {
+        Ok(domains)
+    }
+}
+
+fn record_config(args: &Args, layout: &Layout, ready: &Ready, domains: &[Domain]) -> Result<()> {
+    let (models, mut judge) = (
+        Models::of(&ready.solver, &ready.improver),
+        ready.judge.as_ref().map(|judge| judge.name.clone()),
+    );
+    if let Some(recorded) = Config::load(layout)? {
+        models.require_same(&recorded.models, layout)?;
+        if judge.is_none() || rows::has_ratings(layout)? {
+            judge = recorded.judge;
+        }
+    }
+    let chosen: BTreeSet<_> = domains
+        .iter()
+        .filter(|_| !args.only_domains.is_empty())
+        .map(|domain| domain.name.clone())
+        .collect();
+    let config = Config {
+        format_version: FormatVersion,
+        method_version: METHOD_VERSION,
+        identity: layout.identity.clone(),
+        models,
+        judge,
+        tasks: domains
+            .iter()
+            .flat_map(|domain| &domain.tasks)
+            .map(|task| (task.domain.clone(), task.id.clone()))
+            .collect(),
+        split: args.split,
+        max_tasks: args.max_tasks.map(Into::into),
+        domains: chosen.into_iter().collect(),
+        last_run_at: Timestamp::now(),
+    };
+    config.store(layout)
+}
+
+pub fn task_line(
+    domain: &Domain,
+    position: usize,
+    record: &TaskRecord,
+    summary: &Summary,
+    modes: &[Mode],
+) -> String {
+    let describe = |mode: &Mode| {
+        let (answer, mode_record) = (summary.answer(*mode)?, summary.modes.get(mode)?);
+        let mut facts = vec![mode_record.refinement?.to_string()];
+        facts.extend(
+            mode_record
+                .fell_back
+                .first()
+                .map(|_| format!("{} fell back", mode_record.fell_back.join(" and "))),
+        );
+        facts.extend(
+            (answer.outcome != Outcome::Finished).then(|| format!("the agent {}", answer.outcome)),
+        );
+        facts.extend((!answer.delivered).then(|| "nothing delivered".to_owned()));
+        facts.extend(answer.experience.as_ref().map(|_| "lesson kept".to_owned()));
+        Some(format!("{}: {}", answer.chosen_label, facts.join(", ")))
+    };
+    let details: Vec<_> = modes.iter().filter_map(describe).chain(record.error.clone()).collect();
+    let place = format!("[{} {}/{}]", domain.name, position + 1, domain.tasks.len());
+    text::one_line(&format!("{place} {} {} ({})", record.status, record.task, details.join("; ")))
+}
+
+fn show_plan(
+    args: &Args,
+    layout: &Layout,
+    domains: &[Domain],
+    jobs: usize,
+    settings: &Settings,
+    json: bool,
+) {
+    let (modes, tasks) = (&args.mode.0, count_tasks(domains));
+    let each = Plan::per_task(args.k, modes.len());
+    let (rollouts, improver_calls) = (tasks * each.rollouts, tasks * each.improver_calls);
+    let namespaces: Vec<_> = modes.iter().map(|mode| layout.identity.namespace(*mode)).collect();
+    let stream = domains.iter().flat_map(|domain| &domain.tasks).map(|task| &task.id);
+    if json {
+        let stream: Vec<_> = stream.collect();
+        return console::json(
+            &json!({"namespaces": namespaces, "tasks": stream, "rollouts": rollouts, "improver_calls": improver_calls}),
+        );
+    }
+    let names: Vec<_> = modes.iter().map(Mode::to_string).collect();
+    let libraries: Vec<_> =
+        modes.iter().map(|mode| settings.show(&layout.library_dir(*mode))).collect();
+    console::data(format!(
+        "Settings:   {} --mode {} --jobs {jobs}",
+        layout.identity.flags(),
+        names.join(",")
+    ));
+    console::data(format!("Namespaces: {}", namespaces.join(", ")));
+    console::data(format!("Summaries:  {}/<task>/summary.json", settings.show(&layout.run_dir())));
+    console::data(format!("Library:    {}\n", libraries.join(", ")));
+    stream.enumerate().for_each(|(index, id)| console::data(format!("{:>4}. {id}", index + 1)));
+    let sizes: Vec<_> =
+        domains.iter().map(|domain| format!("{} {}", domain.name, domain.tasks.len())).collect();
+    console::data(format!("\n{}: {}", text::count(tasks, "task"), sizes.join(", ")));
+    console::data(format!(
+        "From the start, and retries aside: {rollouts} rollouts and {improver_calls} improver calls"
+    ));
+}

@@ -1,0 +1,45 @@
+//! All output. Data goes to stdout and talk to stderr, and a closed pipe is no error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::LazyLock;
+
+use indicatif::{MultiProgress, ProgressBar};
+
+use crate::error::Error;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn data(line: impl Display) {
+    BARS.suspend(|| writeln!(io::stdout(), "{}", printable(line)).ok());
+}
+
+pub fn json(value: &impl serde::Serialize) {
+    let text = serde_json::to_string_pretty(value).expect("records have only string keys");
+    BARS.suspend(|| writeln!(io::stdout(), "{text}").ok());
+}
+
+pub fn talk(line: impl Display) {
+    BARS.suspend(|| writeln!(io::stderr(), "{}", printable(line)).ok());
+}
+
+pub fn warn(line: impl Display) {
+    talk(format_args!("warning: {line}"));
+}
+
+pub fn error(error: &Error) {
+    talk(format_args!("error: {error}"));
+    if let Some(hint) = &error.hint {
+        talk(format_args!("hint: {hint}"));
+    }
+}
+
+/// A bar that stays below all other output, and is hidden where stderr is no terminal.
+pub fn bar() -> ProgressBar {
+    BARS.add(ProgressBar::new(0))
+}
+
+/// Names and replies come from users and models, and a terminal would obey their escape codes.
+fn printable(line: impl Display) -> String {
+    line.to_string().replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+}

@@ -1,0 +1,99 @@
+//! One error type, whose kind says how far a failure reaches.
+
+use std::fmt;
+use std::io;
+use std::path::Path;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A fault that another attempt at the same job may escape.
+    Transient,
+    /// A fault that fails one task and leaves the others running.
+    Failed,
+    /// Nothing more can succeed until the user acts: settings, a key, the disk.
+    Fatal,
+    /// The command line is wrong.
+    Usage,
+    Interrupted,
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    /// What the user can do next.
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::new(Kind::Transient, message)
+    }
+
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(Kind::Failed, message)
+    }
+
+    pub fn fatal(message: impl Into<String>) -> Self {
+        Self::new(Kind::Fatal, message)
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    /// For places that have room for one line only.
+    pub fn with_hint(&self) -> String {
+        self.hint.as_ref().map_or_else(|| self.message.clone(), |hint| format!("{self} ({hint})"))
+    }
+
+    pub fn ends_run(&self) -> bool {
+        !matches!(self.kind, Kind::Transient | Kind::Failed)
+    }
+
+    pub fn disk_full(path: &Path) -> Self {
+        Self::fatal(format!("the disk that holds `{}` is full", path.display()))
+            .hint("free some space and run the same command again; finished jobs are kept")
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// An error with its causes, which is where HTTP clients keep the useful part.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Names the file that an I/O error is about.
+pub trait At<T> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|error| {
+            let (error, path) = (error.into(), path.as_ref());
+            match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::disk_full(path),
+                _ => Error::fatal(format!("cannot use `{}`: {error}", path.display())),
+            }
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! What one job has spent, and whether its traffic was sound.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+
+use super::lock;
+use crate::error::Error;
+use crate::model::{Model, Spend};
+
+/// A job that ends after this much silence ran out of time through the provider's fault.
+const HUNG: Duration = Duration::from_secs(300);
+
+pub(super) struct Account {
+    pub job: String,
+    pub model: Model,
+    /// Cancelled when the job ends, or meets a fault that it cannot get past.
+    pub closed: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    calls: Vec<Spend>,
+    fault: Option<Error>,
+    /// A failure that the agent was left to retry. An answer after it shows that it did.
+    setback: Option<Error>,
+    setbacks_in_a_row: u32,
+    /// When the provider was last heard from, while it owes an answer.
+    silent_since: Option<Instant>,
+    heard_back: bool,
+    lost: Duration,
+    lost_until: Option<Instant>,
+}
+
+impl Account {
+    pub fn new(job: &str, model: Model) -> Self {
+        Self {
+            job: job.to_owned(),
+            model,
+            closed: CancellationToken::new(),
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn ask(&self) {
+        lock(&self.state).silent_since = Some(Instant::now());
+    }
+
+    /// Starts the bill of a call that the provider has accepted, and gives its number.
+    pub fn open_call(&self) -> usize {
+        let mut state = lock(&self.state);
+        state.heard_back = true;
+        state.calls.push(Spend::of_call(Default::default(), None));
+        state.calls.len() - 1
+    }
+
+    pub fn bill(&self, call: usize, spend: Spend) {
+        let mut state = lock(&self.state);
+        state.calls[call] = spend;
+        state.silent_since = Some(Instant::now());
+    }
+
+    /// The provider gave an answer that is the agent's to deal with.
+    pub fn answered(&self) {
+        let mut state = lock(&self.state);
+        (state.setback, state.setbacks_in_a_row) = (None, 0);
+        (state.silent_since, state.heard_back) = (None, true);
+    }
+
+    /// Gives the number of setbacks since the last answer.
+    pub fn set_back(&self, error: Error) -> u32 {
+        let mut state = lock(&self.state);
+        state.setback = Some(error);
+        state.setbacks_in_a_row += 1;
+        state.setbacks_in_a_row
+    }
+
+    pub fn fail(&self, error: Error) {
+        lock(&self.state).fault.get_or_insert(error);
+        self.closed.cancel();
+    }
+
+    /// Gives the job back the time from `since` until `wait` from now.
+    pub fn refund(&self, since: Instant, wait: Duration) {
+        let mut state = lock(&self.state);
+        let until = Instant::now() + wait;
+        let from = state.lost_until.map_or(since, |counted| counted.max(since));
+        state.lost += until.saturating_duration_since(from);
+        state.lost_until = Some(until.max(from));
+    }
+
+    pub fn time_lost(&self) -> Duration {
+        lock(&self.state).lost
+    }
+
+    pub fn spend(&self) -> Spend {
+        lock(&self.state).calls.iter().copied().sum()
+    }
+
+    pub fn fault(&self) -> Option<Error> {
+        let state = lock(&self.state);
+        let hung =
+            state.silent_since.is_some_and(|since| !state.heard_back || since.elapsed() > HUNG);
+        let silent = hung.then(|| {
+            Error::failed(format!("`{}` gave no answer before the deadline", self.model.name))
+                .hint("if the model is only slow, raise --deadline or lower --jobs")
+        });
+        state.fault.clone().or_else(|| state.setback.clone()).or(silent)
+    }
+}

@@ -1,0 +1,41 @@
+//! The YAML header of a skill or a subagent.
+
+use serde::Deserialize;
+
+use crate::text;
+
+pub struct FrontMatter<'a> {
+    pub name: Option<String>,
+    pub description: String,
+    pub body: &'a str,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    name: Option<String>,
+    description: Option<String>,
+}
+
+/// An error says how to mend the file.
+pub fn parse(text: &str) -> Result<FrontMatter<'_>, String> {
+    let fenced = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+    let (yaml, rest) = fenced
+        .ok_or("start the file with `name:` and `description:` lines between two `---` lines")?;
+    let header: Header = serde_saphyr::from_str(yaml).map_err(|error| {
+        format!(
+            "its header is not valid YAML ({}); put each value in double quotes",
+            yaml_problem(&error)
+        )
+    })?;
+    let description = text::one_line(&header.description.unwrap_or_default());
+    if description.is_empty() {
+        return Err("add a `description:` line that says when to use it".to_owned());
+    }
+    let body = rest.split_once('\n').map_or("", |(_, body)| body.trim());
+    Ok(FrontMatter { name: header.name, description, body })
+}
+
+pub(super) fn yaml_problem(error: &serde_saphyr::Error) -> String {
+    let message = error.to_string();
+    message.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
+}

@@ -1,0 +1,12 @@
+//! A harness: a tree of text files, and the rules that make it valid for one agent program.
+
+pub mod export;
+pub mod front_matter;
+pub mod guardrails;
+pub mod hooks;
+mod surface;
+mod tree;
+pub mod validate;
+
+pub use self::surface::{Component, NATIVE, Plugins, Surface};
+pub use self::tree::Tree;

@@ -1,0 +1,143 @@
+//! Which paths of a tree an agent program loads, and as which component.
+
+use crate::text::pattern;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Surface {
+    pub name: &'static str,
+    /// The files that go into every request, in this order.
+    pub always_on: &'static [&'static str],
+    pub always_on_cap: usize,
+    /// The file of enforced rules, where guardrails are more than prose.
+    pub guardrails: Option<&'static str>,
+    pub subagents: bool,
+    pub skills_dir: &'static str,
+    /// Skills must state their name, in the Agent Skills form that has no underscores.
+    pub strict_skill_names: bool,
+    pub plugins: Plugins,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Plugins {
+    /// One file of command hooks.
+    Hooks(&'static str),
+    /// A folder of TypeScript modules.
+    Modules(&'static str),
+}
+
+/// The built-in agent's tree. It holds that of Pi and of Codex, so their exports are seeds for it.
+pub static NATIVE: Surface = Surface {
+    name: "native",
+    always_on: &["AGENTS.md", "MEMORY.md", "TOOLS.md"],
+    always_on_cap: 12_000,
+    guardrails: Some("guardrails.yaml"),
+    subagents: true,
+    skills_dir: ".agents/skills",
+    strict_skill_names: false,
+    plugins: Plugins::Hooks(".codex/hooks.json"),
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Component<'a> {
+    AlwaysOn,
+    Guardrails,
+    Subagent(&'a str),
+    Skill(&'a str),
+    SkillScript,
+    Script,
+    Plugin,
+}
+
+pattern!(NAME, "^[a-z0-9][a-z0-9_-]*$");
+pattern!(SCRIPT, r"^[a-z0-9_]+\.py$");
+pattern!(SKILL_FILE, "^[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*$");
+
+impl Surface {
+    /// `None` for a path that is off the surface.
+    pub fn component<'a>(&self, path: &'a str) -> Option<Component<'a>> {
+        let under = |dir: &str| {
+            let rest = path.strip_prefix(dir)?.strip_prefix('/')?;
+            Some(rest.split('/').collect::<Vec<_>>())
+        };
+        if self.always_on.contains(&path) {
+            return Some(Component::AlwaysOn);
+        }
+        if self.guardrails == Some(path) {
+            return Some(Component::Guardrails);
+        }
+        if let Some(parts) = under(self.skills_dir).filter(|parts| NAME.is_match(parts[0])) {
+            return match parts[1..] {
+                ["SKILL.md"] => Some(Component::Skill(parts[0])),
+                ["scripts", file] if SKILL_FILE.is_match(file) => Some(Component::SkillScript),
+                _ => None,
+            };
+        }
+        if let Some(&[name, "AGENT.md"]) = under("sub_agents").as_deref() {
+            return (self.subagents && NAME.is_match(name)).then_some(Component::Subagent(name));
+        }
+        if let Some(&[file]) = under("scripts").as_deref() {
+            return SCRIPT.is_match(file).then_some(Component::Script);
+        }
+        let is_plugin = match self.plugins {
+            Plugins::Hooks(file) => path == file,
+            Plugins::Modules(dir) => matches!(under(dir).as_deref(), Some(&[file])
+                if file.strip_suffix(".ts").is_some_and(|name| NAME.is_match(name))),
+        };
+        is_plugin.then_some(Component::Plugin)
+    }
+
+    /// The path with the fixed file names in their proper letter case.
+    pub(super) fn respell(&self, path: &str) -> String {
+        let (dir, file) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        let mut fixed =
+            self.always_on.iter().chain(&self.guardrails).chain(&["SKILL.md", "AGENT.md"]);
+        format!("{dir}{}", fixed.find(|name| name.eq_ignore_ascii_case(file)).unwrap_or(&file))
+    }
+
+    /// The folders that hold components, each with a word on what belongs there.
+    pub fn folders(&self) -> Vec<(&'static str, &'static str)> {
+        let plugins = match self.plugins {
+            Plugins::Hooks(file) => (
+                file.rsplit_once('/').map_or(file, |(dir, _)| dir),
+                "Command hooks go in hooks.json.",
+            ),
+            Plugins::Modules(dir) => (dir, "One <name>.ts for each plugin."),
+        };
+        let mut folders = vec![
+            (
+                self.skills_dir,
+                "One <name>/SKILL.md for each skill, with its helpers in <name>/scripts/.",
+            ),
+            ("scripts", "One <name>.py for each script that the agent may run."),
+            plugins,
+        ];
+        folders.extend(
+            self.subagents.then_some(("sub_agents", "One <name>/AGENT.md for each subagent.")),
+        );
+        folders
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_listed_shapes_are_on_the_surface() {
+        assert_eq!(NATIVE.component(".agents/skills/a-1/SKILL.md"), Some(Component::Skill("a-1")));
+        assert_eq!(NATIVE.component(".agents/skills/a/scripts/X.sh"), Some(Component::SkillScript));
+        assert_eq!(NATIVE.component("sub_agents/a/AGENT.md"), Some(Component::Subagent("a")));
+        for path in [
+            "/AGENTS.md",
+            "../AGENTS.md",
+            "scripts/a-b.py",
+            "scripts/deep/a.py",
+            ".agents/skills/A/SKILL.md",
+            ".agents/skills/a/scripts/..",
+            ".agents/skills/a/scripts/b/c",
+            ".pi/extensions/a.ts",
+        ] {
+            assert_eq!(NATIVE.component(path), None, "{path}");
+        }
+    }
+}

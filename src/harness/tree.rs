@@ -1,0 +1,288 @@
+//! The files of a harness in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use similar::TextDiff;
+use walkdir::WalkDir;
+
+use super::{Component, Surface};
+use crate::error::{At, Error, Result};
+use crate::store::files;
+use crate::store::hash::Fingerprint;
+use crate::text;
+
+const MAX_FILE_BYTES: u64 = 256 << 10;
+const MAX_FILES: usize = 500;
+const STUB: &str = "README.md";
+
+/// Holds every always-on file, if only empty, and nothing that is off its surface.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tree {
+    pub surface: &'static Surface,
+    files: BTreeMap<String, String>,
+}
+
+/// What a folder held.
+pub struct Reading {
+    pub tree: Tree,
+    /// The paths that were really there, which an empty always-on file need not be.
+    pub found: Vec<String>,
+    /// What is not part of the tree, each with the reason if that is not its place.
+    pub strays: Vec<String>,
+}
+
+impl Tree {
+    pub fn new<S: Into<String>>(
+        surface: &'static Surface,
+        files: impl IntoIterator<Item = (S, S)>,
+    ) -> Self {
+        let empty = surface.always_on.iter().map(|path| ((*path).to_owned(), String::new()));
+        let given = files.into_iter().map(|(path, text)| (path.into(), text.into()));
+        Self {
+            surface,
+            files: empty
+                .chain(given)
+                .filter(|(path, _)| surface.component(path).is_some())
+                .collect(),
+        }
+    }
+
+    /// Reads a folder that the user chose, following its links.
+    pub fn load(dir: &Path, surface: &'static Surface) -> Result<Reading> {
+        let not_a_tree = || {
+            Error::fatal(format!("`{}` is not a harness for {}", dir.display(), surface.name))
+                .hint(format!("it must be a folder that holds `{}`", surface.always_on[0]))
+        };
+        if !dir.is_dir() {
+            return Err(not_a_tree());
+        }
+        let reading = Self::read(dir, surface, true)?;
+        let is_tree = reading.found.iter().any(|path| surface.always_on.contains(&path.as_str()));
+        if is_tree { Ok(reading) } else { Err(not_a_tree()) }
+    }
+
+    /// Reads a folder that an agent has edited. No link is followed.
+    pub fn read_edited(dir: &Path, surface: &'static Surface) -> Result<Reading> {
+        let is_dir = dir.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+        if !is_dir {
+            return Ok(Reading {
+                tree: Self::new::<String>(surface, []),
+                found: Vec::new(),
+                strays: Vec::new(),
+            });
+        }
+        Self::read(dir, surface, false)
+    }
+
+    fn read(dir: &Path, surface: &'static Surface, follow_links: bool) -> Result<Reading> {
+        let folders = surface.folders();
+        let (mut found, mut strays) = (BTreeMap::new(), Vec::new());
+        let walk = WalkDir::new(dir)
+            .follow_links(follow_links)
+            .min_depth(1)
+            .max_depth(6)
+            .sort_by_file_name();
+        let mut entries =
+            walk.into_iter().filter_entry(|entry| !files::is_litter(&files::name_of(entry.path())));
+        while let Some(entry) = entries.next() {
+            let path = entry
+                .as_ref()
+                .map_or_else(|error| error.path().unwrap_or(dir), |entry| entry.path());
+            let name = files::relative(path, dir).to_string_lossy().into_owned();
+            let Ok(entry) = entry else {
+                strays.push(format!("{name} (unreadable)"));
+                continue;
+            };
+            if entry.file_type().is_dir() {
+                let top = name.split('/').next();
+                if !folders.iter().any(|(folder, _)| folder.split('/').next() == top) {
+                    entries.skip_current_dir();
+                    strays.push(name + "/");
+                }
+                continue;
+            }
+            if folders.iter().any(|(folder, _)| name == format!("{folder}/{STUB}")) {
+                continue;
+            }
+            let proper = surface.respell(&name);
+            if surface.component(&proper).is_none()
+                || (proper != name && dir.join(&proper).exists())
+            {
+                strays.push(name);
+            } else if !entry.file_type().is_file() {
+                strays.push(format!("{name} (not an ordinary file)"));
+            } else if entry.metadata().at(entry.path())?.len() > MAX_FILE_BYTES {
+                strays.push(format!("{name} (over {} KB)", MAX_FILE_BYTES >> 10));
+            } else if found.len() == MAX_FILES {
+                strays.push(format!("{name} (past the limit of {MAX_FILES} files)"));
+                break;
+            } else if let Ok(bytes) = fs::read(entry.path()) {
+                found.insert(proper, text::decode(&bytes));
+            } else {
+                strays.push(format!("{name} (unreadable)"));
+            }
+        }
+        Ok(Reading {
+            found: found.keys().cloned().collect(),
+            tree: Self::new(surface, found),
+            strays,
+        })
+    }
+
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        self.files.iter().try_for_each(|(path, text)| files::write(&dir.join(path), text))
+    }
+
+    /// Notes that show an editor where each component goes. They are skipped on reading.
+    pub fn stubs(&self) -> impl Iterator<Item = (String, String)> {
+        let folders = self.surface.folders().into_iter();
+        folders.map(|(folder, note)| (format!("{folder}/{STUB}"), format!("<!-- {note} -->\n")))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().map(|(path, text)| (path.as_str(), text.as_str()))
+    }
+
+    pub fn get(&self, path: &str) -> Option<&str> {
+        self.files.get(path).map(String::as_str)
+    }
+
+    pub fn with(&self, path: &str, text: String) -> Self {
+        let mut tree = self.clone();
+        tree.files.insert(path.to_owned(), text);
+        tree
+    }
+
+    pub fn components(&self) -> impl Iterator<Item = (Component<'_>, &str, &str)> {
+        self.files().filter_map(|(path, text)| Some((self.surface.component(path)?, path, text)))
+    }
+
+    /// The name, path and text of each skill.
+    pub fn skills(&self) -> impl Iterator<Item = (&str, &str, &str)> {
+        self.components().filter_map(|(component, path, text)| match component {
+            Component::Skill(name) => Some((name, path, text)),
+            _ => None,
+        })
+    }
+
+    pub fn paths_of(&self, kind: Component<'static>) -> impl Iterator<Item = &str> {
+        self.components().filter(move |(component, ..)| *component == kind).map(|(_, path, _)| path)
+    }
+
+    pub fn always_on(&self) -> String {
+        let texts = self.surface.always_on.iter().map(|path| self.get(path).unwrap_or_default());
+        texts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// Equals the fingerprint of the folder that [`Self::write`] makes.
+    pub fn fingerprint(&self) -> String {
+        let by_component: BTreeMap<_, _> =
+            self.files().map(|(path, text)| (Path::new(path), text)).collect();
+        let mut fingerprint = Fingerprint::default();
+        for (path, text) in by_component {
+            fingerprint.add(path, text.as_bytes()).expect("reading from memory cannot fail");
+        }
+        fingerprint.finish()
+    }
+
+    pub fn census(&self) -> String {
+        let subagents =
+            self.components().filter(|(component, ..)| matches!(component, Component::Subagent(_)));
+        let scripts = self.paths_of(Component::Script).chain(self.paths_of(Component::SkillScript));
+        [
+            text::count(self.skills().count(), "skill"),
+            text::count(subagents.count(), "subagent"),
+            text::count(scripts.count(), "script"),
+            text::count(self.paths_of(Component::Plugin).count(), "plugin"),
+            text::count(text::length(&self.always_on()), "always-on character"),
+        ]
+        .join(", ")
+    }
+
+    /// A unified diff from this tree to `other`, with each side's paths under its label.
+    pub fn diff(&self, label: &str, other: &Self, other_label: &str) -> String {
+        let paths: BTreeSet<_> = self.files.keys().chain(other.files.keys()).collect();
+        let diffs = paths.into_iter().map(|path| {
+            let (old, new) =
+                (self.get(path).unwrap_or_default(), other.get(path).unwrap_or_default());
+            let (from, to) = (format!("{label}/{path}"), format!("{other_label}/{path}"));
+            TextDiff::from_lines(old, new).unified_diff().header(&from, &to).to_string()
+        });
+        diffs.collect()
+    }
+
+    /// The Jaccard index of two trees' sets of lines that are not blank.
+    pub fn similarity(&self, other: &Self) -> f64 {
+        let (ours, theirs) = (self.lines(), other.lines());
+        match ours.union(&theirs).count() {
+            0 => 1.0,
+            union => ours.intersection(&theirs).count() as f64 / union as f64,
+        }
+    }
+
+    fn lines(&self) -> BTreeSet<(&str, &str)> {
+        let lines =
+            self.files().flat_map(|(path, text)| text.lines().map(move |line| (path, line)));
+        lines.filter(|(_, line)| !line.trim().is_empty()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::NATIVE;
+    use crate::store::hash::fingerprint_dir;
+
+    #[test]
+    fn a_written_tree_reads_back_with_the_same_fingerprint() {
+        let skills = [(".agents/skills/a/SKILL.md", "1"), (".agents/skills/a-b/SKILL.md", "2")];
+        let (tree, dir) = (Tree::new(&NATIVE, skills), tempfile::tempdir().unwrap());
+        tree.write(dir.path()).unwrap();
+        assert_eq!(fingerprint_dir(dir.path()).unwrap(), tree.fingerprint());
+        for (path, note) in tree.stubs() {
+            files::write(&dir.path().join(path), note).unwrap();
+        }
+        let reading = Tree::read_edited(dir.path(), &NATIVE).unwrap();
+        assert_eq!((reading.tree, reading.strays), (tree, vec![]));
+    }
+
+    #[test]
+    fn a_seed_saved_on_windows_is_the_same_seed() {
+        let dir = tempfile::tempdir().unwrap();
+        files::write(&dir.path().join("agents.MD"), "\u{feff}Be brief.\r\n").unwrap();
+        assert_eq!(
+            Tree::load(dir.path(), &NATIVE).unwrap().tree,
+            Tree::new(&NATIVE, [("AGENTS.md", "Be brief.\n")])
+        );
+    }
+
+    #[test]
+    fn an_editors_links_and_huge_files_stay_out() {
+        let dir = tempfile::tempdir().unwrap();
+        files::write(&dir.path().join("notes/secret"), "key").unwrap();
+        files::link(&dir.path().join("notes/secret"), &dir.path().join("MEMORY.md")).unwrap();
+        files::write(&dir.path().join("TOOLS.md"), "x".repeat(300_000)).unwrap();
+        let reading = Tree::read_edited(dir.path(), &NATIVE).unwrap();
+        assert_eq!(
+            reading.strays,
+            ["MEMORY.md (not an ordinary file)", "TOOLS.md (over 256 KB)", "notes/"]
+        );
+        assert!(reading.found.is_empty());
+    }
+
+    #[test]
+    fn diffs_and_similarity_look_at_lines() {
+        let (old, new) = (
+            Tree::new(&NATIVE, [("AGENTS.md", "a\nb\n")]),
+            Tree::new(&NATIVE, [("AGENTS.md", "a\n\nc\n")]),
+        );
+        assert!(
+            old.diff("current", &new, "inv1")
+                .starts_with("--- current/AGENTS.md\n+++ inv1/AGENTS.md\n")
+        );
+        assert_eq!(old.diff("a", &old, "b"), "");
+        assert_eq!(old.similarity(&new), 1.0 / 3.0);
+    }
+}

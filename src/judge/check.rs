@@ -1,0 +1,83 @@
+//! Runs a task's `check.py` on a copy of the deliverables.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Metric, Score, Verdict};
+use crate::bench::Task;
+use crate::bench::deliverables::{self, OUTPUT};
+use crate::error::Result;
+use crate::queue::Attempt;
+use crate::sandbox::{self, Exit, Program};
+use crate::store::files;
+use crate::store::hash::{Key, fingerprint_dir, fingerprint_files};
+use crate::text::{self, pattern};
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_REASON: usize = 2_000;
+
+pattern!(FRAME, r#"(?m)^\s*File "(.*)", line \d+"#);
+pattern!(MISSING_MODULE, r"^ModuleNotFoundError: No module named '(\w+)");
+pattern!(OWN_BUG, "^(SyntaxError|IndentationError|TabError|NameError):");
+
+/// A check may use anything in its task's folder, and helpers in the two folders above.
+pub fn key(script: &Path) -> Result<Key> {
+    let mut dirs = script.ancestors().skip(1);
+    let mut key = Key::of(dirs.next().map(fingerprint_dir).transpose()?);
+    for dir in dirs.take(2) {
+        let helpers = files::list(dir)?
+            .into_iter()
+            .filter(|path| path.is_file() && path.extension().is_some_and(|kind| kind == "py"));
+        key = key.with(fingerprint_files(
+            dir,
+            &helpers.map(|path| files::relative(&path, dir)).collect::<Vec<_>>(),
+        )?);
+    }
+    Ok(key)
+}
+
+pub async fn run(
+    attempt: &Attempt<'_>,
+    python: &Path,
+    script: &Path,
+    task: &Task,
+    output: &Path,
+) -> Result<Verdict> {
+    let (copy, names) = (attempt.work.workspace(), files::walk(output)?);
+    files::copy_dir(output, &copy)?;
+    let before = fingerprint_files(&copy, &names)?;
+    let ended = attempt
+        .run(Program::new(python).arg(script).arg(&copy), "", sandbox::after(TIMEOUT))
+        .await?;
+
+    let unscored = |why: String| Ok(Verdict::Unscored(format!("check.py {why}")));
+    let Exit::Code(code) = ended.exit else { return unscored(ended.exit.to_string()) };
+    let still_files = names.iter().all(|name| {
+        deliverables::inside(&copy.join(name), &copy).is_some_and(|path| path.is_file())
+    });
+    if !still_files || fingerprint_files(&copy, &names).ok() != Some(before) {
+        return unscored("changed the deliverables that it was given".to_owned());
+    }
+    if let Some(bug) = own_failure(&ended.stderr, script, task).filter(|_| code != 0) {
+        return unscored(format!("cannot run: {bug}"));
+    }
+    let said = if ended.stdout.trim().is_empty() { &ended.stderr } else { &ended.stdout };
+    let reason = text::tail(said.trim(), MAX_REASON).replace(&*copy.to_string_lossy(), OUTPUT);
+    Ok(Verdict::Scored(Score::pass_or_fail(code == 0, Some(Metric::Check), reason)))
+}
+
+/// The last line of a traceback that no deliverable could have avoided. Other exceptions, such as
+/// a file that is missing or does not parse, are how many checks say "fail".
+fn own_failure<'a>(stderr: &'a str, script: &Path, task: &Task) -> Option<&'a str> {
+    let last_line = stderr.lines().next_back()?;
+    let last_frame = FRAME.captures_iter(stderr).last()?;
+    let is_in_check = Path::new(&last_frame[1]).starts_with(script.parent()?);
+    // A module that the brief asks for is a deliverable.
+    let lacks_library = MISSING_MODULE.captures(last_line).is_some_and(|module| {
+        let name = &module[1];
+        ![format!("{name}.py"), format!("{name}/"), format!("`{name}`")]
+            .iter()
+            .any(|mention| task.text.contains(mention))
+    });
+    (is_in_check && (lacks_library || OWN_BUG.is_match(last_line))).then_some(last_line)
+}

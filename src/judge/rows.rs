@@ -1,0 +1,154 @@
+//! `judged.json` and `base_judged.json`, and the passes that fill them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use super::{Judge, Raw, Score};
+use crate::console;
+use crate::error::{Error, Result};
+use crate::method::records::Summary;
+use crate::store::layout::{Layout, Mode};
+use crate::store::{FormatVersion, files};
+
+/// The score of one task's answer in one mode.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Row {
+    format_version: FormatVersion,
+    pub task_id: String,
+    pub mode: Mode,
+    k: usize,
+    pub label: Option<String>,
+    run_id: Option<String>,
+    /// Tells this rollout from a later one under the same id.
+    pub run_dir: Option<PathBuf>,
+    chosen_is_base: bool,
+    n_passed: Option<f64>,
+    n_criteria: f64,
+    all_pass: Option<bool>,
+    pub raw: Option<Raw>,
+    pub error: Option<String>,
+    pub frac: Option<f64>,
+    pub graded: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BaseRow {
+    format_version: FormatVersion,
+    pub task: String,
+    pub label: String,
+    run_id: String,
+    pub run_dir: PathBuf,
+    pub score: Option<Score>,
+    pub error: Option<String>,
+}
+
+impl Row {
+    pub fn path(layout: &Layout) -> PathBuf {
+        layout.run_dir().join("judged.json")
+    }
+
+    pub fn all(layout: &Layout) -> Result<Vec<Self>> {
+        Ok(files::read_json(&Self::path(layout))?.unwrap_or_default())
+    }
+
+    fn new(summary: &Summary, mode: Mode, score: Result<Score>) -> Self {
+        let (selection, error) =
+            (summary.selections.get(&mode), score.as_ref().err().map(ToString::to_string));
+        let score = score.ok();
+        Self {
+            format_version: FormatVersion,
+            task_id: summary.task_id.clone(),
+            mode,
+            k: summary.k,
+            label: selection.map(|selection| selection.chosen_label.clone()),
+            run_id: selection.map(|selection| selection.chosen_run_id.clone()),
+            run_dir: summary.answer(mode).map(|answer| answer.chosen_run_dir.clone()),
+            chosen_is_base: selection.is_some_and(|selection| selection.chosen_is_base),
+            n_passed: score.as_ref().map(|score| score.n_passed),
+            n_criteria: score.as_ref().map_or(0.0, |score| score.n_criteria),
+            all_pass: score.as_ref().map(|score| score.all_pass),
+            frac: score.as_ref().map(Score::fraction),
+            graded: score.is_some(),
+            raw: score.map(|score| score.raw),
+            error,
+        }
+    }
+}
+
+impl BaseRow {
+    pub fn path(layout: &Layout) -> PathBuf {
+        layout.run_dir().join("base_judged.json")
+    }
+
+    pub fn all(layout: &Layout) -> Result<Vec<Self>> {
+        Ok(files::read_json(&Self::path(layout))?.unwrap_or_default())
+    }
+}
+
+/// Whether a judge model has rated anything in this run.
+pub fn has_ratings(layout: &Layout) -> Result<bool> {
+    let answers = Row::all(layout)?.into_iter().filter_map(|row| row.raw);
+    let bases = BaseRow::all(layout)?.into_iter().filter_map(|row| Some(row.score?.raw));
+    Ok(answers.chain(bases).any(|raw| raw.judge.is_some()))
+}
+
+impl Judge<'_> {
+    /// Scores the answers in `modes`, merges them into `judged.json`, and gives their rows.
+    pub async fn answers(&self, summaries: &[Summary], modes: &[Mode]) -> Result<Vec<Row>> {
+        let attempted = summaries
+            .iter()
+            .flat_map(|summary| summary.modes.keys().map(move |mode| (summary, *mode)));
+        let scoring =
+            attempted.filter(|(_, mode)| modes.contains(mode)).map(async |(summary, mode)| {
+                let score = match summary.answer(mode) {
+                    Some(answer) => self.score(summary, mode, &answer.chosen_run_dir).await,
+                    None => Err(Error::failed(
+                        summary.problem(mode).map_or("it has no answer", String::as_str),
+                    )),
+                };
+                Row::new(summary, mode, score)
+            });
+        let mut rows = join_all(scoring).await;
+        let key = |row: &Row| (row.task_id.clone(), row.mode);
+        let mut merged: BTreeMap<_, _> =
+            Row::all(self.layout)?.into_iter().map(|row| (key(&row), row)).collect();
+        for row in &mut rows {
+            let earlier = merged
+                .get(&key(row))
+                .filter(|earlier| earlier.graded && earlier.run_dir == row.run_dir);
+            if let (Some(earlier), Some(error)) = (earlier, &row.error) {
+                console::warn(format!("{} keeps its earlier grade: {error}", row.task_id));
+                *row = earlier.clone();
+            }
+            merged.insert(key(row), row.clone());
+        }
+        files::write_json(&Row::path(self.layout), &merged.into_values().collect::<Vec<_>>())?;
+        Ok(rows)
+    }
+
+    /// Scores every base rollout, and rewrites `base_judged.json`.
+    pub async fn bases(&self, summaries: &[Summary]) -> Result<Vec<BaseRow>> {
+        let bases = summaries
+            .iter()
+            .flat_map(|summary| summary.base.iter().map(move |base| (summary, base)));
+        let scoring = bases.map(async |(summary, base)| {
+            let score = self.score(summary, Mode::Parallel, &base.run_dir).await;
+            BaseRow {
+                format_version: FormatVersion,
+                task: summary.task_id.clone(),
+                label: base.label.clone(),
+                run_id: base.run_id.clone(),
+                run_dir: base.run_dir.clone(),
+                error: score.as_ref().err().map(ToString::to_string),
+                score: score.ok(),
+            }
+        });
+        let rows = join_all(scoring).await;
+        // A pass that was stopped must not replace a whole one.
+        self.queue.require_running()?;
+        files::write_json(&BaseRow::path(self.layout), &rows).map(|()| rows)
+    }
+}

@@ -1,0 +1,39 @@
+//! harness2 improves an agent's harness on a user's own tasks, with no reference answers.
+//!
+//! The command line is its interface. Each group of modules uses only the groups below it.
+
+mod cli;
+
+mod report;
+
+mod judge;
+
+mod method;
+
+mod bench;
+mod queue;
+
+mod substrate;
+
+mod agent;
+
+mod gateway;
+
+mod harness;
+mod model;
+
+mod document;
+mod sandbox;
+mod trajectory;
+
+mod settings;
+
+mod console;
+mod store;
+
+mod error;
+mod text;
+
+/// The entry point of the `harness2` binary.
+#[doc(hidden)]
+pub use cli::main;

@@ -1,0 +1,125 @@
+//! `config.json`: what a run was made with. A run may grow, but its models may not change.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::bench::split::Part;
+use crate::console;
+use crate::error::{Error, Result};
+use crate::model::Effort;
+use crate::queue::Worker;
+use crate::store::layout::{Identity, Layout};
+use crate::store::{FormatVersion, files};
+
+const FILE: &str = "config.json";
+pub const METHOD_VERSION: u32 = 2;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Config {
+    pub format_version: FormatVersion,
+    pub method_version: u32,
+    #[serde(flatten)]
+    pub identity: Identity,
+    #[serde(flatten)]
+    pub models: Models,
+    pub judge: Option<String>,
+    /// The choice of tasks in the latest run, as ordered pairs of domain and id.
+    pub tasks: Vec<(String, String)>,
+    pub split: Part,
+    pub max_tasks: Option<usize>,
+    pub domains: Vec<String>,
+    pub last_run_at: jiff::Timestamp,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Models {
+    pub executor: String,
+    executor_effort: Effort,
+    pub improver: String,
+    improver_effort: Effort,
+    improver_channel: String,
+}
+
+impl Models {
+    pub fn of(solver: &Worker, improver: &Worker) -> Self {
+        Self {
+            executor: solver.route.name().to_owned(),
+            executor_effort: solver.effort,
+            improver: improver.route.name().to_owned(),
+            improver_effort: improver.effort,
+            improver_channel: improver.substrate.name().as_str().to_owned(),
+        }
+    }
+
+    /// Each setting, with a part of the name of the first job that depends on it.
+    fn named(&self) -> [(&'static str, String, &'static str); 5] {
+        [
+            ("solver model", self.executor.clone(), "base"),
+            ("solver effort", self.executor_effort.to_string(), "base"),
+            ("improver model", self.improver.clone(), ".a1."),
+            ("improver effort", self.improver_effort.to_string(), ".a1."),
+            ("improver channel", self.improver_channel.clone(), ".a1."),
+        ]
+    }
+
+    /// Results of different models in one run would not compare. A setting that no result rests
+    /// on yet, such as a misspelt name, may be put right.
+    pub fn require_same(&self, recorded: &Self, layout: &Layout) -> Result<()> {
+        let is_used = |mark| {
+            let is_paid = |name: &str| {
+                name.contains(mark) && !name.contains(".valid.") && !name.contains(".aside")
+            };
+            layout.job_names().any(|name| is_paid(&name))
+        };
+        let pairs = recorded
+            .named()
+            .into_iter()
+            .zip(self.named())
+            .filter(|(then, now)| then != now && is_used(then.2));
+        let differences: Vec<_> = pairs
+            .map(|((name, then, _), (_, now, _))| {
+                format!("the {name} was `{then}` and is now `{now}`")
+            })
+            .collect();
+        if differences.is_empty() {
+            return Ok(());
+        }
+        Err(Error::fatal(format!(
+            "the run in `{}` was made with other settings: {}",
+            layout.run_dir().display(),
+            differences.join("; ")
+        ))
+        .hint("set them back to resume it, or set HARNESS2_RUNS_DIR to a new folder"))
+    }
+}
+
+impl Config {
+    pub fn path(layout: &Layout) -> PathBuf {
+        layout.run_dir().join(FILE)
+    }
+
+    pub fn load(layout: &Layout) -> Result<Option<Self>> {
+        files::read_json(&Self::path(layout)).map_err(|error| {
+            error.hint("if another program made this run, set HARNESS2_RUNS_DIR to a new folder")
+        })
+    }
+
+    pub fn store(&self, layout: &Layout) -> Result<()> {
+        files::write_json(&Self::path(layout), self)
+    }
+
+    /// Every run in a runs folder, the latest first.
+    pub fn all(runs: &Path) -> Vec<Self> {
+        let dirs = |dir: &Path| files::list(dir).unwrap_or_default();
+        let namespaces =
+            dirs(runs).into_iter().flat_map(|bench| dirs(&bench.join(Layout::RECORDS)));
+        let read = |dir: PathBuf| {
+            files::read_json(&dir.join(FILE)).inspect_err(|error| console::warn(error)).ok()?
+        };
+        let mut configs: Vec<Self> =
+            namespaces.filter(|dir| dir.is_dir()).filter_map(read).collect();
+        configs.sort_by_key(|config| std::cmp::Reverse(config.last_run_at));
+        configs
+    }
+}

@@ -1,0 +1,216 @@
+//! The folder of evidence that an improver call is given.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::library::{self, Entry};
+use super::rollout::Rollout;
+use super::trial::Candidate;
+use crate::bench::{Inputs, Task};
+use crate::document::{self, Document};
+use crate::error::{At, Error, Result};
+use crate::harness::Tree;
+use crate::queue::Run;
+use crate::store::files;
+use crate::store::hash::Key;
+use crate::store::layout::slug;
+use crate::text;
+use crate::trajectory::{Trajectory, render};
+
+pub const WORKING_COPY: &str = "harness";
+/// Characters of all that one rollout delivered.
+const MAX_DELIVERED: usize = 1_000_000;
+const MAX_IMAGES: usize = 8;
+
+#[derive(Clone)]
+pub struct Evidence {
+    texts: BTreeMap<String, Arc<str>>,
+    /// Files that are not text, each with the fingerprint of the job that it is in.
+    raw: BTreeMap<String, (PathBuf, String)>,
+    inputs: Inputs,
+    library: Vec<Entry>,
+}
+
+impl Evidence {
+    pub fn of_task(task: &Task, inputs: Inputs) -> Self {
+        let mut evidence =
+            Self { texts: BTreeMap::new(), raw: BTreeMap::new(), inputs, library: Vec::new() };
+        evidence.add("task.md", &task.text);
+        evidence
+    }
+
+    pub fn add(&mut self, path: impl Into<String>, text: &str) {
+        self.texts.insert(path.into(), text.into());
+    }
+
+    pub fn add_tree(&mut self, dir: &str, tree: &Tree) {
+        tree.files().for_each(|(path, text)| self.add(format!("{dir}/{path}"), text));
+    }
+
+    pub fn with_working_copy(&self, tree: &Tree) -> Self {
+        let mut evidence = self.clone();
+        evidence.add_tree(WORKING_COPY, tree);
+        tree.stubs().for_each(|(path, note)| evidence.add(format!("{WORKING_COPY}/{path}"), &note));
+        evidence
+    }
+
+    pub fn show_library(&mut self, entries: &[Entry]) {
+        self.library = entries.to_vec();
+    }
+
+    pub fn add_base(&mut self, base: &Rollout, trajectory_limit: usize) -> Result<()> {
+        let (label, names) = (&base.result.label, &base.result.delivery.deliverables);
+        self.add(format!("rollouts/{label}.md"), &trajectory_text(base, trajectory_limit)?);
+        if !base.delivered() {
+            self.add(format!("deliverables/{label}.md"), &delivered_text(base)?);
+            return Ok(());
+        }
+        let (dir, mut index, mut images) =
+            (format!("deliverables/{label}"), format!("# What {label} handed in\n\n"), 0);
+        for name in names {
+            let path = base.output().join(name);
+            let document = Document::read(&path)?;
+            let mut flat = slug(name).trim_end_matches(".txt").to_owned();
+            while self.texts.contains_key(&format!("{dir}/{flat}.txt")) {
+                flat.push('_');
+            }
+            let mut place = format!("{flat}.txt");
+            self.add(format!("{dir}/{place}"), &document.render(MAX_DELIVERED / names.len()));
+            if let Document::Binary { .. } = document {
+                let is_image = [".png", ".jpg", ".jpeg", ".gif", ".webp"]
+                    .iter()
+                    .any(|kind| name.to_lowercase().ends_with(kind));
+                images += usize::from(is_image);
+                place = if is_image && images <= MAX_IMAGES {
+                    format!("images/{}", slug(name))
+                } else {
+                    format!("raw/{name}")
+                };
+                self.raw.insert(format!("{dir}/{place}"), (path.clone(), base.fingerprint.clone()));
+            }
+            index += &format!("- {name} ({} bytes): `{place}`\n", path.metadata().at(&path)?.len());
+        }
+        self.add(format!("{dir}/INDEX.md"), &(index + &refusals(base)));
+        Ok(())
+    }
+
+    pub fn add_candidate(
+        &mut self,
+        candidate: &Candidate,
+        start: &Tree,
+        trajectory_limit: usize,
+    ) -> Result<()> {
+        let (label, stage) = (&candidate.label, &candidate.stage);
+        self.add_tree(&format!("pool/{label}/harness"), &stage.tree);
+        let diff = start.diff("current", &stage.tree, label);
+        self.add(
+            format!("pool/{label}/harness.diff"),
+            if diff.is_empty() { "(no difference)\n" } else { &diff },
+        );
+        self.add(
+            format!("pool/{label}/rollout.md"),
+            &trajectory_text(&candidate.rollout, trajectory_limit)?,
+        );
+        self.add(format!("pool/{label}/produced.md"), &delivered_text(&candidate.rollout)?);
+        let notes = match &stage.error {
+            Some(error) => format!(
+                "No edit was accepted, so this run used the harness that its editor started from: {error}\n"
+            ),
+            None if stage.notes.is_empty() => "(the editor left no notes)\n".to_owned(),
+            None => format!("{}\n", stage.notes),
+        };
+        self.add(format!("decisions/{label}.md"), &notes);
+        Ok(())
+    }
+
+    /// A rollout's deliverables under an id that says nothing of where they came from.
+    pub fn add_anonymous(&mut self, id: &str, rollout: &Rollout) -> Result<()> {
+        let (names, text) = (&rollout.result.delivery.deliverables, delivered_text(rollout)?);
+        let size = format!(
+            "{}, {}",
+            text::count(names.len(), "file"),
+            text::count(text::length(&text), "character")
+        );
+        self.add(format!("candidates/{id}.md"), &format!("# Candidate {id} ({size})\n\n{text}"));
+        for name in names {
+            let path = rollout.output().join(name);
+            if let Document::Binary { .. } = Document::read(&path)? {
+                self.raw
+                    .insert(format!("candidates/{id}/{name}"), (path, rollout.fingerprint.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// All but the task's own files and the library, with the text of those that have one.
+    pub fn files(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let texts = self.texts.iter().map(|(path, text)| (path.as_str(), Some(&**text)));
+        texts.chain(self.raw.keys().map(|path| (path.as_str(), None)))
+    }
+
+    pub fn fingerprint(&self) -> String {
+        let texts = self.texts.iter().flat_map(|(path, text)| [path.as_str(), text]);
+        let raw = self.raw.iter().flat_map(|(path, (_, job))| [path.as_str(), job]);
+        let entries = self.library.iter().map(|entry| entry.id.as_str());
+        Key::of(texts.chain(raw).chain(entries)).with(&self.inputs.fingerprint).finish()
+    }
+
+    /// Writes the folder that the improver works in. Library entries are shown, not copied.
+    pub fn hand_over(&self, dir: &Path) -> Result<()> {
+        self.write(
+            dir,
+            |from, to| {
+                if from.is_dir() { files::copy_dir(from, to) } else { files::copy(from, to) }
+            },
+            files::link,
+        )
+    }
+
+    /// Keeps the folder for people to read, with links to what the runs folder has already.
+    pub fn store(&self, dir: &Path) -> Result<()> {
+        let link = |from: &Path, to: &Path| {
+            files::link(&files::relative(from, files::create_parent(to)?), to)
+        };
+        files::rebuild_dir(dir, |dir| self.write(dir, link, link))
+    }
+
+    fn write(
+        &self,
+        dir: &Path,
+        bring: impl Fn(&Path, &Path) -> Result<()>,
+        show: impl Fn(&Path, &Path) -> Result<()>,
+    ) -> Result<()> {
+        self.texts.iter().try_for_each(|(path, text)| files::write(&dir.join(path), &**text))?;
+        self.raw.iter().try_for_each(|(path, (from, _))| bring(from, &dir.join(path)))?;
+        self.inputs.dir.iter().try_for_each(|source| bring(source, &dir.join("source")))?;
+        if !self.library.is_empty() {
+            files::write(&dir.join("library").join(library::INDEX), library::index(&self.library))?;
+        }
+        self.library
+            .iter()
+            .try_for_each(|entry| show(&entry.dir, &dir.join("library").join(entry.place())))
+    }
+}
+
+fn trajectory_text(rollout: &Rollout, limit: usize) -> Result<String> {
+    let trajectory: Option<Trajectory> = files::read_json(&rollout.dir.join(Run::TRAJECTORY))?;
+    let trajectory = trajectory
+        .ok_or_else(|| Error::failed(format!("{} has lost its trajectory", rollout.run_id)))?;
+    Ok(render::render(&trajectory, limit))
+}
+
+fn delivered_text(rollout: &Rollout) -> Result<String> {
+    let text = match rollout.delivered() {
+        true => document::render_dir(&rollout.output(), MAX_DELIVERED)?,
+        false => format!("Nothing was handed in. The agent {}.\n", rollout.result.run.outcome),
+    };
+    Ok(text + &refusals(rollout))
+}
+
+fn refusals(rollout: &Rollout) -> String {
+    match rollout.result.delivery.refused.as_slice() {
+        [] => String::new(),
+        refused => format!("\nNot accepted as deliverables: {}\n", text::some_names(refused)),
+    }
+}

@@ -1,0 +1,148 @@
+//! The leak guard: no answer key and no trace of a judge's verdict may reach the improver, a
+//! harness or a lesson.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use globset::GlobSet;
+
+use super::evidence::Evidence;
+use crate::bench::{Inputs, Task};
+use crate::document::Document;
+use crate::harness::Tree;
+use crate::store::files;
+
+const MARKERS: [&str; 7] = [
+    "deterministic_eval_summary",
+    "deterministic_eval_result",
+    "judge_scope_and_deterministic_status",
+    "Judge findings on the rendered result",
+    "\"passed_count\"",
+    "\"pass_rate\"",
+    "\"test_pass_rate\"",
+];
+
+pub struct Guard<'a> {
+    task: &'a Task,
+    inputs: &'a Inputs,
+    seed: &'a Tree,
+    answer_keys: &'a GlobSet,
+    /// The markers that are this task's own words. Found at the first hit, as it reads every input.
+    honest: OnceCell<Vec<&'static str>>,
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(
+        task: &'a Task,
+        inputs: &'a Inputs,
+        seed: &'a Tree,
+        answer_keys: &'a GlobSet,
+    ) -> Self {
+        Self { task, inputs, seed, answer_keys, honest: OnceCell::new() }
+    }
+
+    pub fn check_evidence(&self, evidence: &Evidence) -> Result<(), String> {
+        evidence.files().try_for_each(|(path, text)| {
+            if self.answer_keys.is_match(path) {
+                return Err(format!(
+                    "the evidence holds `{path}`, which has the name of an answer key"
+                ));
+            }
+            self.check_text(path, path)
+                .and_then(|()| self.check_text(path, text.unwrap_or_default()))
+        })
+    }
+
+    pub fn check_tree(&self, tree: &Tree) -> Result<(), String> {
+        let checked = tree
+            .files()
+            .try_for_each(|(path, text)| self.check_text(path, &format!("{path}\n{text}")));
+        checked.map_err(|leak| format!("{leak}. Take it out."))
+    }
+
+    pub fn check_text(&self, name: &str, text: &str) -> Result<(), String> {
+        let is_leak = |marker: &&str| {
+            text.contains(marker)
+                && !self.honest.get_or_init(|| self.own_markers()).contains(marker)
+        };
+        match MARKERS.into_iter().find(is_leak) {
+            Some(marker) => {
+                Err(format!("`{name}` holds `{marker}`, which marks a judge's verdict"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A task about pass rates will have `"pass_rate"` in its answer, however its brief spells it.
+    fn own_markers(&self) -> Vec<&'static str> {
+        let plain = |text: &str| text.to_lowercase().replace(['_', '-'], " ").replace('"', "");
+        let read = |path: &Path| match Document::read(path) {
+            Ok(Document::Text(text)) => format!("{}\n{text}", files::name_of(path)),
+            _ => files::name_of(path),
+        };
+        let sources = self.inputs.dir.iter().flat_map(|dir| {
+            files::walk(dir).unwrap_or_default().into_iter().map(move |name| read(&dir.join(name)))
+        });
+        let given = [self.task.text.clone()]
+            .into_iter()
+            .chain(self.seed.files().map(|(_, text)| text.to_owned()));
+        let mut own = Vec::new();
+        for text in given.chain(sources).map(|text| plain(&text)) {
+            own.extend(MARKERS.into_iter().filter(|marker| text.contains(&plain(marker))));
+        }
+        own
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bench::answer_key_globs;
+    use crate::harness::NATIVE;
+
+    fn check(brief: &str, path: &str, text: &str) -> Result<(), String> {
+        let task = Task {
+            id: "a/b".into(),
+            domain: "a".into(),
+            text: brief.into(),
+            source: None,
+            check: None,
+        };
+        let (inputs, seed) =
+            (Inputs { dir: None, fingerprint: String::new() }, Tree::new::<String>(&NATIVE, []));
+        let mut evidence = Evidence::of_task(&task, inputs.clone());
+        evidence.add(path, text);
+        Guard::new(&task, &inputs, &seed, &answer_key_globs(&["RUBRICS.json"]))
+            .check_evidence(&evidence)
+    }
+
+    #[test]
+    fn verdicts_and_answer_keys_are_caught() {
+        assert!(
+            check("Sum it.", "rollouts/base1.md", r#"{"pass_rate": 1}"#)
+                .unwrap_err()
+                .contains("judge's verdict")
+        );
+        assert!(check("Sum it.", "deliverables/deterministic_eval_result.txt", "").is_err());
+        assert!(
+            check("Sum it.", "deliverables/base1/raw/RUBRICS.json", "")
+                .unwrap_err()
+                .contains("answer key")
+        );
+    }
+
+    #[test]
+    fn a_tasks_own_words_raise_no_alarm() {
+        assert_eq!(
+            check(
+                "Give each school's Pass rate as JSON.",
+                "rollouts/base1.md",
+                r#"{"pass_rate": 1}"#
+            ),
+            Ok(())
+        );
+        assert!(
+            check("Give the pass rate.", "rollouts/base1.md", r#"{"passed_count": 1}"#).is_err()
+        );
+    }
+}

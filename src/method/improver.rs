@@ -1,0 +1,132 @@
+//! Calls to the improver: an agent that works on a folder of evidence and replies.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::evidence::{Evidence, WORKING_COPY};
+use super::prompts::{Facts, Role};
+use super::trial::Trial;
+use crate::bench::deliverables;
+use crate::error::Result;
+use crate::harness::Tree;
+use crate::queue::{Attempt, Done, Job, JobKind, Run};
+use crate::store::{blocking, files};
+use crate::trajectory::Outcome;
+
+const CONTEXT: &str = "context";
+const MISSION: &str = "MISSION.md";
+
+pub struct Request<'a> {
+    pub label: String,
+    pub role: Role,
+    pub facts: Facts,
+    pub evidence: &'a Evidence,
+    /// The tree that the evidence holds a working copy of.
+    pub editing: Option<&'a Tree>,
+    pub steps_left: usize,
+    /// Whether the run's plan counts this call.
+    pub expected: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CallResult {
+    #[serde(flatten)]
+    run: Run,
+    /// Whether the job's folder has the tree that the editor left.
+    left_tree: bool,
+    strays: Vec<String>,
+}
+
+pub type Call = Done<CallResult>;
+
+pub struct Answer {
+    pub reply: String,
+    pub tree: Option<Tree>,
+    pub strays: Vec<String>,
+}
+
+/// Asks until `read` accepts an answer. The outer error is a fault. The inner one is the
+/// improver's own failure, after its last chance. Every call is added to `calls`.
+pub async fn consult<T>(
+    trial: &Trial<'_>,
+    mut request: Request<'_>,
+    calls: &mut Vec<Call>,
+    read: impl Fn(Answer) -> Result<T, String>,
+) -> Result<Result<T, String>> {
+    let chances = if request.role == Role::Selector { 3 } else { 2 };
+    let mut failure = String::new();
+    for chance in 1..=chances {
+        let call = call(trial, &request, chance).await?;
+        let (outcome, answer) = (call.result.run.outcome, answer_of(&call, request.editing)?);
+        calls.push(call);
+        let has_edited = answer.tree.as_ref() != request.editing;
+        let is_whole = outcome == Outcome::Finished || (outcome == Outcome::NoReply && has_edited);
+        failure = if !is_whole {
+            format!("the improver {outcome}")
+        } else if answer.reply.trim().is_empty() && !has_edited {
+            format!("the improver {}", Outcome::NoReply)
+        } else {
+            match read(answer) {
+                Ok(value) => return Ok(Ok(value)),
+                Err(problem) => {
+                    request.facts.problems = vec![problem.clone()];
+                    problem
+                }
+            }
+        };
+        // The same request would hit the same limit, at the highest price that a call can have.
+        if outcome == Outcome::OutputLimit && request.editing.is_some() {
+            break;
+        }
+    }
+    Ok(Err(failure))
+}
+
+async fn call(trial: &Trial<'_>, request: &Request<'_>, chance: usize) -> Result<Call> {
+    let (lab, prompt) = (trial.case.lab, trial.prompt(request.role, &request.facts)?);
+    let label =
+        if chance == 1 { request.label.clone() } else { format!("{}.r{chance}", request.label) };
+    let key = lab.improver.key().with(&prompt).with(request.evidence.fingerprint());
+    let job = Job {
+        priority: trial.case.priority(request.steps_left),
+        expected: request.expected && chance == 1,
+        ..Job::new(lab.layout, JobKind::Improver, trial.mode, &trial.case.task.id, &label, key)
+    };
+    let work = async |attempt: &Attempt| {
+        let workspace = attempt.work.workspace();
+        let (evidence, context) = (request.evidence.clone(), workspace.join(CONTEXT));
+        blocking(move || evidence.hand_over(&context)).await?;
+        files::write(&attempt.dir().join(MISSION), &prompt)?;
+        let mut run = lab.improver.run(attempt, &prompt, None, request.editing.is_some()).await?;
+        run.reply = written_answer(&workspace).unwrap_or(run.reply);
+        let mut result = CallResult { run, left_tree: false, strays: Vec::new() };
+        let edited = deliverables::inside(&workspace.join(CONTEXT).join(WORKING_COPY), &workspace);
+        if let (Some(start), Some(edited)) = (request.editing, edited) {
+            let reading = Tree::read_edited(&edited, start.surface)?;
+            reading.tree.write(&attempt.dir().join(WORKING_COPY))?;
+            (result.left_tree, result.strays) = (!reading.found.is_empty(), reading.strays);
+        }
+        Ok(result)
+    };
+    let call = lab.queue.run(&job, work).await?;
+    trial.view.pin()?;
+    Ok(call)
+}
+
+/// A reply may also be left as a file.
+fn written_answer(workspace: &Path) -> Option<String> {
+    let path = deliverables::inside(&workspace.join("output/answer.md"), workspace)?;
+    files::read_text(&path).ok().filter(|answer| !answer.trim().is_empty())
+}
+
+fn answer_of(call: &Call, editing: Option<&Tree>) -> Result<Answer> {
+    let reading = editing
+        .filter(|_| call.result.left_tree)
+        .map(|start| Tree::read_edited(&call.dir.join(WORKING_COPY), start.surface));
+    Ok(Answer {
+        reply: call.result.run.reply.clone(),
+        tree: reading.transpose()?.map(|reading| reading.tree),
+        strays: call.result.strays.clone(),
+    })
+}

@@ -1,0 +1,72 @@
+//! The method: Propose, Probe, Compose; then select, reflect and remember.
+//!
+//! It is plain async code that awaits jobs, and resuming is running it again. No score reaches it.
+
+pub mod config;
+mod evidence;
+mod guard;
+mod improver;
+mod library;
+mod prompts;
+pub mod records;
+mod refine;
+mod reflect;
+mod replies;
+mod rollout;
+mod select;
+mod stage;
+pub mod sweep;
+mod task;
+mod trial;
+mod vet;
+
+use std::path::PathBuf;
+
+pub use self::rollout::Rollout;
+pub use self::vet::vet_seed;
+use crate::bench::Bench;
+use crate::error::Result;
+use crate::harness::Tree;
+use crate::queue::{Queue, Worker};
+use crate::store::layout::{Layout, Mode};
+
+/// Everything that stays the same through a run.
+pub struct Lab<'a> {
+    pub queue: &'a Queue,
+    pub bench: &'a dyn Bench,
+    pub layout: &'a Layout,
+    pub modes: &'a [Mode],
+    pub base: &'a Tree,
+    pub solver: &'a Worker,
+    pub improver: &'a Worker,
+    /// For checking that scripts compile.
+    pub python: Option<PathBuf>,
+}
+
+/// The jobs of one task, retries aside.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Plan {
+    pub rollouts: usize,
+    pub improver_calls: usize,
+}
+
+impl Plan {
+    /// The modes share their k base rollouts.
+    pub fn per_task(k: usize, modes: usize) -> Self {
+        Self {
+            rollouts: k + modes * 3 * k,
+            improver_calls: modes * (3 * k + usize::from(k > 1) + 1),
+        }
+    }
+}
+
+/// Awaits everything, then reports the gravest error. Stopping at the first one would throw away
+/// jobs that are being paid for.
+async fn all<T>(work: impl IntoIterator<Item = impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    let results = futures::future::join_all(work).await;
+    let mut errors = results.iter().filter_map(|result| result.as_ref().err());
+    match errors.find(|error| error.ends_run()) {
+        Some(error) => Err(error.clone()),
+        None => results.into_iter().collect(),
+    }
+}

@@ -1,0 +1,231 @@
+//! `summary.json` and its parts. The field names are those of the Python reference.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::model::Spend;
+use crate::store::layout::{Layout, Mode};
+use crate::store::{FormatVersion, files};
+use crate::trajectory::Outcome;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Ok,
+    Partial,
+    BaseFailed,
+    /// Finished in an earlier run.
+    Skipped,
+    /// The run ended before the task did.
+    Stopped,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ok => "ok",
+            Self::Partial => "partial",
+            Self::BaseFailed => "base-failed",
+            Self::Skipped => "skipped",
+            Self::Stopped => "stopped",
+        })
+    }
+}
+
+/// What became of the harness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Refinement {
+    Refined,
+    /// Edits were tried, and the base was judged better.
+    BasePreferred,
+    NoEdits,
+    /// The base stayed because a stage brought no valid tree.
+    FellBack,
+    ImproverFailed,
+}
+
+impl fmt::Display for Refinement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Refined => "refined",
+            Self::BasePreferred => "base preferred to the edits",
+            Self::NoEdits => "no edit proposed",
+            Self::FellBack => "fell back to the base",
+            Self::ImproverFailed => "improver failed",
+        })
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Summary {
+    pub format_version: FormatVersion,
+    pub task_id: String,
+    pub domain: String,
+    pub k: usize,
+    pub seed: Option<i64>,
+    pub status: Status,
+    /// Of the task's text and source files.
+    pub task_fingerprint: String,
+    pub base_fingerprint: String,
+    pub base: Vec<RolloutRecord>,
+    pub modes: BTreeMap<Mode, ModeRecord>,
+    pub selections: BTreeMap<Mode, Selection>,
+    pub errors: Vec<String>,
+}
+
+impl Summary {
+    /// Every task's summary in a run, by task id.
+    pub fn all(layout: &Layout) -> Result<Vec<Self>> {
+        let dirs = files::list(&layout.run_dir())?.into_iter().filter(|dir| dir.is_dir());
+        let found = dirs.filter_map(|dir| files::read_json(&dir.join("summary.json")).transpose());
+        let mut summaries: Vec<Self> = found.collect::<Result<_>>()?;
+        summaries.sort_by(|a, b| a.task_id.cmp(&b.task_id));
+        Ok(summaries)
+    }
+
+    /// The selection of a mode that came to its end.
+    pub fn answer(&self, mode: Mode) -> Option<&Selection> {
+        self.selections.get(&mode).filter(|selection| selection.ok)
+    }
+
+    /// Why a mode has no answer.
+    pub fn problem(&self, mode: Mode) -> Option<&String> {
+        let selection = self.selections.get(&mode).and_then(|selection| selection.error.as_ref());
+        selection.or(self.modes.get(&mode)?.error.as_ref())
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RolloutRecord {
+    pub label: String,
+    pub run_id: String,
+    pub run_dir: PathBuf,
+    pub outcome: Outcome,
+    pub delivered: bool,
+    pub usage: Spend,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ModeRecord {
+    pub mode: Mode,
+    pub task_id: String,
+    pub k: usize,
+    pub ok: bool,
+    pub refinement: Option<Refinement>,
+    pub finals: Vec<String>,
+    pub fell_back: Vec<String>,
+    pub kept_base: Vec<String>,
+    pub stages: Vec<StageRecord>,
+    pub similarity: Option<Similarity>,
+    pub ledger: Option<Ledger>,
+    pub error: Option<String>,
+    pub errors: Vec<String>,
+}
+
+impl ModeRecord {
+    pub fn new(mode: Mode, task_id: &str, k: usize) -> Self {
+        Self {
+            mode,
+            task_id: task_id.to_owned(),
+            k,
+            ok: false,
+            refinement: None,
+            finals: Vec::new(),
+            fell_back: Vec::new(),
+            kept_base: Vec::new(),
+            stages: Vec::new(),
+            similarity: None,
+            ledger: None,
+            error: None,
+            errors: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StageRecord {
+    pub label: String,
+    pub dim: String,
+    pub fell_back: bool,
+    pub kept_base: bool,
+    pub attempts: usize,
+    pub usd: Option<f64>,
+    pub cached: bool,
+    pub notes: String,
+    pub error: Option<String>,
+    pub rollout: RolloutRecord,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Similarity {
+    pub n: usize,
+    pub n_distinct: usize,
+    pub mean_line_jaccard: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ledger {
+    pub mode: Mode,
+    pub task_id: String,
+    pub k: usize,
+    #[serde(rename = "R")]
+    pub rollout_count: usize,
+    #[serde(rename = "expected_R")]
+    pub expected_rollouts: usize,
+    #[serde(rename = "P")]
+    pub stage_count: usize,
+    #[serde(rename = "expected_P")]
+    pub expected_stages: usize,
+    pub session_attempts: usize,
+    pub usd: Option<f64>,
+    pub rollout_usd: Option<f64>,
+    pub session_usd: Option<f64>,
+    pub session_usage: Spend,
+    pub rollouts: Vec<String>,
+    pub sessions: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Selection {
+    pub task_id: String,
+    pub mode: Mode,
+    pub k: usize,
+    pub chosen_id: Option<String>,
+    pub chosen_label: String,
+    pub chosen_run_id: String,
+    pub chosen_run_dir: PathBuf,
+    pub chosen_is_base: bool,
+    pub chosen_tree_is_base: bool,
+    pub harness_fingerprint: String,
+    pub outcome: Outcome,
+    pub delivered: bool,
+    pub why: String,
+    pub id_map: BTreeMap<String, String>,
+    pub dropped: Vec<String>,
+    pub n_candidates: usize,
+    pub evidence: String,
+    pub ok: bool,
+    pub fallback: bool,
+    pub error: Option<String>,
+    pub trivial: bool,
+    /// Of the selector and the reflector.
+    pub usd: Option<f64>,
+    pub usage: Spend,
+    pub experience: Option<Experience>,
+    pub reflection_error: Option<String>,
+    pub library_entry: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Experience {
+    pub cue: String,
+    pub lesson: String,
+    pub evidence: String,
+    pub confidence: String,
+    pub edits: String,
+}

@@ -1,0 +1,200 @@
+//! One task: what an earlier run left of it, its base rollouts, its modes, and its summary.
+
+use std::collections::BTreeMap;
+
+use super::guard::Guard;
+use super::library::{Entry, View};
+use super::records::{ModeRecord, Selection, Status, Summary};
+use super::rollout::Rollout;
+use super::trial::{Trial, chain_length};
+use super::{Lab, all, refine};
+use crate::bench::{Inputs, Task};
+use crate::console;
+use crate::error::{Error, Result};
+use crate::store::hash::fingerprint_dir;
+use crate::store::layout::Mode;
+use crate::store::{FormatVersion, files};
+
+/// The entries of the tasks so far in one domain.
+pub type Shelves = BTreeMap<Mode, Vec<Entry>>;
+
+pub struct Case<'a> {
+    pub lab: &'a Lab<'a>,
+    pub task: &'a Task,
+    pub inputs: &'a Inputs,
+    pub guard: Guard<'a>,
+    /// How many tasks of the domain wait for this one.
+    pub followers: usize,
+    /// What an earlier run recorded for this same task and seed.
+    earlier: Option<Summary>,
+    /// The requested modes that have no intact answer yet.
+    pub pending: Vec<Mode>,
+}
+
+impl<'a> Case<'a> {
+    pub fn open(lab: &'a Lab<'a>, task: &'a Task, inputs: &'a Inputs, followers: usize) -> Self {
+        let again = |why: &str| console::talk(format!("{} runs again: {why}", task.id));
+        let earlier = match files::read_json::<Summary>(&lab.layout.summary(&task.id)) {
+            Ok(Some(summary)) if summary.task_fingerprint != inputs.fingerprint => {
+                Err("the task has changed".to_owned())
+            }
+            Ok(Some(summary)) if summary.base_fingerprint != lab.base.fingerprint() => {
+                Err("the seed has changed".to_owned())
+            }
+            read => read.map_err(|error| error.message),
+        };
+        let earlier = earlier.inspect_err(|why| again(why)).ok().flatten();
+        let is_settled = |mode: &Mode| {
+            let answer = earlier.as_ref().and_then(|summary| summary.answer(*mode));
+            answer.is_some_and(|answer| {
+                check_intact(lab, answer).inspect_err(|damage| again(&damage.message)).is_ok()
+            })
+        };
+        let pending = lab.modes.iter().copied().filter(|mode| !is_settled(mode)).collect();
+        let guard = Guard::new(task, inputs, lab.base, lab.bench.answer_keys());
+        Self { lab, task, inputs, guard, followers, earlier, pending }
+    }
+
+    fn chain_length(&self) -> usize {
+        self.lab
+            .modes
+            .iter()
+            .map(|mode| chain_length(*mode, self.lab.layout.identity.k))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The length of the longest chain of jobs that starts with one of this task's.
+    pub fn priority(&self, steps_left: usize) -> usize {
+        self.followers * self.chain_length() + steps_left
+    }
+
+    /// They need nothing of earlier tasks, so they may run long before this task's turn.
+    pub async fn base_rollouts(&self) -> Result<Vec<Rollout>> {
+        let count = if self.pending.is_empty() { 0 } else { self.lab.layout.identity.k };
+        let labels: Vec<_> = (1..=count).map(|number| format!("base{number}")).collect();
+        all(labels.iter().map(|label| {
+            self.roll_out(Mode::Parallel, label, self.lab.base, self.chain_length() + 1)
+        }))
+        .await
+    }
+
+    /// Runs the pending modes and stores the summary. An error means that the run has been stopped.
+    pub async fn finish(&self, bases: Result<&[Rollout]>, shelves: &Shelves) -> Result<Summary> {
+        let mut summary = self.earlier.clone().unwrap_or_else(|| self.blank_summary());
+        if self.pending.is_empty() {
+            return Ok(summary);
+        }
+        summary.selections.retain(|mode, _| !self.pending.contains(mode));
+        summary.modes.retain(|mode, _| !self.pending.contains(mode));
+        let bases = match bases {
+            Ok(bases) => bases,
+            Err(error) if error.ends_run() => return Err(error),
+            Err(error) => {
+                let message = format!("base rollout: {}", error.with_hint());
+                summary.modes.extend(
+                    self.pending.iter().map(|mode| (*mode, self.failed_mode(*mode, &message))),
+                );
+                return self.store(Summary {
+                    status: Status::BaseFailed,
+                    errors: vec![message],
+                    ..summary
+                });
+            }
+        };
+        summary.base = bases.iter().map(|base| self.record_of(base)).collect();
+        let results = futures::future::join_all(
+            self.pending.iter().map(|mode| self.run_mode(*mode, bases, shelves)),
+        )
+        .await;
+
+        let mut stop = None;
+        for (&mode, result) in self.pending.iter().zip(results) {
+            let (record, selection) = match result {
+                Ok(finished) => finished,
+                Err(error) if error.ends_run() => {
+                    stop = Some(error);
+                    continue;
+                }
+                Err(error) => (self.failed_mode(mode, &error.with_hint()), None),
+            };
+            summary.modes.insert(mode, record);
+            summary.selections.extend(selection.map(|selection| (mode, selection)));
+        }
+        let problems = summary
+            .modes
+            .keys()
+            .filter_map(|mode| Some(format!("{}: {}", mode.tag(), summary.problem(*mode)?)));
+        summary.errors = problems.collect();
+        summary.status = if summary.errors.is_empty() { Status::Ok } else { Status::Partial };
+        let summary = if summary.modes.is_empty() { summary } else { self.store(summary)? };
+        stop.map_or(Ok(summary), Err)
+    }
+
+    async fn run_mode(
+        &self,
+        mode: Mode,
+        bases: &[Rollout],
+        shelves: &Shelves,
+    ) -> Result<(ModeRecord, Option<Selection>)> {
+        let (layout, base) = (self.lab.layout, self.lab.base);
+        let basis = format!("{}-{}", self.inputs.fingerprint, base.fingerprint());
+        let view = View::open(
+            layout,
+            mode,
+            &self.task.id,
+            &basis,
+            shelves.get(&mode).map_or(&[], Vec::as_slice),
+        )?;
+        files::rebuild_dir(&layout.harness_dir(mode, &self.task.id, "base"), |dir| {
+            base.write(dir)
+        })?;
+        let trial = Trial { case: self, mode, bases, view: &view };
+        let (record, selection) = refine::refine(&trial).await?;
+        if let Some(selection) = &selection {
+            files::write_json(
+                &trial.dir().join("selection").join(trial.tag()).join("selection.json"),
+                selection,
+            )?;
+        }
+        Ok((record, selection))
+    }
+
+    fn failed_mode(&self, mode: Mode, error: &str) -> ModeRecord {
+        let record = ModeRecord::new(mode, &self.task.id, self.lab.layout.identity.k);
+        ModeRecord { error: Some(error.to_owned()), errors: vec![error.to_owned()], ..record }
+    }
+
+    fn blank_summary(&self) -> Summary {
+        Summary {
+            format_version: FormatVersion,
+            task_id: self.task.id.clone(),
+            domain: self.task.domain.clone(),
+            k: self.lab.layout.identity.k,
+            seed: self.lab.layout.identity.seed,
+            status: Status::Partial,
+            task_fingerprint: self.inputs.fingerprint.clone(),
+            base_fingerprint: self.lab.base.fingerprint(),
+            base: Vec::new(),
+            modes: BTreeMap::new(),
+            selections: BTreeMap::new(),
+            errors: Vec::new(),
+        }
+    }
+
+    fn store(&self, summary: Summary) -> Result<Summary> {
+        files::write_json(&self.lab.layout.summary(&self.task.id), &summary).map(|()| summary)
+    }
+}
+
+/// An answer stands while its rollout, its harness and its library entry are as they were.
+fn check_intact(lab: &Lab, answer: &Selection) -> Result<()> {
+    Rollout::load(&lab.layout.root.join(&answer.chosen_run_dir))?
+        .ok_or_else(|| Error::failed("its answer is gone"))?;
+    if fingerprint_dir(&lab.layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label))?
+        != answer.harness_fingerprint
+    {
+        return Err(Error::failed("its adopted harness has changed"));
+    }
+    answer.library_entry.iter().try_for_each(|id| Entry::load(lab.layout, id).map(drop))
+}

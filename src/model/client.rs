@@ -1,0 +1,296 @@
+//! One model call through the gateway, on any wire format.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::StreamExt;
+use genai::adapter::AdapterKind;
+use genai::chat::{
+    CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart,
+    MessageContent, ReasoningEffort, StopReason, StreamEnd, ToolCall, Usage,
+};
+use genai::resolver::AuthData;
+use genai::{ModelIden, ServiceTarget};
+use serde_json::{Value, json};
+
+use super::failure::{self, Failure};
+use super::{Effort, Endpoint, Wire};
+use crate::error::{Error, Result, with_causes};
+
+pub struct Client {
+    client: genai::Client,
+    endpoint: Endpoint,
+}
+
+pub struct Reply {
+    pub text: String,
+    pub reasoning: Option<String>,
+    pub calls: Vec<ToolCall>,
+    /// The reply as it must be sent back, thinking signatures included.
+    pub message: ChatMessage,
+    pub stop: StopReason,
+    pub usage: Option<Usage>,
+}
+
+#[derive(Debug)]
+pub struct CallError {
+    pub failure: Failure,
+    pub message: String,
+    /// The connection broke, as opposed to an answer that could not be used. Asking again may help.
+    pub is_cut: bool,
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint) -> Result<Self> {
+        // The gateway is plain HTTP on loopback, so neither a proxy nor certificates are needed.
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
+        let http = http.map_err(|error| Error::fatal(with_causes(&error)))?;
+        let client = genai::Client::builder().with_reqwest(http).build();
+        Ok(Self { client: client.map_err(|error| Error::fatal(error.to_string()))?, endpoint })
+    }
+
+    /// One question and its answer, at temperature zero and unstreamed.
+    pub async fn ask(&self, prompt: &str, output_tokens: u32) -> Result<String, CallError> {
+        let limit =
+            self.endpoint.output_tokens.map_or(output_tokens, |most| most.min(output_tokens));
+        let options = self.options(Effort::Off).with_temperature(0.0).with_max_tokens(limit);
+        let response = self
+            .client
+            .exec_chat(self.target(), ChatRequest::from_user(prompt), Some(&options))
+            .await?;
+        let text = response.content.joined_texts().filter(|text| !text.trim().is_empty());
+        Ok(text.or(response.reasoning_content).unwrap_or_default())
+    }
+
+    pub async fn stream(
+        &self,
+        mut request: ChatRequest,
+        effort: Effort,
+    ) -> Result<Reply, CallError> {
+        let wire = self.endpoint.wire;
+        let chat = Arc::new(Mutex::new(ChatFrames::default()));
+        let mut options = self
+            .options(effort)
+            .with_capture_usage(true)
+            .with_capture_content(true)
+            .with_capture_tool_calls(true)
+            .with_capture_reasoning_content(true);
+        match wire {
+            Wire::Chat => {
+                let chat = Arc::clone(&chat);
+                options = options.with_raw_frame_fn(move |_, frame| {
+                    chat.lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .add(&frame.json().unwrap_or_default());
+                });
+            }
+            // Anthropic caches only up to a mark, and each turn repeats all earlier ones.
+            Wire::Anthropic => {
+                let last = request.messages.pop();
+                request
+                    .messages
+                    .extend(last.map(|message| message.with_options(CacheControl::Ephemeral)));
+            }
+            // Asking for reasoning summaries, as the library would, needs a verified organisation.
+            Wire::Responses => {
+                let reasoning =
+                    if effort == Effort::Off { json!({}) } else { json!({"effort": effort}) };
+                options = options.with_extra_body(json!({"reasoning": reasoning}));
+            }
+            Wire::Gemini => {}
+        }
+        let mut stream =
+            self.client.exec_chat_stream(self.target(), request, Some(&options)).await?.stream;
+        while let Some(event) = stream.next().await {
+            if let ChatStreamEvent::End(end) = event? {
+                let calls =
+                    std::mem::take(&mut *chat.lock().unwrap_or_else(PoisonError::into_inner))
+                        .finish();
+                return Ok(Reply::new(end, (wire == Wire::Chat).then_some(calls)));
+            }
+        }
+        Err(CallError {
+            failure: Failure::Unavailable,
+            message: "the model's reply was not a whole stream".to_owned(),
+            is_cut: false,
+        })
+    }
+
+    fn options(&self, effort: Effort) -> ChatOptions {
+        // Some effort is always given, or the library reads one from a name such as `qwen3-max`.
+        let effort = match (effort, self.endpoint.wire) {
+            (Effort::Off, Wire::Chat | Wire::Responses) => ReasoningEffort::Budget(0),
+            (Effort::Off, _) => ReasoningEffort::Zero,
+            (Effort::Minimal, _) => ReasoningEffort::Minimal,
+            (Effort::Low, _) => ReasoningEffort::Low,
+            (Effort::Medium, _) => ReasoningEffort::Medium,
+            (Effort::High, _) => ReasoningEffort::High,
+            (Effort::Xhigh, _) => ReasoningEffort::XHigh,
+            (Effort::Max, _) => ReasoningEffort::Max,
+        };
+        ChatOptions { max_tokens: self.endpoint.output_tokens, ..ChatOptions::default() }
+            .with_reasoning_effort(effort)
+    }
+
+    fn target(&self) -> ServiceTarget {
+        let adapter = match self.endpoint.wire {
+            Wire::Chat => AdapterKind::OpenAI,
+            Wire::Responses => AdapterKind::OpenAIResp,
+            Wire::Anthropic => AdapterKind::Anthropic,
+            Wire::Gemini => AdapterKind::Gemini,
+        };
+        ServiceTarget {
+            endpoint: genai::resolver::Endpoint::from_owned(format!(
+                "{}/v1/",
+                self.endpoint.origin
+            )),
+            auth: AuthData::from_single(&self.endpoint.token),
+            model: ModelIden::new(adapter, self.endpoint.id.as_str()),
+        }
+    }
+}
+
+impl Reply {
+    fn new(end: StreamEnd, own_calls: Option<Vec<ToolCall>>) -> Self {
+        let mut parts = end.captured_content.map(MessageContent::into_parts).unwrap_or_default();
+        if let Some(calls) = own_calls {
+            parts.retain(|part| !matches!(part, ContentPart::ToolCall(_)));
+            parts.extend(calls.into_iter().map(ContentPart::ToolCall));
+        }
+        let content = MessageContent::from_parts(parts.clone());
+        let (text, calls) = (content.joined_texts().unwrap_or_default(), content.into_tool_calls());
+        // Servers reject a history that holds arguments which are not an object.
+        for part in &mut parts {
+            if let ContentPart::ToolCall(call) = part
+                && !call.fn_arguments.is_object()
+            {
+                call.fn_arguments = json!({});
+            }
+        }
+        let content = MessageContent::from_parts(parts);
+        let unsent = end
+            .captured_reasoning_content
+            .clone()
+            .filter(|_| !content.contains_reasoning_content());
+        Self {
+            text,
+            calls,
+            message: ChatMessage::assistant(content).with_reasoning_content(unsent),
+            reasoning: end.captured_reasoning_content,
+            stop: end.captured_stop_reason.unwrap_or(StopReason::Other(String::new())),
+            usage: end.captured_usage,
+        }
+    }
+}
+
+/// Tool calls from chat-completion frames. Servers number them from 0, from 1, all alike or not
+/// at all, and the library reads only the first kind.
+#[derive(Default)]
+struct ChatFrames(Vec<PartialCall>);
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+}
+
+impl ChatFrames {
+    fn add(&mut self, frame: &Value) {
+        for delta in frame["choices"][0]["delta"]["tool_calls"].as_array().into_iter().flatten() {
+            let (index, function) = (delta["index"].as_u64(), &delta["function"]);
+            let (id, name) =
+                (delta["id"].as_str().unwrap_or(""), function["name"].as_str().unwrap_or(""));
+            let open = self.0.iter().rposition(|call| call.index == index);
+            let continued =
+                open.filter(|&open| name.is_empty() || (!id.is_empty() && self.0[open].id == id));
+            let position = continued.unwrap_or_else(|| {
+                self.0.push(PartialCall {
+                    index,
+                    id: id.to_owned(),
+                    name: name.to_owned(),
+                    ..PartialCall::default()
+                });
+                self.0.len() - 1
+            });
+            match &function["arguments"] {
+                Value::Null => {}
+                Value::String(piece) => self.0[position].arguments += piece,
+                whole => self.0[position].arguments = whole.to_string(),
+            }
+        }
+    }
+
+    fn finish(self) -> Vec<ToolCall> {
+        let calls = self.0.into_iter().enumerate().map(|(number, call)| ToolCall {
+            call_id: if call.id.is_empty() { format!("call_{number}") } else { call.id },
+            fn_name: call.name,
+            fn_arguments: match call.arguments.trim() {
+                "" => json!({}),
+                text => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+            },
+            thought_signatures: None,
+        });
+        calls.collect()
+    }
+}
+
+impl From<genai::Error> for CallError {
+    fn from(error: genai::Error) -> Self {
+        let (status, body) = status_and_body(&error);
+        let is_cut = status.is_none() && matches!(error, genai::Error::WebStream { .. });
+        Self { failure: failure::classify(status, &body), message: failure::gist(&body), is_cut }
+    }
+}
+
+fn status_and_body(error: &genai::Error) -> (Option<u16>, String) {
+    use genai::webc::Error::ResponseFailedStatus;
+    match error {
+        genai::Error::HttpError { status, body, .. }
+        | genai::Error::WebModelCall {
+            webc_error: ResponseFailedStatus { status, body, .. },
+            ..
+        } => (Some(status.as_u16()), body.clone()),
+        genai::Error::WebStream { error: inner, cause, .. } => {
+            inner.downcast_ref().map_or_else(|| (None, cause.clone()), status_and_body)
+        }
+        genai::Error::ChatResponse { body, .. } => (None, body.to_string()),
+        // This one's message quotes the whole request, whose words must not decide the class.
+        genai::Error::ChatResponseGeneration { cause, .. } => (None, cause.clone()),
+        other => (None, other.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls(deltas: &[Value]) -> Vec<String> {
+        let mut frames = ChatFrames::default();
+        for delta in deltas {
+            frames.add(&json!({"choices": [{"delta": {"tool_calls": [delta]}}]}));
+        }
+        frames
+            .finish()
+            .iter()
+            .map(|call| format!("{} {}", call.fn_name, call.fn_arguments))
+            .collect()
+    }
+
+    #[test]
+    fn tool_calls_are_read_however_a_server_numbers_them() {
+        for (first, second) in [
+            (json!(0), json!(1)),
+            (json!(1), json!(2)),
+            (json!(0), json!(0)),
+            (Value::Null, Value::Null),
+        ] {
+            let deltas = [
+                json!({"index": first, "id": "a", "function": {"name": "f", "arguments": "{\"x\""}}),
+                json!({"index": first, "function": {"arguments": ":1}"}}),
+                json!({"index": second, "id": "b", "function": {"name": "g", "arguments": "{oops"}}),
+            ];
+            assert_eq!(calls(&deltas), ["f {\"x\":1}", "g \"{oops\""]);
+        }
+    }
+}

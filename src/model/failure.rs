@@ -1,0 +1,94 @@
+//! Whose fault a provider's error is.
+
+use serde_json::Value;
+
+use crate::text::{self, pattern};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Key,
+    Quota,
+    NotFound,
+    RateLimit,
+    Unavailable,
+    /// The conversation is too long. That is the agent's to solve.
+    ContextFull,
+    /// The provider will not handle what the agent sent. That is the agent's doing too.
+    Refused,
+    /// Any other rejected request.
+    BadRequest,
+}
+
+pattern!(
+    CONTEXT,
+    r"(?i)context[ _](length|window|size)|(prompt|input)( is)? too long|too many tokens|request_too_large|input token count|maximum (prompt|allowed input) length|reduce the length|model token limit"
+);
+pattern!(
+    QUOTA,
+    r"(?i)insufficient[ _](quota|balance|credits)|credit balance|UsageLimitError|billing_|spend(ing)? (cap|limit)"
+);
+pattern!(
+    KEY,
+    r"(?i)api[ _-]?key[ _](is )?(not valid|invalid|expired)|(invalid|incorrect)[ _](x-)?api[ _-]key"
+);
+pattern!(
+    REFUSAL,
+    r"(?i)content[ _](policy|filter|management)|usage polic|moderation|flagged|exists risk"
+);
+
+/// `status` is `None` for an error inside a stream that began well.
+pub fn classify(status: Option<u16>, body: &str) -> Failure {
+    match status {
+        Some(401) => Failure::Key,
+        Some(402) => Failure::Quota,
+        _ if QUOTA.is_match(body) => Failure::Quota,
+        Some(429) => Failure::RateLimit,
+        Some(413) => Failure::ContextFull,
+        _ if CONTEXT.is_match(body) => Failure::ContextFull,
+        Some(408 | 409 | 425 | 500..) => Failure::Unavailable,
+        _ if REFUSAL.is_match(body) => Failure::Refused,
+        _ if KEY.is_match(body) => Failure::Key,
+        Some(403) => Failure::Key,
+        Some(..=399 | 404 | 405) => Failure::NotFound,
+        Some(_) => Failure::BadRequest,
+        None => Failure::Unavailable,
+    }
+}
+
+/// The sentence in an error body, short enough for a message.
+pub fn gist(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let places =
+        ["/error/message", "/0/error/message", "/response/error/message", "/error", "/message"];
+    let message = places.iter().find_map(|place| json.pointer(place)?.as_str());
+    text::head(&text::one_line(message.unwrap_or(body)), 300).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_alone_does_not_say_whose_fault_it_is() {
+        for (status, body, expected) in [
+            (400, "API key not valid. Please pass a valid API key.", Failure::Key),
+            (400, "Your credit balance is too low", Failure::Quota),
+            (429, r#"{"error":{"code":"insufficient_quota"}}"#, Failure::Quota),
+            (
+                429,
+                "You exceeded your current quota, please check your plan and billing details",
+                Failure::RateLimit,
+            ),
+            (429, "too many tokens per minute", Failure::RateLimit),
+            (400, "prompt is too long: 201000 tokens", Failure::ContextFull),
+            (500, "the request exceeds the available context size", Failure::ContextFull),
+            (403, "Your input was flagged", Failure::Refused),
+            (403, "Forbidden", Failure::Key),
+            (529, "Overloaded", Failure::Unavailable),
+            (404, "no such model", Failure::NotFound),
+            (400, "messages.1: bad role", Failure::BadRequest),
+        ] {
+            assert_eq!(classify(Some(status), body), expected, "{body}");
+        }
+    }
+}

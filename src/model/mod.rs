@@ -1,0 +1,14 @@
+//! Models: where a provider is, what it charges, and how its failures read.
+
+pub mod client;
+mod effort;
+pub mod failure;
+mod price;
+mod provider;
+pub mod scripted;
+mod spend;
+
+pub use self::effort::Effort;
+pub use self::price::Price;
+pub use self::provider::{Credential, Endpoint, Model, Wire};
+pub use self::spend::{Spend, Tokens};

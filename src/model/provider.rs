@@ -1,0 +1,338 @@
+//! From `provider/model` and the settings to an address, a credential and a wire format.
+
+use std::collections::BTreeMap;
+
+use clap::ValueEnum;
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderValue};
+use serde::{Deserialize, Serialize};
+
+use super::Price;
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Wire {
+    Chat,
+    Responses,
+    Anthropic,
+    Gemini,
+}
+
+/// Has no `Debug`, so that a key cannot reach a log by accident.
+#[derive(Clone)]
+pub enum Credential {
+    None,
+    Key(String),
+    /// Google's application default credentials.
+    Google,
+}
+
+#[derive(Clone)]
+pub struct Model {
+    /// As the user wrote it.
+    pub name: String,
+    /// A built-in provider's usual name, or the user's name for an endpoint.
+    pub provider: String,
+    pub id: String,
+    pub wire: Wire,
+    pub base_url: Url,
+    pub credential: Credential,
+    pub headers: HeaderMap,
+    pub price: Option<Price>,
+    pub context_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+    /// What the names of its settings start with, such as `OPENAI`.
+    pub prefix: String,
+}
+
+/// How an agent reaches a model: through the gateway, with a token instead of the key.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// The gateway's address, without the `/v1` that every path starts with.
+    pub origin: String,
+    pub token: String,
+    pub provider: String,
+    pub id: String,
+    pub wire: Wire,
+    pub context_tokens: Option<u32>,
+    pub output_tokens: Option<u32>,
+}
+
+const VERTEX: &str = "google-vertex";
+
+/// Each provider's names, the usual one first, and its address.
+const BUILT_IN: &[(&[&str], &str)] = &[
+    (&["openai"], "https://api.openai.com/v1"),
+    (&["anthropic"], "https://api.anthropic.com/v1"),
+    (&["google", "gemini"], "https://generativelanguage.googleapis.com/v1beta"),
+    (&[VERTEX, "vertex", "vertex-ai", "google-vertex-anthropic"], ""),
+    (&["deepseek"], "https://api.deepseek.com/v1"),
+    (&["openrouter"], "https://openrouter.ai/api/v1"),
+    (&["opencode-go", "opencode"], "https://opencode.ai/inference/go/v1"),
+    (&["ollama"], "http://127.0.0.1:11434/v1"),
+];
+
+impl Model {
+    pub fn resolve(name: &str, settings: &Settings) -> Result<Self> {
+        let (written, id) = split(name)?;
+        let built_in = BUILT_IN.iter().find(|(names, _)| names.contains(&written.as_str()));
+        let provider = built_in.map_or(written.as_str(), |(names, _)| names[0]);
+        let aliases = built_in.map_or(&[][..], |(names, _)| names).iter().copied();
+        let prefixes: Vec<_> =
+            [written.as_str()].into_iter().chain(aliases).map(prefix_of).collect();
+        let prefix = prefixes[0].clone();
+        let variable = |suffix: &str| {
+            let mut names = prefixes.iter().map(|prefix| format!("{prefix}_{suffix}"));
+            names
+                .find(|name| settings.get(name).is_some())
+                .unwrap_or_else(|| format!("{prefix}_{suffix}"))
+        };
+
+        let own_url = settings.get(&variable("BASE_URL"));
+        let url = match (own_url, built_in) {
+            (Some(url), _) => url.to_owned(),
+            (None, Some(_)) if provider == VERTEX => vertex_url(settings)?,
+            (None, Some((_, url))) => (*url).to_owned(),
+            (None, None) => {
+                let known: Vec<_> = BUILT_IN.iter().map(|(names, _)| names[0]).collect();
+                return Err(Error::fatal(format!("the provider of `{name}` has no address")).hint(
+                    format!(
+                        "set {prefix}_BASE_URL to its OpenAI-compatible endpoint, or use one of {}",
+                        known.join(", ")
+                    ),
+                ));
+            }
+        };
+        let credential = match settings.get(&variable("API_KEY")) {
+            Some(key) => key_credential(key, &variable("API_KEY"))?,
+            None if provider == VERTEX && own_url.is_none() => Credential::Google,
+            None if own_url.is_some() || provider == "ollama" => Credential::None,
+            None => {
+                return Err(Error::fatal(format!("`{name}` needs a key"))
+                    .hint(format!("set {prefix}_API_KEY in `.env` or in the environment")));
+            }
+        };
+        let wire = match settings.get(&variable("WIRE")) {
+            None => usual_wire(provider, id, own_url.is_some()),
+            Some(wire) => Wire::from_str(wire, true).map_err(|_| {
+                Error::fatal(format!(
+                    "{} must be chat, responses, anthropic or gemini",
+                    variable("WIRE")
+                ))
+            })?,
+        };
+        let mut base_url = parse_url(&url, &variable("BASE_URL"))?;
+        add_version(&mut base_url, provider);
+        Ok(Self {
+            name: name.to_owned(),
+            price: Price::find(settings, name, &format!("{provider}/{id}"))?,
+            context_tokens: settings
+                .parse::<std::num::NonZeroU32>(&variable("CONTEXT_TOKENS"))?
+                .map(Into::into),
+            output_tokens: settings
+                .parse::<std::num::NonZeroU32>(&variable("OUTPUT_TOKENS"))?
+                .map(Into::into),
+            provider: provider.to_owned(),
+            id: id.to_owned(),
+            headers: HeaderMap::new(),
+            wire,
+            base_url,
+            credential,
+            prefix,
+        })
+    }
+
+    /// The judge: `provider/model`, or any id together with `HARNESS2_JUDGE_BASE_URL`.
+    pub fn judge(settings: &Settings) -> Result<Option<Self>> {
+        const PREFIX: &str = "HARNESS2_JUDGE";
+        let Some(name) = settings.get("HARNESS2_JUDGE_MODEL") else { return Ok(None) };
+        let mut model = if settings.get("HARNESS2_JUDGE_BASE_URL").is_some() {
+            let model = Self::resolve(&format!("{PREFIX}/{name}"), settings)?;
+            Self { name: name.to_owned(), price: Price::find(settings, name, name)?, ..model }
+        } else if !name.contains('/') && vertex_url(settings).is_ok() {
+            Self { name: name.to_owned(), ..Self::resolve(&format!("{VERTEX}/{name}"), settings)? }
+        } else {
+            Self::resolve(name, settings).map_err(|error| error.about("HARNESS2_JUDGE_MODEL"))?
+        };
+        if let Some(json) = settings.get("HARNESS2_JUDGE_HEADERS") {
+            let pairs: Option<BTreeMap<String, String>> = serde_json::from_str(json).ok();
+            let headers = pairs.and_then(|pairs| {
+                pairs
+                    .iter()
+                    .map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)))
+                    .collect()
+            });
+            model.headers = headers.ok_or_else(|| {
+                Error::fatal(
+                    "HARNESS2_JUDGE_HEADERS must be a JSON object of header names and values",
+                )
+            })?;
+        }
+        Ok(Some(model))
+    }
+
+    pub fn is_vertex(&self) -> bool {
+        self.provider == VERTEX
+    }
+
+    /// Where it is served, without a password or a query that may hold one.
+    pub fn address(&self) -> String {
+        format!(
+            "{}{}",
+            self.base_url.origin().ascii_serialization(),
+            self.base_url.path().trim_end_matches('/')
+        )
+    }
+
+    /// Providers quote a key back in their errors, and an agent may come across one.
+    pub fn redact(&self, text: &str) -> String {
+        // A short key is a placeholder for a local server, and may be an ordinary word.
+        const MIN_SECRET_BYTES: usize = 12;
+        let key = match &self.credential {
+            Credential::Key(key) => Some(key.as_str()),
+            Credential::None | Credential::Google => None,
+        };
+        let secrets =
+            key.into_iter().chain(self.headers.values().filter_map(|value| value.to_str().ok()));
+        let secrets = secrets.filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+}
+
+fn split(name: &str) -> Result<(String, &str)> {
+    match name.split_once('/').map(|(provider, id)| (provider.trim(), id.trim())) {
+        Some((provider, id)) if !provider.is_empty() && !id.is_empty() => {
+            Ok((provider.to_ascii_lowercase().replace('_', "-"), id))
+        }
+        _ => Err(Error::fatal(format!("the model `{name}` names no provider"))
+            .hint("write it as provider/model, such as anthropic/claude-sonnet-5 or ollama/qwen3")),
+    }
+}
+
+fn prefix_of(provider: &str) -> String {
+    provider.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+fn key_credential(key: &str, variable: &str) -> Result<Credential> {
+    if key.is_ascii() && HeaderValue::from_str(key).is_ok() {
+        return Ok(Credential::Key(key.to_owned()));
+    }
+    Err(Error::fatal(format!("{variable} holds a character that no key has"))
+        .hint("paste the key again, with plain quotes or none"))
+}
+
+fn usual_wire(provider: &str, id: &str, has_own_url: bool) -> Wire {
+    let is = |families: &[&str]| families.iter().any(|family| id.starts_with(family));
+    match provider {
+        // What stands in for OpenAI at another address often has chat completions only.
+        "openai" if !has_own_url => Wire::Responses,
+        "anthropic" => Wire::Anthropic,
+        VERTEX if is(&["claude"]) => Wire::Anthropic,
+        "google" | VERTEX => Wire::Gemini,
+        "opencode-go" if is(&["claude", "minimax", "qwen"]) => Wire::Anthropic,
+        "opencode-go" if is(&["gpt", "grok", "muse"]) => Wire::Responses,
+        "opencode-go" if is(&["gemini"]) => Wire::Gemini,
+        _ => Wire::Chat,
+    }
+}
+
+fn parse_url(url: &str, variable: &str) -> Result<Url> {
+    Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+        Error::fatal(format!("{variable} is not a web address"))
+            .hint("write it like http://127.0.0.1:8080/v1")
+    })
+}
+
+/// These providers' own tools take an address without the version, so users write it that way.
+fn add_version(url: &mut Url, provider: &str) {
+    let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
+    let version = match provider {
+        "anthropic" | "ollama" if !path.ends_with("/v1") => "/v1",
+        "google" if path.is_empty() => "/v1beta",
+        _ => "",
+    };
+    url.set_path(&format!("{path}{version}"));
+}
+
+fn vertex_url(settings: &Settings) -> Result<String> {
+    let project = settings.get("GOOGLE_CLOUD_PROJECT").or(settings.get("HARNESS2_VERTEX_PROJECT"));
+    let project = project.ok_or_else(|| {
+        Error::fatal("Vertex AI needs a project").hint("set GOOGLE_CLOUD_PROJECT")
+    })?;
+    let location = settings.get("GOOGLE_CLOUD_LOCATION").unwrap_or("global");
+    let host = match location {
+        "global" => "aiplatform.googleapis.com".to_owned(),
+        "us" | "eu" => format!("aiplatform.{location}.rep.googleapis.com"),
+        region => format!("{region}-aiplatform.googleapis.com"),
+    };
+    Ok(format!("https://{host}/v1/projects/{project}/locations/{location}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(name: &str, values: &[(&str, &str)]) -> (Wire, String) {
+        let model = Model::resolve(name, &Settings::of(values)).unwrap();
+        (model.wire, model.address())
+    }
+
+    #[test]
+    fn providers_have_their_address_and_wire() {
+        let at = |wire, address: &str| (wire, address.to_owned());
+        assert_eq!(
+            resolve("openai/gpt-5", &[("OPENAI_API_KEY", "k")]),
+            at(Wire::Responses, "https://api.openai.com/v1")
+        );
+        assert_eq!(
+            resolve("OpenAI/m", &[("OPENAI_BASE_URL", "http://h/v1/")]),
+            at(Wire::Chat, "http://h/v1")
+        );
+        assert_eq!(
+            resolve("anthropic/m", &[("ANTHROPIC_BASE_URL", "http://h")]),
+            at(Wire::Anthropic, "http://h/v1")
+        );
+        assert_eq!(resolve("google/m", &[("GEMINI_API_KEY", "k")]).0, Wire::Gemini);
+        assert_eq!(resolve("ollama/m", &[]), at(Wire::Chat, "http://127.0.0.1:11434/v1"));
+        assert_eq!(
+            resolve("my-lab/a/b", &[("MY_LAB_BASE_URL", "http://u:p@h/v1?key=s")]),
+            at(Wire::Chat, "http://h/v1")
+        );
+        assert_eq!(
+            resolve("google-vertex/claude-opus-5", &[("HARNESS2_VERTEX_PROJECT", "p")]),
+            at(Wire::Anthropic, "https://aiplatform.googleapis.com/v1/projects/p/locations/global")
+        );
+    }
+
+    #[test]
+    fn what_is_missing_is_named() {
+        for (name, variable) in [
+            ("deepseek/m", "DEEPSEEK_API_KEY"),
+            ("local/m", "LOCAL_BASE_URL"),
+            ("google-vertex/m", "GOOGLE_CLOUD_PROJECT"),
+            ("gpt-5", "provider/model"),
+        ] {
+            let error = Model::resolve(name, &Settings::default()).err().unwrap();
+            assert!(error.hint.unwrap().contains(variable), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_judge_may_be_a_bare_id_with_its_own_address() {
+        let settings = Settings::of(&[
+            ("HARNESS2_JUDGE_MODEL", "google/gemini"),
+            ("HARNESS2_JUDGE_BASE_URL", "http://h/v1"),
+            ("HARNESS2_JUDGE_API_KEY", "a-key-of-some-length"),
+            ("HARNESS2_JUDGE_HEADERS", r#"{"x-team": "a"}"#),
+        ]);
+        let judge = Model::judge(&settings).unwrap().unwrap();
+        assert_eq!(
+            (judge.id.as_str(), judge.wire, judge.prefix.as_str()),
+            ("google/gemini", Wire::Chat, "HARNESS2_JUDGE")
+        );
+        assert_eq!(judge.headers["x-team"], "a");
+        assert_eq!(judge.redact("bad a-key-of-some-length"), "bad [redacted]");
+    }
+}

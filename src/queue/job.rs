@@ -1,0 +1,195 @@
+//! A job, one attempt at it, and the folder that it leaves.
+
+use std::cell::Cell;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use super::{Queue, interrupted};
+use crate::error::{At, Error, Result};
+use crate::gateway::Lease;
+use crate::model::{Model, Spend};
+use crate::sandbox::{self, Ended, Environment, Exit, Program};
+use crate::store::hash::{Key, fingerprint_files};
+use crate::store::layout::{Layout, Mode};
+use crate::store::scratch::WorkDir;
+use crate::store::{FormatVersion, blocking, files};
+
+const RESULT: &str = "result.json";
+pub(super) const STREAM: &str = "stream.jsonl";
+pub(super) const STDERR: &str = "stderr.log";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobKind {
+    Rollout,
+    Improver,
+    Validation,
+    Verdict,
+}
+
+pub struct Job {
+    pub kind: JobKind,
+    pub task: String,
+    pub run_id: String,
+    pub dir: PathBuf,
+    /// The length of the longest chain of jobs that waits for this one.
+    pub priority: usize,
+    /// Whether the caller counted it in [`Queue::expect`].
+    pub expected: bool,
+}
+
+impl Job {
+    /// `inputs` must hash the contents of everything that the result depends on. The run id is
+    /// added here, so that jobs with equal inputs are still independent draws.
+    pub fn new(
+        layout: &Layout,
+        kind: JobKind,
+        mode: Mode,
+        task: &str,
+        label: &str,
+        inputs: Key,
+    ) -> Self {
+        let run_id = layout.run_id(mode, task, label);
+        let dir = layout.job_dir(mode, task, label, &inputs.with(&run_id).finish());
+        Self { kind, task: task.to_owned(), run_id, dir, priority: 0, expected: true }
+    }
+}
+
+/// A finished job, as `result.json` has it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Done<T> {
+    format_version: FormatVersion,
+    kind: JobKind,
+    pub run_id: String,
+    #[serde(flatten)]
+    pub result: T,
+    pub usage: Spend,
+    cost_usd: Option<f64>,
+    wall_clock_seconds: f64,
+    completed_at: String,
+    /// Of the job's files, this one and the logs aside.
+    pub fingerprint: String,
+    #[serde(skip)]
+    pub dir: PathBuf,
+    /// It came from disk and cost nothing now.
+    #[serde(skip)]
+    pub cached: bool,
+}
+
+impl<T: DeserializeOwned> Done<T> {
+    /// An error says how the folder is damaged.
+    pub fn load(dir: &Path) -> Result<Option<Self>> {
+        if !dir.exists() {
+            return Ok(None);
+        }
+        match files::read_json::<Self>(&dir.join(RESULT))? {
+            Some(done) if done.fingerprint == fingerprint(dir)? => {
+                Ok(Some(Self { dir: dir.to_owned(), cached: true, ..done }))
+            }
+            _ => Err(Error::failed(format!("the files in `{}` have changed", dir.display()))),
+        }
+    }
+}
+
+fn fingerprint(dir: &Path) -> Result<String> {
+    let mut names = files::walk(dir)?;
+    names.retain(|name| {
+        ![RESULT, STREAM, STDERR].iter().any(|unchecked| name == Path::new(unchecked))
+    });
+    fingerprint_files(dir, &names)
+}
+
+pub(super) fn set_aside(dir: &Path) -> Result<()> {
+    let mut names = (1..).map(|number| dir.with_added_extension(format!("aside{number}")));
+    let aside = names.find(|name| !name.exists()).expect("the numbers do not run out");
+    fs::rename(dir, aside).at(dir)
+}
+
+/// What a job's work is given: a draft of its folder, a scratch folder, programs and models.
+pub struct Attempt<'a> {
+    queue: &'a Queue,
+    pub job: &'a Job,
+    pub work: WorkDir,
+    pub is_last: bool,
+    draft: TempDir,
+    spend: Cell<Spend>,
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn new(queue: &'a Queue, job: &'a Job, is_last: bool) -> Result<Self> {
+        let (work, draft) = (queue.scratch.work_dir()?, files::draft_dir(&queue.drafts)?);
+        files::create_dir(&work.workspace())?;
+        Ok(Self { queue, job, work, is_last, draft, spend: Cell::default() })
+    }
+
+    /// Becomes the job's folder if the work succeeds.
+    pub fn dir(&self) -> &Path {
+        self.draft.path()
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.queue.environment
+    }
+
+    pub fn lease(&self, model: &Model) -> Result<Lease> {
+        self.queue.gateway.lease(&self.job.run_id, model)
+    }
+
+    pub fn charge(&self, spend: Spend) {
+        self.spend.set(self.spend.get() + spend);
+    }
+
+    pub fn spend(&self) -> Spend {
+        self.spend.get()
+    }
+
+    /// Runs a program in the workspace until it ends, `stop` resolves or the user interrupts.
+    pub async fn run(
+        &self,
+        program: Program,
+        input: &str,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Ended> {
+        let interrupt = &self.queue.interrupt;
+        let stop = async {
+            interrupt.run_until_cancelled(stop).await;
+        };
+        let ended = sandbox::run(program, input, &self.work, self.environment(), stop).await;
+        let was_cut_short = !ended.as_ref().is_ok_and(|ended| ended.exit != Exit::Stopped);
+        if was_cut_short && interrupt.is_cancelled() { Err(interrupted()) } else { ended }
+    }
+
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.queue.interrupt.run_until_cancelled(work).await.ok_or_else(interrupted)
+    }
+
+    pub(super) async fn commit<T: Serialize>(self, result: T, took: Duration) -> Result<Done<T>> {
+        let (usage, draft, dir, work) =
+            (self.spend.get(), self.draft, self.job.dir.clone(), self.work);
+        let drafted = draft.path().to_owned();
+        let done = Done {
+            format_version: FormatVersion,
+            kind: self.job.kind,
+            run_id: self.job.run_id.clone(),
+            result,
+            usage,
+            cost_usd: usage.usd(),
+            wall_clock_seconds: took.as_millis() as f64 / 1000.0,
+            completed_at: format!("{:.0}", jiff::Timestamp::now()),
+            fingerprint: blocking(move || fingerprint(&drafted)).await?,
+            dir: dir.clone(),
+            cached: false,
+        };
+        files::write(
+            &draft.path().join(RESULT),
+            serde_json::to_string_pretty(&done).at(&dir)? + "\n",
+        )?;
+        blocking(move || files::commit_dir(draft, &dir).map(|()| drop(work))).await?;
+        Ok(done)
+    }
+}

@@ -1,0 +1,195 @@
+//! An agent program with its model, and the one place that tells its outcome from a fault.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Attempt;
+use super::job::{STDERR, STREAM};
+use crate::error::{At, Error, Result};
+use crate::harness::{Component, Tree};
+use crate::model::{Effort, Model};
+use crate::sandbox::{self, Ended, Exit};
+use crate::store::files;
+use crate::store::hash::Key;
+use crate::substrate::{Access, Session, Substrate};
+use crate::text;
+use crate::trajectory::{FinalMetrics, Outcome, RunFacts, Source, Step, Trajectory, render};
+
+#[derive(Clone)]
+pub enum Route {
+    Gateway(Box<Model>),
+    /// `provider/model`, reached by the program itself.
+    SavedLogin(String),
+}
+
+impl Route {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Gateway(model) => &model.name,
+            Self::SavedLogin(name) => name,
+        }
+    }
+
+    pub fn model(&self) -> Option<&Model> {
+        match self {
+            Self::Gateway(model) => Some(model),
+            Self::SavedLogin(_) => None,
+        }
+    }
+}
+
+pub struct Worker {
+    pub substrate: Box<dyn Substrate>,
+    pub route: Route,
+    pub effort: Effort,
+    pub deadline: Duration,
+}
+
+/// How one run of an agent went. Its trajectory is in the job's folder.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub outcome: Outcome,
+    /// How the process ended, if that is what decided the outcome.
+    pub detail: Option<String>,
+    pub runner: String,
+    pub model: String,
+    pub reasoning_effort: Effort,
+    pub timeout: u64,
+    pub turn_count: usize,
+    pub tool_calls: usize,
+    pub reply: String,
+}
+
+impl Run {
+    pub const TRAJECTORY: &str = "trajectory.json";
+}
+
+impl Worker {
+    /// What of the worker a result depends on. An address or a deadline may change under a run.
+    pub fn key(&self) -> Key {
+        Key::of([self.substrate.name().as_str(), self.route.name(), &self.effort.to_string()])
+    }
+
+    /// Runs the agent in the attempt's workspace, which the caller has filled.
+    pub async fn run(
+        &self,
+        attempt: &Attempt<'_>,
+        prompt: &str,
+        harness: Option<&Tree>,
+        stop_at_cutoff: bool,
+    ) -> Result<Run> {
+        let lease = self.route.model().map(|model| attempt.lease(model)).transpose()?;
+        let access = lease.as_ref().map_or(Access::SavedLogin(self.route.name()), |lease| {
+            Access::Gateway(&lease.endpoint)
+        });
+        let session = Session {
+            work: &attempt.work,
+            prompt,
+            harness,
+            access,
+            effort: self.effort,
+            stop_at_cutoff,
+        };
+        let (program, input) = self.substrate.launch(&session)?;
+        let stop = async {
+            match &lease {
+                Some(lease) => lease.over(self.deadline).await,
+                None => sandbox::after(self.deadline).await,
+            }
+        };
+        let ended = attempt.run(program, &input, stop).await;
+        attempt.charge(lease.as_ref().map(|lease| lease.spend()).unwrap_or_default());
+        let mut ended = ended?;
+        if let Some(model) = self.route.model() {
+            (ended.stdout, ended.stderr) =
+                (model.redact(&ended.stdout), model.redact(&ended.stderr));
+        }
+        let transcript = self.substrate.read(&ended);
+        match &lease {
+            Some(lease) => lease.fault().map_or(Ok(()), Err)?,
+            None => attempt.charge(transcript.spend),
+        }
+
+        let has_plugin =
+            harness.is_some_and(|tree| tree.paths_of(Component::Plugin).next().is_some());
+        let outcome = outcome(
+            &ended,
+            transcript.ending,
+            attempt.is_last && attempt.spend().calls > 0,
+            has_plugin,
+        )?;
+        let detail = (outcome == Outcome::Killed).then(|| ended.exit.to_string());
+        let trajectory = self.complete(transcript.trajectory, attempt, prompt, outcome);
+        let path = attempt.dir().join(Run::TRAJECTORY);
+        files::write(&path, serde_json::to_vec_pretty(&trajectory).at(&path)?)?;
+        files::write(&attempt.dir().join(STREAM), &ended.stdout)?;
+        files::write(&attempt.dir().join(STDERR), &ended.stderr)?;
+        Ok(Run {
+            outcome,
+            detail,
+            runner: self.substrate.name().as_str().to_owned(),
+            model: self.route.name().to_owned(),
+            reasoning_effort: self.effort,
+            timeout: self.deadline.as_secs(),
+            turn_count: trajectory.steps.iter().filter(|step| step.source == Source::Agent).count(),
+            tool_calls: trajectory.steps.iter().map(|step| step.tool_calls.len()).sum(),
+            reply: render::without_workspace(
+                &transcript.reply,
+                &attempt.work.workspace().to_string_lossy(),
+            ),
+        })
+    }
+
+    fn complete(
+        &self,
+        mut trajectory: Trajectory,
+        attempt: &Attempt,
+        prompt: &str,
+        outcome: Outcome,
+    ) -> Trajectory {
+        // The format needs at least one step.
+        if trajectory.steps.is_empty() {
+            trajectory.push(Step::said(Source::User, prompt));
+        }
+        let spend = attempt.spend();
+        trajectory.session_id = Some(attempt.job.run_id.clone());
+        trajectory.agent.model_name = Some(self.route.name().to_owned());
+        trajectory.extra =
+            Some(RunFacts { outcome, workspace: attempt.work.workspace().display().to_string() });
+        trajectory.final_metrics = Some(FinalMetrics {
+            total_prompt_tokens: spend.tokens.input,
+            total_completion_tokens: spend.tokens.output,
+            total_cached_tokens: spend.tokens.cached,
+            total_cost_usd: spend.usd(),
+            total_steps: trajectory.steps.len(),
+        });
+        trajectory
+    }
+}
+
+/// A crash is a fault, and is retried. Only if it comes again on the last attempt, with the model
+/// answering, and the agent's own commands or its harness's plugin can have caused it, is it evidence.
+fn outcome(
+    ended: &Ended,
+    ending: Option<Result<Outcome>>,
+    last_chance: bool,
+    has_plugin: bool,
+) -> Result<Outcome> {
+    match (&ended.exit, ending) {
+        (Exit::Stopped, _) => Ok(Outcome::TimedOut),
+        (Exit::Flooded, _) => Ok(Outcome::Killed),
+        (_, Some(ending)) => ending,
+        (Exit::NotStarted(_), None) => Err(Error::fatal(format!("the agent {}", ended.exit))),
+        (Exit::Signal(_), None) if last_chance => Ok(Outcome::Killed),
+        (_, None) if last_chance && has_plugin => Ok(Outcome::Killed),
+        (exit, None) => {
+            let last_words = text::one_line(text::tail(&ended.stderr, 300));
+            Err(Error::transient(
+                format!("the agent {exit} in mid-work. {last_words}")
+                    .trim_end_matches([' ', '.'])
+                    .to_owned(),
+            ))
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The `HARNESS2_*` names, so that a misspelt or idle one gets a notice instead of silence.
+
+pub const PREFIX: &str = "HARNESS2_";
+
+pub const USED: &[&str] = &[
+    "CUSTOM_SEED",
+    "CUSTOM_TASKS",
+    "DEADLINE",
+    "DEPENDENCIES_DIR",
+    "IMPROVER_CHANNEL",
+    "IMPROVER_EFFORT",
+    "IMPROVER_MODEL",
+    "JOBS",
+    "JUDGE_API_KEY",
+    "JUDGE_BASE_URL",
+    "JUDGE_HEADERS",
+    "JUDGE_MODEL",
+    "PI_AGENT_DIR",
+    "PI_BIN",
+    "PI_MODEL",
+    "PROVIDER_RETRIES",
+    "RUNS_DIR",
+    "SCRATCH",
+    "SOLVER_EFFORT",
+    "SOLVER_MODEL",
+    "VERTEX_PROJECT",
+    "WORKERS",
+];
+
+/// Settings of the Python reference for parts that this program does not have.
+const IDLE: &[&str] = &[
+    "BRIDGE_KEY",
+    "CODEX_API_KEY",
+    "CODEX_BASE_URL",
+    "CODEX_BIN",
+    "CODEX_CONTAINER_URL",
+    "CODEX_MODEL",
+    "DSH_BIN",
+    "DSH_MODEL",
+    "DSH_PATCH",
+    "DSH_PERMISSION_MODE",
+    "WB_VERTEX_URL",
+];
+
+pub fn notice(variable: &str) -> Option<String> {
+    let name = variable.strip_prefix(PREFIX).filter(|name| !USED.contains(name))?;
+    if IDLE.contains(&name) {
+        return Some(format!("{variable} has no effect in this version"));
+    }
+    let distance = |known: &&&str| strsim::damerau_levenshtein(name, known);
+    Some(match USED.iter().min_by_key(distance).filter(|known| distance(known) <= 3) {
+        Some(known) => format!("{variable} is not a setting; did you mean {PREFIX}{known}?"),
+        None => format!("{variable} is not a setting"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misspelt_setting_is_pointed_out() {
+        assert!(notice("HARNESS2_SOLVR_MODEL").unwrap().ends_with("HARNESS2_SOLVER_MODEL?"));
+        assert_eq!(notice("HARNESS2_SOLVER_MODEL"), None);
+        assert_eq!(notice("PATH"), None);
+    }
+
+    #[test]
+    fn every_setting_is_in_the_manual() {
+        let manual = include_str!("../../docs/settings.md");
+        for name in USED {
+            assert!(manual.contains(&format!("`{PREFIX}{name}`")), "{name}");
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Settings: the environment, then `.env`, then `harness2.toml`. Commands put their flags on top.
+
+mod dotenv;
+mod known;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::error::{At, Error, Result};
+use crate::store::files;
+
+const TOML_FILE: &str = "harness2.toml";
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    values: BTreeMap<String, String>,
+    /// The `[prices]` table of `harness2.toml`.
+    pub prices: toml::Table,
+    dir: PathBuf,
+}
+
+impl Settings {
+    pub fn load() -> Result<Self> {
+        let mut settings = Self::from_environment()?;
+        let env_file = settings.dir.join(".env");
+        // A folder of this name is somebody's virtual environment.
+        if env_file.is_file() {
+            let values = dotenv::parse(&files::read_text(&env_file)?).map_err(|line| {
+                Error::fatal(format!("line {line} of `.env` is not of the form NAME=value"))
+                    .hint("close any open quote, and start a comment with `#`")
+            })?;
+            settings.add_defaults(values);
+        }
+        let toml_file = settings.dir.join(TOML_FILE);
+        if toml_file.exists() {
+            settings.add_toml(&files::read_text(&toml_file)?)?;
+        }
+        Ok(settings)
+    }
+
+    /// The environment alone, for a command that the user's files must not affect.
+    pub fn from_environment() -> Result<Self> {
+        let mut settings = Self { dir: std::env::current_dir().at(".")?, ..Self::default() };
+        settings.add_defaults(std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        }));
+        Ok(settings)
+    }
+
+    /// Adds the values whose names have none yet. An empty value counts as unset.
+    pub fn add_defaults<S: Into<String>>(&mut self, values: impl IntoIterator<Item = (S, S)>) {
+        for (name, value) in values {
+            let value: String = value.into();
+            if !value.trim().is_empty() {
+                self.values.entry(name.into()).or_insert_with(|| value.trim().to_owned());
+            }
+        }
+    }
+
+    fn add_toml(&mut self, text: &str) -> Result<()> {
+        // The parser's own rendering quotes the line, which may hold a key.
+        let table: toml::Table = toml::from_str(text).map_err(|error| {
+            let line = error.span().map_or(1, |span| text[..span.start].split('\n').count());
+            Error::fatal(format!("line {line} of `{TOML_FILE}`: {}", error.message()))
+        })?;
+        for (key, value) in table {
+            let name = key.to_ascii_uppercase().replace('-', "_");
+            let value = match value {
+                toml::Value::Table(prices) if name == "PRICES" => {
+                    self.prices = prices;
+                    continue;
+                }
+                toml::Value::String(text) => text,
+                toml::Value::Integer(number) => number.to_string(),
+                _ => {
+                    return Err(Error::fatal(format!(
+                        "`{key}` in `{TOML_FILE}` must be a string or a whole number"
+                    )));
+                }
+            };
+            self.add_defaults([(variable_for(name), value)]);
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        let parsed = self.get(name).map(|value| {
+            value.parse().map_err(|error| Error::fatal(format!("{name} is `{value}`: {error}")))
+        });
+        parsed.transpose()
+    }
+
+    /// An absolute path. No shell has seen a value in a file, so `~/` is expanded here.
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        let value = self.get(name)?;
+        Some(match (value.strip_prefix("~/"), self.get("HOME")) {
+            (Some(rest), Some(home)) => Path::new(home).join(rest),
+            _ => self.absolute(value),
+        })
+    }
+
+    pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.dir.join(path).components().collect()
+    }
+
+    /// A path as short as it can be written from the working directory.
+    pub fn show(&self, path: &Path) -> String {
+        let short = path.strip_prefix(&self.dir).ok().filter(|short| !short.as_os_str().is_empty());
+        short.unwrap_or(path).display().to_string()
+    }
+
+    pub fn runs_dir(&self) -> PathBuf {
+        self.path("HARNESS2_RUNS_DIR").unwrap_or_else(|| self.absolute("runs"))
+    }
+
+    pub fn scratch_dir(&self) -> PathBuf {
+        self.path("HARNESS2_SCRATCH")
+            .unwrap_or_else(|| std::env::temp_dir().join("harness2-scratch"))
+    }
+
+    /// Where `setup` installs programs: in a checkout its `dependencies/`, else the data directory.
+    pub fn dependencies_dir(&self) -> PathBuf {
+        let in_checkout = self.absolute("dependencies");
+        self.path("HARNESS2_DEPENDENCIES_DIR")
+            .or_else(|| in_checkout.join("pins.toml").is_file().then(|| in_checkout.clone()))
+            .or_else(|| Some(self.path("XDG_DATA_HOME")?.join("harness2/dependencies")))
+            .or_else(|| Some(self.path("HOME")?.join(".local/share/harness2/dependencies")))
+            .unwrap_or(in_checkout)
+    }
+
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        let candidates =
+            std::env::split_paths(self.get("PATH")?).map(|dir| self.absolute(dir).join(name));
+        candidates.into_iter().find(|path| {
+            path.metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        })
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.values.keys().filter_map(|name| known::notice(name)).collect()
+    }
+}
+
+/// In `harness2.toml` our own settings drop their prefix, and a provider's keep their full name.
+fn variable_for(name: String) -> String {
+    const PROVIDER_SUFFIXES: [&str; 5] =
+        ["_API_KEY", "_BASE_URL", "_WIRE", "_CONTEXT_TOKENS", "_OUTPUT_TOKENS"];
+    let is_full_name = name.starts_with(known::PREFIX)
+        || name.starts_with("GOOGLE_")
+        || PROVIDER_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+    if is_full_name && !known::USED.contains(&name.as_str()) {
+        name
+    } else {
+        format!("{}{name}", known::PREFIX)
+    }
+}
+
+#[cfg(test)]
+impl Settings {
+    pub fn of(values: &[(&str, &str)]) -> Self {
+        let mut settings = Self::default();
+        settings.add_defaults(values.iter().copied());
+        settings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_toml_file_has_the_last_word_only_where_nothing_else_spoke() {
+        let mut settings = Settings::of(&[("HARNESS2_JOBS", "2"), ("HARNESS2_SOLVER_MODEL", " ")]);
+        let file = "jobs = 9\nsolver-model = 'a/b'\nlocal_base_url = 'u'\njudge_base_url = 'j'";
+        settings.add_toml(file).unwrap();
+        assert_eq!(settings.get("HARNESS2_JOBS"), Some("2"));
+        assert_eq!(settings.get("HARNESS2_SOLVER_MODEL"), Some("a/b"));
+        assert_eq!(settings.get("LOCAL_BASE_URL"), Some("u"));
+        assert_eq!(settings.get("HARNESS2_JUDGE_BASE_URL"), Some("j"));
+    }
+
+    #[test]
+    fn a_broken_line_is_named_but_not_quoted() {
+        let error =
+            Settings::default().add_toml("jobs = 1\nopenai_api_key = sk-secret").unwrap_err();
+        assert!(error.message.starts_with("line 2 of") && !error.message.contains("sk-secret"));
+    }
+}

@@ -1,0 +1,176 @@
+//! Reading and writing, such that a crash leaves the old state or the new one.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use crate::error::{At, Error, Result};
+use crate::text;
+
+/// The most that a file typed by a person or edited by a model may hold.
+pub const MAX_TEXT_BYTES: u64 = 4 << 20;
+
+pub fn create_dir(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).at(path)
+}
+
+/// Creates the folder that `path` goes in.
+pub fn create_parent(path: &Path) -> Result<&Path> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let parent = parent.unwrap_or(Path::new("."));
+    create_dir(parent).map(|()| parent)
+}
+
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    create_parent(path)?;
+    fs::write(path, content).at(path)
+}
+
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    File::open(from).at(from)?;
+    create_parent(to)?;
+    fs::copy(from, to).map(drop).at(to)
+}
+
+pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let mut file = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(create_parent(path)?)
+        .at(path)?;
+    file.as_file_mut().write_all(content.as_ref()).at(path)?;
+    file.as_file().sync_data().at(path)?;
+    file.persist(path).map(drop).at(path)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_atomically(path, serde_json::to_string_pretty(value).at(path)? + "\n")
+}
+
+/// `None` if the file does not exist.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => read.at(path)?,
+    };
+    serde_json::from_str(&text::decode(&bytes)).map(Some).at(path)
+}
+
+/// Reads a file that a person typed.
+pub fn read_text(path: &Path) -> Result<String> {
+    let metadata = fs::metadata(path).at(path)?;
+    if !metadata.is_file() || metadata.len() > MAX_TEXT_BYTES {
+        let limit = MAX_TEXT_BYTES >> 20;
+        return Err(Error::fatal(format!(
+            "`{}` must be an ordinary file of at most {limit} MB",
+            path.display()
+        )));
+    }
+    text::decode_strictly(&fs::read(path).at(path)?).ok_or_else(|| {
+        Error::fatal(format!("`{}` is not UTF-8 text", path.display())).hint("save it as UTF-8")
+    })
+}
+
+/// The entries of a folder, sorted by name.
+pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(dir).at(dir)?.map(|entry| entry.map(|entry| entry.path()));
+    let mut paths: Vec<_> = entries.collect::<Result<_, _>>().at(dir)?;
+    paths.sort();
+    Ok(paths)
+}
+
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The entry of `dir` with this name, else one that differs only in letter case.
+pub fn find_ignoring_case(dir: &Path, name: &str) -> Option<PathBuf> {
+    let exact = dir.join(name);
+    if exact.exists() {
+        return Some(exact);
+    }
+    list(dir).ok()?.into_iter().find(|path| name_of(path).eq_ignore_ascii_case(name))
+}
+
+/// Whether a name is one that tools leave behind, and that is nobody's content.
+pub fn is_litter(name: &str) -> bool {
+    matches!(name, "__pycache__" | ".DS_Store" | ".adapt_complete") || name.ends_with(".pyc")
+}
+
+/// The files under a trusted folder, links followed, as relative paths in component order.
+pub fn walk(dir: &Path) -> Result<Vec<PathBuf>> {
+    let entries = WalkDir::new(dir).follow_links(true).min_depth(1).sort_by_file_name();
+    let mut files = Vec::new();
+    for entry in entries.into_iter().filter_entry(|entry| !is_litter(&name_of(entry.path()))) {
+        let entry = entry.at(dir)?;
+        if entry.file_type().is_file() {
+            files.push(relative(entry.path(), dir));
+        }
+    }
+    Ok(files)
+}
+
+pub fn relative(path: &Path, base: &Path) -> PathBuf {
+    pathdiff::diff_paths(path, base).unwrap_or_else(|| path.to_owned())
+}
+
+pub fn copy_dir(from: &Path, to: &Path) -> Result<()> {
+    create_dir(to)?;
+    walk(from)?.iter().try_for_each(|file| copy(&from.join(file), &to.join(file)))
+}
+
+pub fn link(target: &Path, at: &Path) -> Result<()> {
+    create_parent(at)?;
+    std::os::unix::fs::symlink(target, at).at(at)
+}
+
+pub fn remove_dir(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.at(path),
+    }
+}
+
+/// A hidden folder in `parent` that is removed unless it is committed.
+pub fn draft_dir(parent: &Path) -> Result<TempDir> {
+    create_dir(parent)?;
+    tempfile::Builder::new().prefix(".draft-").tempdir_in(parent).at(parent)
+}
+
+/// Puts a finished draft in place by one rename, once its bytes would survive a power cut.
+pub fn commit_dir(draft: TempDir, path: &Path) -> Result<()> {
+    for entry in WalkDir::new(draft.path()) {
+        let entry = entry.at(path)?;
+        if !entry.path_is_symlink() {
+            File::open(entry.path()).and_then(|file| file.sync_all()).at(path)?;
+        }
+    }
+    let parent = create_parent(path)?;
+    match fs::rename(draft.path(), path) {
+        // Committed folders are named by their content, so another run's copy is as good.
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => return Ok(()),
+        renamed => renamed.at(path)?,
+    }
+    File::open(parent).and_then(|parent| parent.sync_all()).at(path)
+}
+
+/// Rewrites a folder that can always be derived again.
+pub fn rebuild_dir(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    remove_dir(path)?;
+    create_dir(path)?;
+    fill(path)
+}
+
+/// An agent on a full disk fails to write and looks merely careless, so jobs ask before and after.
+pub fn require_space(dir: &Path) -> Result<()> {
+    const MIN_FREE_BYTES: u64 = 1 << 20;
+    let disk = rustix::fs::statvfs(dir).at(dir)?;
+    let out_of_bytes = disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < MIN_FREE_BYTES;
+    let out_of_inodes = disk.f_files > 0 && disk.f_favail == 0;
+    if out_of_bytes || out_of_inodes { Err(Error::disk_full(dir)) } else { Ok(()) }
+}

@@ -1,0 +1,243 @@
+//! The Pi coding agent, run headless with nothing but the harness loaded.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures::future::LocalBoxFuture;
+use serde_json::{Value, json};
+
+use super::{Access, Name, Session, Substrate, Transcript, events, pi_install, pi_stream, text_of};
+use crate::error::{Error, Result};
+use crate::harness::{Component, Plugins, Surface, Tree};
+use crate::model::{Endpoint, Wire};
+use crate::sandbox::{self, Ended, Environment, Exit, Program};
+use crate::settings::Settings;
+use crate::store::files;
+use crate::store::scratch::WorkDir;
+use crate::text::{self, pattern};
+
+pub static SURFACE: Surface = Surface {
+    name: "pi",
+    always_on: &["AGENTS.md"],
+    always_on_cap: 12_000,
+    guardrails: None,
+    subagents: false,
+    skills_dir: ".agents/skills",
+    strict_skill_names: true,
+    plugins: Plugins::Modules(".pi/extensions"),
+};
+
+/// Without these Pi loads what it finds above the workspace and in the user's home.
+const ISOLATION: [&str; 8] = [
+    "--no-session",
+    "--no-approve",
+    "--no-context-files",
+    "--no-extensions",
+    "--no-skills",
+    "--no-prompt-templates",
+    "--no-themes",
+    "--no-mcp",
+];
+const LOAD_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The events that an extension can listen to. Pi accepts any other name and never fires it.
+const EVENTS: &str = "project_trust resources_discover session_start session_info_changed \
+session_before_switch session_before_fork session_before_compact session_compact session_compact_failed \
+session_shutdown mcp_servers_change session_before_tree session_tree context context_with_system \
+cache_warming_decision before_provider_request before_provider_headers after_provider_response \
+provider_stream_event before_agent_start agent_start agent_end agent_before_settle agent_settled \
+ui_prompt_start ui_prompt_end turn_start turn_end message_start message_update message_end \
+tool_execution_start tool_execution_update tool_execution_end model_select thinking_level_select \
+tool_call tool_result user_bash input";
+
+pattern!(LISTENER, r#"\bpi\.on\(\s*["'`]([^"'`]+)["'`]"#);
+
+pub struct Pi {
+    program: PathBuf,
+    version: String,
+    /// The folder with the user's saved logins.
+    logins: Option<PathBuf>,
+}
+
+impl Pi {
+    pub fn find(settings: &Settings) -> Result<Self> {
+        let logins = settings.path("HARNESS2_PI_AGENT_DIR");
+        if let Some(missing) = logins.as_ref().filter(|dir| !dir.is_dir()) {
+            return Err(Error::fatal(format!(
+                "HARNESS2_PI_AGENT_DIR is `{}`, which is no folder",
+                missing.display()
+            ))
+            .hint("Pi keeps its logins in ~/.pi/agent"));
+        }
+        let program = pi_install::locate(settings)?;
+        let version = pi_install::package_version(&program).unwrap_or_else(|| "unknown".to_owned());
+        Ok(Self { program, version, logins })
+    }
+
+    fn command(&self, agent_dir: &Path, workspace: &Path, harness: Option<&Tree>) -> Program {
+        let mut program = Program::new(&self.program)
+            .args(ISOLATION)
+            .env("PI_CODING_AGENT_DIR", text_of(agent_dir))
+            .env("PI_OFFLINE", "1")
+            .env("PI_SKIP_VERSION_CHECK", "1")
+            .env("PI_TELEMETRY", "0");
+        // Always given, or Pi appends a file of the user's own instead.
+        let appended = harness
+            .map_or("Follow the user's instructions.".into(), |_| workspace.join("AGENTS.md"));
+        program = program.arg("--append-system-prompt").arg(appended);
+        let Some(tree) = harness else { return program };
+        if tree.skills().next().is_some() {
+            program = program.arg("--skill").arg(workspace.join(SURFACE.skills_dir));
+        }
+        tree.paths_of(Component::Plugin)
+            .fold(program, |program, plugin| program.arg("-e").arg(workspace.join(plugin)))
+    }
+
+    async fn load(&self, tree: &Tree, work: &WorkDir, env: &Environment) -> Result<Vec<String>> {
+        let command = self
+            .command(&work.path().join("pi"), &work.workspace(), Some(tree))
+            .args(["--mode", "rpc"]);
+        let program = Program { final_line: Some(r#"{"type":"response""#.to_owned()), ..command };
+        let ended = sandbox::run(
+            program,
+            "{\"type\":\"get_commands\"}\n",
+            work,
+            env,
+            sandbox::after(LOAD_TIMEOUT),
+        )
+        .await?;
+        let response =
+            events::<Value>(&ended.stdout).find(|event| event["command"] == "get_commands");
+        let Some(response) = response else {
+            let has_plugins = tree.paths_of(Component::Plugin).next().is_some();
+            let why = format!("{}: {}", ended.exit, text::head(ended.stderr.trim(), 1000));
+            return match has_plugins && !matches!(ended.exit, Exit::NotStarted(_)) {
+                true => Ok(vec![format!("Pi could not load the plugins. It {why}")]),
+                false => Err(Error::transient(format!("Pi {why}"))),
+            };
+        };
+        let commands = response["data"]["commands"].as_array().cloned().unwrap_or_default();
+        let dropped = tree.skills().filter(|(name, ..)| {
+            !commands.iter().any(|command| command["name"] == format!("skill:{name}"))
+        });
+        let mut problems: Vec<_> = dropped
+            .map(|(_, path, _)| {
+                format!(
+                    "`{path}`: Pi skips this skill; put its name and description in double quotes."
+                )
+            })
+            .collect();
+        for path in tree.paths_of(Component::Plugin) {
+            let listeners = LISTENER.captures_iter(tree.get(path).unwrap_or_default());
+            let unknown =
+                listeners.filter(|listener| !EVENTS.split(' ').any(|event| event == &listener[1]));
+            problems.extend(unknown.map(|listener| {
+                format!("`{path}`: Pi has no event `{}`; use tool_call, tool_result or before_agent_start.", &listener[1])
+            }));
+        }
+        Ok(problems)
+    }
+}
+
+impl Substrate for Pi {
+    fn name(&self) -> Name {
+        Name::Pi
+    }
+
+    fn launch(&self, session: &Session) -> Result<(Program, String)> {
+        let own_dir = session.work.path().join("pi");
+        let (agent_dir, model) = match session.access {
+            Access::Gateway(endpoint) => (&own_dir, configure(&own_dir, endpoint)?),
+            // The folder itself, not a copy: Pi locks it to refresh a token that works only once.
+            Access::SavedLogin(model) => {
+                (self.logins.as_ref().unwrap_or(&own_dir), model.to_owned())
+            }
+        };
+        let command = self.command(agent_dir, &session.work.workspace(), session.harness);
+        let program = Program {
+            final_line: Some(pi_stream::FINAL_LINE.to_owned()),
+            noise: pi_stream::NOISE.map(|kind| format!(r#"{{"type":"{kind}""#)).to_vec(),
+            ..command.args([
+                "-p",
+                "--mode",
+                "json",
+                "--model",
+                &model,
+                "--thinking",
+                &session.effort.to_string(),
+            ])
+        };
+        // On stdin, because an argument that starts with `-` or `@` would not be a prompt.
+        Ok((program, session.prompt.to_owned()))
+    }
+
+    fn read(&self, ended: &Ended) -> Transcript {
+        pi_stream::read(ended, &self.version)
+    }
+
+    fn has_load_check(&self, tree: &Tree) -> bool {
+        tree.skills().next().is_some() || tree.paths_of(Component::Plugin).next().is_some()
+    }
+
+    fn try_loading<'a>(
+        &'a self,
+        tree: &'a Tree,
+        work: &'a WorkDir,
+        env: &'a Environment,
+    ) -> LocalBoxFuture<'a, Result<Vec<String>>> {
+        Box::pin(self.load(tree, work, env))
+    }
+}
+
+/// Points Pi at the gateway, and gives the model's name as Pi then knows it.
+fn configure(agent_dir: &Path, endpoint: &Endpoint) -> Result<String> {
+    let (api, version) = match endpoint.wire {
+        Wire::Chat => ("openai-completions", "/v1"),
+        Wire::Responses => ("openai-responses", "/v1"),
+        Wire::Anthropic => ("anthropic-messages", ""),
+        Wire::Gemini => ("google-generative-ai", "/v1"),
+    };
+    let mut provider =
+        json!({"baseUrl": format!("{}{version}", endpoint.origin), "apiKey": endpoint.token});
+    let mut model = json!({});
+    for (field, limit) in
+        [("contextWindow", endpoint.context_tokens), ("maxTokens", endpoint.output_tokens)]
+    {
+        if let Some(limit) = limit {
+            model[field] = json!(limit);
+        }
+    }
+    // Under a provider's own name Pi applies what it knows of the model: limits and ways of thinking.
+    let is_in_catalogue = matches!(
+        (endpoint.provider.as_str(), endpoint.wire),
+        ("openai", Wire::Responses)
+            | ("anthropic", Wire::Anthropic)
+            | ("google", Wire::Gemini)
+            | ("deepseek", Wire::Chat)
+            | ("opencode-go", _)
+    );
+    let name = if is_in_catalogue {
+        provider["modelOverrides"] = json!({&endpoint.id: model});
+        endpoint.provider.as_str()
+    } else {
+        (model["id"], model["reasoning"]) = (json!(endpoint.id), json!(true));
+        if endpoint.wire == Wire::Chat {
+            model["compat"] = json!({"supportsDeveloperRole": false, "supportsStore": false, "maxTokensField": "max_tokens"});
+        }
+        (provider["api"], provider["models"]) = (json!(api), json!([model]));
+        "gateway"
+    };
+    files::write(
+        &agent_dir.join("models.json"),
+        json!({"providers": {name: provider}}).to_string(),
+    )?;
+
+    // The gateway does the waiting, so Pi must neither time out nor add pauses of its own.
+    let mut settings = json!({"httpIdleTimeoutMs": 0, "retry": {"maxRetries": 10, "baseDelayMs": 10, "maxAgentDelayMs": 100}});
+    if let Some(context) = endpoint.context_tokens.filter(|context| *context < 64_000) {
+        settings["compaction"] =
+            json!({"reserveTokens": context / 4, "keepRecentTokens": context / 4});
+    }
+    files::write(&agent_dir.join("settings.json"), settings.to_string())?;
+    Ok(format!("{name}/{}", endpoint.id))
+}
