@@ -1,0 +1,17 @@
+//! The product through its binary. Only the model is scripted.
+//!
+//! Tests that need an installed program are ignored here, and run by `.ci/run`.
+
+#[macro_use]
+mod support;
+
+mod agent;
+mod commands;
+mod components;
+mod demo;
+mod false_results;
+mod judging;
+mod method;
+mod processes;
+mod providers;
+mod resume;
