@@ -60,8 +60,8 @@ impl Wire {
             Self::Anthropic => parts().filter(|part| part["type"] == "tool_result").collect(),
             Self::Gemini => parts().filter_map(|part| part.get("functionResponse")).collect(),
         };
-        let declared = |tool| [tool].into_iter().chain(items(&tool["functionDeclarations"]));
-        let tools = items(&body["tools"]).flat_map(declared);
+        let tools = items(&body["tools"])
+            .flat_map(|tool| [tool].into_iter().chain(items(&tool["functionDeclarations"])));
         let names = tools.filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str());
         (
             system,
