@@ -76,11 +76,13 @@ fn a_bad_call_comes_back_as_an_error() {
 fn a_full_context_is_cut_down_and_the_work_goes_on() {
     let project = with_base(|request| {
         let text = request.body.to_string();
-        match request.results.len() {
+        // Old results are dropped, so the turn is read from the first line of the latest.
+        let turn = request.last_result().lines().next().map_or(Ok(0), str::parse::<usize>);
+        match turn.unwrap_or(usize::MAX) {
             _ if text.len() > 40_000 => {
                 Reply::error(400, "This model's maximum context length is 9000 tokens")
             }
-            turn @ ..4 => Reply::shell(format!("seq {turn} 4000")),
+            turn @ ..4 => Reply::shell(format!("seq {} 4000", turn + 1)),
             4 => Reply::shell(script::solve(request)),
             _ => Reply::say("Done."),
         }
