@@ -119,6 +119,8 @@ impl Worker {
             attempt.is_last && attempt.spend().calls > 0,
             has_plugin,
         )?;
+        let is_cut_off = stop_at_cutoff && transcript.went_past_cutoff;
+        let outcome = if is_cut_off { Outcome::OutputLimit } else { outcome };
         let detail = (outcome == Outcome::Killed).then(|| ended.exit.to_string());
         let trajectory = self.complete(transcript.trajectory, attempt, prompt, outcome);
         let path = attempt.dir().join(Run::TRAJECTORY);

@@ -78,6 +78,8 @@ pub struct Transcript {
     /// `None` if the stream stops before its last event. An error is a fault that it reports.
     pub ending: Option<Result<Outcome>>,
     pub reply: String,
+    /// The output limit cut off a reply, and the program may have gone on by itself.
+    pub went_past_cutoff: bool,
     /// The program's own count, which is all there is under a saved login.
     pub spend: Spend,
 }

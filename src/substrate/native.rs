@@ -65,7 +65,13 @@ impl Substrate for Native {
                 ToolResult::new(&call_id, "The subagent was cut off.".to_owned(), true),
             );
         }
-        Transcript { trajectory: main, ending, reply: last_words, spend: Spend::default() }
+        Transcript {
+            trajectory: main,
+            ending,
+            reply: last_words,
+            went_past_cutoff: false,
+            spend: Spend::default(),
+        }
     }
 }
 

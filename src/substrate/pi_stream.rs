@@ -28,6 +28,7 @@ pub fn read(ended: &Ended, version: &str) -> Transcript {
         trajectory: Trajectory::new("pi", version),
         ending: None,
         reply: String::new(),
+        went_past_cutoff: false,
         spend: Spend::default(),
     };
     let mut last_reply = None;
@@ -83,6 +84,7 @@ fn add_reply(transcript: &mut Transcript, message: &Value) {
     if message["stopReason"] == "error" {
         return;
     }
+    transcript.went_past_cutoff |= message["stopReason"] == "length";
     let calls = parts(message, "toolCall").map(|call| {
         ToolCall::new(
             call["id"].as_str().unwrap_or_default(),
