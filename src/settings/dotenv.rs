@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// An error is the number of a line that is not `KEY=VALUE`. Its text may be a secret.
 pub fn parse(text: &str) -> Result<BTreeMap<String, String>, usize> {
     let mut values = BTreeMap::new();
-    for (index, line) in text.lines().enumerate() {
+    for (index, line) in text.split(['\n', '\r']).enumerate() {
         let line = line.trim();
         if line.is_empty() || line.starts_with('#') {
             continue;
