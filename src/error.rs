@@ -14,6 +14,8 @@ pub enum Kind {
     Failed,
     /// Nothing more can succeed until the user acts: settings, a key, the disk.
     Fatal,
+    /// A cap on money, tokens or time is reached.
+    Capped,
     /// The command line is wrong.
     Usage,
     Interrupted,

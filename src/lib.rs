@@ -19,6 +19,7 @@ mod agent;
 
 mod gateway;
 
+mod budget;
 mod harness;
 mod model;
 

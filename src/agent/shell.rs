@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::oneshot;
 
-use crate::gateway::lock;
+use crate::store::lock::lock;
 use crate::text;
 
 /// How long output may trail the shell. A server started in the background keeps the pipe open.

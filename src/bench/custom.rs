@@ -15,7 +15,6 @@ use crate::store::files;
 use crate::store::layout::slug;
 use crate::text;
 
-pub const DEFAULT_DIR: &str = "custom_tasks";
 const ASSIGNMENT: &str = "TASK.md";
 /// Every job gets its own copy of a task's files.
 const MAX_SOURCE_BYTES: u64 = 2 << 30;
@@ -39,9 +38,7 @@ impl Custom {
 
     /// Also gives warnings about folders that look like mistakes.
     pub fn open(settings: &Settings) -> Result<(Self, Vec<String>)> {
-        let root = settings
-            .path("HARNESS2_CUSTOM_TASKS")
-            .unwrap_or_else(|| settings.absolute(DEFAULT_DIR));
+        let root = settings.tasks_dir();
         let shown = settings.show(&root);
         let hint = format!(
             "a task is `{shown}/<area>/<task>/{ASSIGNMENT}`; `harness2 init` makes examples, and HARNESS2_CUSTOM_TASKS names another folder"

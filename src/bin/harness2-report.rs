@@ -1,3 +1,5 @@
 mod shim;
 
-use shim::main;
+fn main() -> std::process::ExitCode {
+    shim::main()
+}

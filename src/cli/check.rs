@@ -5,12 +5,16 @@ use serde_json::json;
 
 use super::flags::{BenchName, Subset};
 use super::preflight::{self, Findings, Ready};
+use super::safety::{BudgetFlags, SandboxFlags};
 use super::{Status, load_settings, queue_options};
+use crate::budget::{Budget, Caps, Role};
 use crate::error::{At, Error, Result};
-use crate::gateway::Gateway;
+use crate::gateway::{self, Gateway};
 use crate::model::client::Client;
 use crate::model::{Effort, Model};
 use crate::queue::Queue;
+use crate::sandbox::kernel::Protection;
+use crate::sandbox::{Kernel, Policy, Terms};
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Protocol};
 use crate::{console, method, substrate, text};
@@ -29,6 +33,10 @@ pub struct Args {
     /// Also make one small call to each model
     #[arg(long)]
     live: bool,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
 }
 
 pub async fn check(args: &Args, json: bool) -> Result<Status> {
@@ -38,12 +46,20 @@ pub async fn check(args: &Args, json: bool) -> Result<Status> {
     let ready = settings.as_ref().and_then(|settings| {
         preflight::prepare(args.bench, args.substrate, None, settings, &mut findings)
     });
-    if let (Some(ready), Some(settings)) = (&ready, &settings) {
-        findings.keep(try_seed(ready, args, settings).await);
+    let flags = (&args.sandbox, &args.budget);
+    let limits = settings
+        .as_ref()
+        .and_then(|settings| preflight::limits(ready.as_ref(), flags, settings, &mut findings));
+    let terms = findings
+        .keep(Kernel::here())
+        .map(|kernel| Terms { policy: limits.clone().unwrap_or_default().0, kernel });
+    if let (Some(ready), Some(settings), Some((policy, _))) = (&ready, &settings, limits) {
+        findings.keep(try_seed(ready, args, settings, policy).await);
         if args.live {
-            call_models(ready, &mut findings).await;
+            call_models(ready, settings, &mut findings).await;
         }
     }
+    let protections = terms.iter().flat_map(|terms| terms.kernel.protections()).collect::<Vec<_>>();
     let tasks = ready.as_ref().map(|ready| ready.bench.tasks().len());
     if json {
         let problems: Vec<_> = findings
@@ -52,10 +68,24 @@ pub async fn check(args: &Args, json: bool) -> Result<Status> {
             .map(|error| json!({"message": error.message, "hint": error.hint}))
             .collect();
         console::json(
-            &json!({"ready": problems.is_empty(), "tasks": tasks, "problems": problems, "warnings": findings.warnings}),
+            &json!({"ready": problems.is_empty(), "tasks": tasks, "problems": problems, "warnings": findings.warnings,
+                "sandbox": terms, "protections": protections}),
         );
     } else {
         findings.warnings.iter().for_each(console::warn);
+        if let Some(terms) = terms.filter(|terms| !terms.policy.lifted) {
+            console::data(format!(
+                "Sandbox: --network {}. This kernel stops:",
+                terms.policy.network
+            ));
+            for Protection { against, enforced, needs } in protections {
+                console::data(if enforced {
+                    format!("  yes  {against}")
+                } else {
+                    format!("  NO   {against} (needs {needs})")
+                });
+            }
+        }
         for problem in &findings.problems {
             console::data(format!("FAIL: {}", text::one_line(&problem.with_hint())));
         }
@@ -73,18 +103,16 @@ pub async fn check(args: &Args, json: bool) -> Result<Status> {
 }
 
 /// Loads the seed as a run would, in a runs folder that is thrown away.
-async fn try_seed(ready: &Ready, args: &Args, settings: &Settings) -> Result<()> {
+async fn try_seed(ready: &Ready, args: &Args, settings: &Settings, policy: Policy) -> Result<()> {
     let runs = tempfile::tempdir().at(std::env::temp_dir())?;
     let (bench, substrate) = (args.bench.as_str().to_owned(), args.substrate.as_str().to_owned());
-    let layout = Layout::new(
-        runs.path(),
-        Identity { bench, substrate, k: 1, seed: None, protocol: Protocol::default() },
-    );
-    let queue = Queue::open(&layout, settings, queue_options("check", 1, false)?).await?;
+    let identity = Identity { bench, substrate, k: 1, seed: None, protocol: Protocol::default() };
+    let layout = Layout::new(runs.path(), identity);
+    let queue = Queue::open(&layout, settings, queue_options("check", 1, false, policy)?).await?;
     method::vet_seed(&ready.lab(&queue, &layout, &[])).await
 }
 
-async fn call_models(ready: &Ready, findings: &mut Findings) {
+async fn call_models(ready: &Ready, settings: &Settings, findings: &mut Findings) {
     let workers = [&ready.solver, &ready.improver];
     if workers.iter().any(|worker| worker.route.model().is_none()) {
         findings.warnings.push("a saved login is not tried by --live".to_owned());
@@ -95,16 +123,19 @@ async fn call_models(ready: &Ready, findings: &mut Findings) {
     for (model, effort) in agents.chain(ready.judge.iter().map(|judge| (judge, None))) {
         if !tried.contains(&&model.name) {
             tried.push(&model.name);
-            findings.keep(call(model, effort).await);
+            findings.keep(call(model, effort, settings).await);
         }
     }
 }
 
 /// An agent's model is asked as agents ask, in a stream. The judge's, which has no effort, is not.
-async fn call(model: &Model, effort: Option<Effort>) -> Result<()> {
+async fn call(model: &Model, effort: Option<Effort>, settings: &Settings) -> Result<()> {
     const QUESTION: &str = "Reply with the one word OK.";
-    let gateway = Gateway::start(1, |_, _| {}).await?;
-    let lease = gateway.lease("check", model)?;
+    let dir = tempfile::tempdir().at(std::env::temp_dir())?;
+    let budget = Budget::open(&dir.path().join("spend.jsonl"), Caps::default(), settings)?;
+    let options = gateway::Options { retries: 1, max_calls: 1, is_closed: false };
+    let lease =
+        Gateway::start(options, budget, |_, _| {}).await?.lease("check", Role::Solver, model)?;
     let client = Client::new(lease.endpoint.clone())?;
     let asking = async {
         match effort {

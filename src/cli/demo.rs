@@ -19,6 +19,7 @@ use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
 use crate::model::{Effort, Model, scripted};
 use crate::queue::{JobKind, Queue, Route, Worker};
+use crate::sandbox::Policy;
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Protocol};
 use crate::store::{FormatVersion, files};
@@ -51,8 +52,13 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
     };
     let (layout, modes) =
         (Layout::for_demo(&settings.absolute(&args.output), identity), &args.mode.0);
-    let queue =
-        Queue::open(&layout, &settings, queue_options("run", run::DEFAULT_JOBS, false)?).await?;
+    let queue = Queue::open(
+        &layout,
+        &settings,
+        queue_options("run", run::DEFAULT_JOBS, false, Policy::default())?,
+    )
+    .await?;
+    queue.terms().kernel.vet(&Policy::default())?.iter().for_each(console::warn);
     let ready = prepare(&layout, &settings).await?;
     let say = |line: String| if json { console::talk(line) } else { console::data(line) };
     say("Two ledgers need a total, and the harness's script has a flaw. The queue, the agent and Python\n\

@@ -77,7 +77,7 @@ pub fn modes(text: &str) -> Result<Modes, String> {
 
 /// A count from its flag, else from its setting.
 pub fn count(flag: Option<NonZeroUsize>, settings: &Settings, name: &str) -> Result<Option<usize>> {
-    Ok(if flag.is_some() { flag } else { settings.parse(name)? }.map(NonZeroUsize::get))
+    Ok(settings.unless(flag, name)?.map(NonZeroUsize::get))
 }
 
 /// Picks a stored run. What is left out matches any, and the latest match is taken.

@@ -8,8 +8,8 @@ use include_dir::{Dir, include_dir};
 use serde_json::json;
 
 use super::Status;
-use crate::bench::custom::DEFAULT_DIR;
 use crate::error::{At, Result};
+use crate::settings::TASKS_DIR;
 use crate::store::files;
 use crate::{console, text};
 
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn init(args: &Args, json: bool) -> Result<Status> {
-    let (tasks_dir, env_file) = (args.dir.join(DEFAULT_DIR), args.dir.join(".env"));
+    let (tasks_dir, env_file) = (args.dir.join(TASKS_DIR), args.dir.join(".env"));
     // Examples among the user's own tasks would be run, and paid for, with them.
     let copies_tasks = !tasks_dir.exists() || files::list(&tasks_dir)?.is_empty();
     let writes_env = env_file.symlink_metadata().is_err();

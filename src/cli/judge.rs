@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use super::flags::{self, BenchName, RunFilter};
+use super::safety::{BudgetFlags, SandboxFlags};
 use super::{Status, preflight, queue_options};
 use crate::error::{Error, Result};
 use crate::judge::Judge;
@@ -10,7 +11,7 @@ use crate::judge::rows::{self, BaseRow, Row};
 use crate::method::config::Config;
 use crate::method::records::Summary;
 use crate::model::Model;
-use crate::queue::Queue;
+use crate::queue::{self, Queue};
 use crate::settings::Settings;
 use crate::store::layout::Layout;
 use crate::{console, text};
@@ -29,6 +30,10 @@ pub struct Args {
     run: RunFilter,
     #[arg(long, value_parser = flags::k)]
     k: Option<usize>,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
 }
 
 /// A rollout's name, with its score and the reason for it, or the reason for having none.
@@ -39,7 +44,17 @@ pub async fn judge(args: &Args, settings: &Settings, json: bool) -> Result<Statu
     let (bench, _) = BenchName::Custom.open(settings)?;
     let model = Model::judge(settings)?;
     let jobs = flags::count(args.jobs, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS);
-    let queue = Queue::open(&layout, settings, queue_options("judge", jobs, false)?).await?;
+    let (policy, warnings) =
+        args.sandbox.policy(settings, config.sandbox.as_ref().map(|terms| &terms.policy))?;
+    warnings.iter().for_each(console::warn);
+    let caps = args.budget.caps(settings)?;
+    if let Some(model) =
+        model.as_ref().filter(|_| bench.tasks().iter().any(|task| task.check.is_none()))
+    {
+        caps.require_price(&model.name, model.price.is_some())?;
+    }
+    let options = queue::Options { caps, ..queue_options("judge", jobs, false, policy)? };
+    let queue = Queue::open(&layout, settings, options).await?;
     require_same_judge(&config, &layout, model.as_ref())?;
 
     let summaries = Summary::all(&layout)?;

@@ -3,13 +3,16 @@
 mod check;
 mod demo;
 mod demo_model;
+mod dry_run;
 mod export;
 mod flags;
 mod init;
 mod judge;
+mod key;
 mod preflight;
 mod report;
 mod run;
+mod safety;
 mod setup;
 mod split;
 
@@ -21,8 +24,9 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::budget::Caps;
 use crate::error::{At, Error, Kind, Result};
-use crate::sandbox::supervisor;
+use crate::sandbox::{Policy, kernel, supervisor};
 use crate::settings::Settings;
 use crate::{agent, console, queue, text};
 
@@ -32,6 +36,7 @@ enum Status {
     Failure = 1,
     /// Also the status of a usage error.
     Incomplete = 2,
+    Capped = 3,
     Interrupted = 130,
 }
 
@@ -69,6 +74,9 @@ enum Command {
     Export(export::Args),
     /// Divide the tasks into train and test
     Split(split::Args),
+    /// Keep providers' keys outside your projects
+    #[command(subcommand)]
+    Key(key::Action),
 }
 
 pub fn main() -> ExitCode {
@@ -78,6 +86,7 @@ pub fn main() -> ExitCode {
         supervisor::SUBCOMMAND => block_on(Builder::new_current_thread(), async {
             supervisor::main().await.at("supervisor")
         }),
+        kernel::SUBCOMMAND => kernel::main(),
         agent::SUBCOMMAND => block_on(Builder::new_current_thread(), agent::main()),
         _ => {
             if first.starts_with('-')
@@ -109,6 +118,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Judge(args) => judge::judge(&args, &load_settings()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
+        Command::Key(action) => key::key(&action, json),
         Command::Split(args) => split::split(&args, &load_settings()?, json),
     }
 }
@@ -121,6 +131,13 @@ fn exit(result: Result<Status>) -> ExitCode {
                 command_line()
             ));
             return Status::Interrupted;
+        }
+        if error.kind == Kind::Capped {
+            console::talk(format!(
+                "Stopped at the budget: {error}.\nFinished jobs are kept. To resume, {}.",
+                error.hint.as_deref().unwrap_or_default()
+            ));
+            return Status::Capped;
         }
         console::error(&error);
         if error.kind == Kind::Usage { Status::Incomplete } else { Status::Failure }
@@ -151,7 +168,12 @@ fn command_line() -> String {
 
 /// From here on, Ctrl-C ends the running jobs in good order. A second one ends this process at
 /// once, and the supervisors see to the rest.
-fn queue_options(command: &'static str, slots: usize, verbose: bool) -> Result<queue::Options> {
+fn queue_options(
+    command: &'static str,
+    slots: usize,
+    verbose: bool,
+    policy: Policy,
+) -> Result<queue::Options> {
     let interrupt = CancellationToken::new();
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (mut signals, interrupt) =
@@ -163,5 +185,13 @@ fn queue_options(command: &'static str, slots: usize, verbose: bool) -> Result<q
             std::process::exit(Status::Interrupted as i32);
         });
     }
-    Ok(queue::Options { command, command_line: command_line(), slots, verbose, interrupt })
+    Ok(queue::Options {
+        command,
+        command_line: command_line(),
+        slots,
+        verbose,
+        interrupt,
+        policy,
+        caps: Caps::default(),
+    })
 }

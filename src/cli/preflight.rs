@@ -4,12 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::flags::BenchName;
+use super::safety::{BudgetFlags, SandboxFlags};
 use crate::bench::Bench;
+use crate::budget::Caps;
 use crate::error::{Error, Result};
 use crate::harness::{Tree, validate};
 use crate::method::Lab;
-use crate::model::{Effort, Model};
+use crate::model::{Effort, Model, Price};
 use crate::queue::{Queue, Route, Worker};
+use crate::sandbox::{Network, Policy};
 use crate::settings::Settings;
 use crate::store::layout::{Layout, Mode};
 use crate::store::scratch;
@@ -91,13 +94,11 @@ pub fn prepare(
     let deadline = deadline
         .map(|seconds| Duration::from_secs(seconds as u64))
         .or(bench.as_ref().map(|bench| bench.limits().deadline));
-    let own_model = settings.get("HARNESS2_PI_MODEL").filter(|_| substrate == Name::Pi);
-    let solver_model =
-        findings.keep(own_model.or(settings.get("HARNESS2_SOLVER_MODEL")).ok_or_else(|| {
-            Error::fatal("no model is named").hint(
-                "set HARNESS2_SOLVER_MODEL to provider/model, in `.env` or in the environment",
-            )
-        }));
+    let names = findings.keep(model_names(substrate, settings).ok_or_else(|| {
+        Error::fatal("no model is named")
+            .hint("set HARNESS2_SOLVER_MODEL to provider/model, in `.env` or in the environment")
+    }));
+    let (solver_model, improver_model) = names.unzip();
     let solver = worker(
         substrate,
         solver_model,
@@ -106,10 +107,6 @@ pub fn prepare(
         settings,
         findings,
     );
-    let improver_model = settings
-        .get("HARNESS2_IMPROVER_MODEL")
-        .or(settings.get("HARNESS2_SOLVER_MODEL"))
-        .or(solver_model);
     let channel = findings.keep(improver_channel(settings)).map(|channel| {
         let needs_login = improver_model.is_some_and(|model| {
             matches!(route(Name::Pi, model, settings), Ok(Route::SavedLogin(_)))
@@ -138,6 +135,45 @@ pub fn prepare(
     };
     findings.warnings.extend(warnings(&ready, settings));
     findings.problems.is_empty().then_some(ready)
+}
+
+/// The solver's model and the improver's.
+pub fn model_names(substrate: Name, settings: &Settings) -> Option<(&str, &str)> {
+    let common = settings.get("HARNESS2_SOLVER_MODEL");
+    let solver = settings.get("HARNESS2_PI_MODEL").filter(|_| substrate == Name::Pi).or(common)?;
+    Some((solver, settings.get("HARNESS2_IMPROVER_MODEL").or(common).unwrap_or(solver)))
+}
+
+/// What jobs may touch and spend, if the models of `ready` can work within that.
+pub fn limits(
+    ready: Option<&Ready>,
+    (sandbox, budget): (&SandboxFlags, &BudgetFlags),
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<(Policy, Caps)> {
+    let (policy, caps) = (
+        findings.keep_with_warnings(sandbox.policy(settings, None)),
+        findings.keep(budget.caps(settings)),
+    );
+    let (policy, caps) = policy.zip(caps)?;
+    for route in ready.iter().flat_map(|ready| [&ready.solver.route, &ready.improver.route]) {
+        let name = route.name();
+        let price = route
+            .model()
+            .map_or_else(|| Price::find(settings, name, name), |model| Ok(model.price.clone()));
+        findings.keep(price.and_then(|price| caps.require_price(name, price.is_some())));
+        if route.model().is_none() && policy.network == Network::Model {
+            findings.keep::<()>(Err(Error::fatal(format!(
+                "`{name}` is reached with a saved login, which --network model shuts out"
+            ))
+            .hint("use --network filtered, or set the provider's key")));
+        }
+        if route.model().is_none() && caps.limits_spend() {
+            findings.warnings.push(format!("`{name}` is reached with a saved login, so the cap is checked between jobs, and running ones can pass it"));
+        }
+    }
+    findings.warnings.dedup();
+    findings.problems.is_empty().then_some((policy, caps))
 }
 
 pub fn improver_channel(settings: &Settings) -> Result<Option<Name>> {

@@ -40,7 +40,7 @@ pub fn report(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
                 first.identity.k
             ));
         }
-        report.add(&config, &layout, args.run.modes())?;
+        report.add(&config, &layout, args.run.modes(), settings)?;
     }
     if report.lines.is_empty() {
         return Err(Error::fatal("this run's answers have not been judged")

@@ -9,17 +9,20 @@ use serde_json::json;
 
 use super::flags::{self, BenchName, Modes, Subset};
 use super::preflight::{self, Findings, Ready};
-use super::{Status, command_line, queue_options};
+use super::safety::{BudgetFlags, SandboxFlags};
+use super::{Status, command_line, dry_run, queue_options};
 use crate::bench::Bench;
 use crate::bench::order::{self, Choice, Domain};
 use crate::bench::split::{Part, Split};
 use crate::error::{Error, Kind, Result};
 use crate::judge::rows;
+use crate::method;
 use crate::method::config::{Config, METHOD_VERSION, Models};
+use crate::method::forecast::Question;
 use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
-use crate::method::{self, Plan};
-use crate::queue::Queue;
+use crate::queue::{self, Queue};
+use crate::sandbox::Terms;
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Mode, Protocol};
 use crate::store::{FormatVersion, files};
@@ -69,9 +72,13 @@ pub struct Args {
     /// Time for one rollout [default: 2400]
     #[arg(long, value_name = "SECONDS")]
     deadline: Option<NonZeroUsize>,
-    /// Show the tasks and the number of jobs, and do nothing
+    /// Show the tasks, the jobs and their likely cost, and do nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    budget: BudgetFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
 }
 
 pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> {
@@ -87,19 +94,31 @@ pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> 
     if args.dry_run {
         let (bench, warnings) = args.bench.open(settings)?;
         warnings.iter().for_each(console::warn);
-        show_plan(&args, &layout, &choose_tasks(&args, bench.as_ref())?, jobs, settings, json);
+        let (bench, modes) = (bench.as_ref(), &args.mode.0);
+        let question = Question {
+            layout: &layout,
+            bench,
+            domains: &choose_tasks(&args, bench)?,
+            modes,
+            slots: jobs,
+        };
+        dry_run::show(&question, args.substrate, &args.budget.caps(settings)?, settings, json)?;
         return Ok(Status::Success);
     }
 
     let mut findings = Findings::default();
     let ready = preflight::prepare(args.bench, args.substrate, deadline, settings, &mut findings);
+    let limits =
+        preflight::limits(ready.as_ref(), (&args.sandbox, &args.budget), settings, &mut findings);
     findings.warnings.iter().for_each(console::warn);
     findings.problems.iter().for_each(console::error);
-    let Some(ready) = ready else { return Ok(Status::Failure) };
+    let Some((ready, (policy, caps))) = ready.zip(limits) else { return Ok(Status::Failure) };
     let domains = choose_tasks(&args, ready.bench.as_ref())?;
-    let queue = Queue::open(&layout, settings, queue_options("run", jobs, true)?).await?;
+    let options = queue::Options { caps, ..queue_options("run", jobs, true, policy)? };
+    let queue = Queue::open(&layout, settings, options).await?;
+    let terms = queue.terms().clone();
     let started_at = Timestamp::now();
-    record_config(&args, &layout, &ready, &domains)?;
+    record_config(&args, &layout, &ready, &domains, &terms)?;
     let lab = ready.lab(&queue, &layout, &args.mode.0);
     method::vet_seed(&lab).await?;
 
@@ -113,6 +132,7 @@ pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> 
         .fold((0, 0), |(done, failed), domain| (done + domain.done, failed + domain.failed));
     let (unfinished, spent) = (count_tasks(&domains) - done - failed, queue.spent());
     let stop = queue.require_running().err().filter(|_| done < count_tasks(&domains));
+    let bill = queue.bill();
     drop(queue);
 
     let tag = layout.identity.namespace(Mode::Parallel);
@@ -123,7 +143,8 @@ pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> 
         "k": args.k, "modes": args.mode.0, "seed": args.seed, "protocol": args.protocol, "tag": tag,
         "domain_order": domains.iter().map(|domain| &domain.name).collect::<Vec<_>>(),
         "max_tasks": args.max_tasks, "only_tasks": null, "started_at": started_at, "finished_at": Timestamp::now(),
-        "done": done, "failed": failed, "usage": spent, "n_domains": records.len(), "domains": records,
+        "done": done, "failed": failed, "usage": spent,
+        "caps": caps, "bill": bill, "sandbox": terms, "stopped": stop.as_ref().map(|stop| &stop.message), "n_domains": records.len(), "domains": records,
     });
     let stored = files::write_json(&path, &sweep);
     if json {
@@ -131,10 +152,17 @@ pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> 
     } else {
         let unfinished =
             if unfinished > 0 { format!(", {unfinished} not finished") } else { String::new() };
-        console::data(format!("{done} done, {failed} failed{unfinished}. Spent now: {spent}."));
+        let earlier = if bill.total.calls > spent.calls {
+            format!(" In all: {}.", bill.total)
+        } else {
+            String::new()
+        };
+        console::data(format!(
+            "{done} done, {failed} failed{unfinished}. Spent now: {spent}.{earlier}"
+        ));
     }
     if let Some(stop) = stop {
-        if stop.kind != Kind::Interrupted {
+        if !matches!(stop.kind, Kind::Interrupted | Kind::Capped) {
             console::talk(format!(
                 "The run has stopped. Finished jobs are kept. To resume, run:\n  {}",
                 command_line()
@@ -196,13 +224,27 @@ fn choose_tasks(args: &Args, bench: &dyn Bench) -> Result<Vec<Domain>> {
     }
 }
 
-fn record_config(args: &Args, layout: &Layout, ready: &Ready, domains: &[Domain]) -> Result<()> {
+fn record_config(
+    args: &Args,
+    layout: &Layout,
+    ready: &Ready,
+    domains: &[Domain],
+    terms: &Terms,
+) -> Result<()> {
     let (models, mut judge) = (
         Models::of(&ready.solver, &ready.improver),
         ready.judge.as_ref().map(|judge| judge.name.clone()),
     );
     if let Some(recorded) = Config::load(layout)? {
         models.require_same(&recorded.models, layout)?;
+        let (then, now) =
+            (recorded.sandbox.map(|terms| terms.policy.network), terms.policy.network);
+        if let Some(then) = then.filter(|then| *then != now && layout.job_names().next().is_some())
+        {
+            console::warn(format!(
+                "this run's last jobs had --network {then}, and the next ones get {now}"
+            ));
+        }
         if judge.is_none() || rows::has_ratings(layout)? {
             judge = recorded.judge;
         }
@@ -218,6 +260,7 @@ fn record_config(args: &Args, layout: &Layout, ready: &Ready, domains: &[Domain]
         identity: layout.identity.clone(),
         models,
         judge,
+        sandbox: Some(terms.clone()),
         tasks: domains
             .iter()
             .flat_map(|domain| &domain.tasks)
@@ -257,43 +300,4 @@ pub fn task_line(
     let details: Vec<_> = modes.iter().filter_map(describe).chain(record.error.clone()).collect();
     let place = format!("[{} {}/{}]", domain.name, position + 1, domain.tasks.len());
     text::one_line(&format!("{place} {} {} ({})", record.status, record.task, details.join("; ")))
-}
-
-fn show_plan(
-    args: &Args,
-    layout: &Layout,
-    domains: &[Domain],
-    jobs: usize,
-    settings: &Settings,
-    json: bool,
-) {
-    let (modes, tasks) = (&args.mode.0, count_tasks(domains));
-    let each = Plan::per_task(args.k, modes.len());
-    let (rollouts, improver_calls) = (tasks * each.rollouts, tasks * each.improver_calls);
-    let namespaces: Vec<_> = modes.iter().map(|mode| layout.identity.namespace(*mode)).collect();
-    let stream = domains.iter().flat_map(|domain| &domain.tasks).map(|task| &task.id);
-    if json {
-        let stream: Vec<_> = stream.collect();
-        return console::json(
-            &json!({"namespaces": namespaces, "tasks": stream, "rollouts": rollouts, "improver_calls": improver_calls}),
-        );
-    }
-    let names: Vec<_> = modes.iter().map(Mode::to_string).collect();
-    let libraries: Vec<_> =
-        modes.iter().map(|mode| settings.show(&layout.library_dir(*mode))).collect();
-    console::data(format!(
-        "Settings:   {} --mode {} --jobs {jobs}",
-        layout.identity.flags(),
-        names.join(",")
-    ));
-    console::data(format!("Namespaces: {}", namespaces.join(", ")));
-    console::data(format!("Summaries:  {}/<task>/summary.json", settings.show(&layout.run_dir())));
-    console::data(format!("Library:    {}\n", libraries.join(", ")));
-    stream.enumerate().for_each(|(index, id)| console::data(format!("{:>4}. {id}", index + 1)));
-    let sizes: Vec<_> =
-        domains.iter().map(|domain| format!("{} {}", domain.name, domain.tasks.len())).collect();
-    console::data(format!("\n{}: {}", text::count(tasks, "task"), sizes.join(", ")));
-    console::data(format!(
-        "From the start, and retries aside: {rollouts} rollouts and {improver_calls} improver calls"
-    ));
 }

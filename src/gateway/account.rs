@@ -5,24 +5,31 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::lock;
+use super::watchdog::Watchdog;
+use crate::budget::{Payer, Reservation};
 use crate::error::Error;
 use crate::model::{Model, Spend};
+use crate::store::lock::lock;
+use crate::trajectory::Outcome;
 
 /// A job that ends after this much silence ran out of time through the provider's fault.
 const HUNG: Duration = Duration::from_secs(300);
 
 pub(super) struct Account {
-    pub job: String,
+    pub payer: Payer,
     pub model: Model,
     /// Cancelled when the job ends, or meets a fault that it cannot get past.
     pub closed: CancellationToken,
     state: Mutex<State>,
+    watchdog: Mutex<Watchdog>,
 }
 
 #[derive(Default)]
 struct State {
-    calls: Vec<Spend>,
+    /// Each call so far, with its reservation while it is in flight.
+    calls: Vec<(Spend, Option<Reservation>)>,
+    /// Why the watchdog ended the job.
+    ending: Option<Outcome>,
     fault: Option<Error>,
     /// A failure that the agent was left to retry. An answer after it shows that it did.
     setback: Option<Error>,
@@ -35,12 +42,35 @@ struct State {
 }
 
 impl Account {
-    pub fn new(job: &str, model: Model) -> Self {
-        Self {
-            job: job.to_owned(),
-            model,
-            closed: CancellationToken::new(),
-            state: Mutex::default(),
+    pub fn new(payer: Payer, model: Model, watchdog: Watchdog) -> Self {
+        let (closed, state) = (CancellationToken::new(), Mutex::default());
+        Self { payer, model, closed, state, watchdog: Mutex::new(watchdog) }
+    }
+
+    /// Ends the job if this request shows that it loops. `turn` hashes its latest turn.
+    pub fn watch(&self, turn: u64) {
+        let mut state = lock(&self.state);
+        let ending = lock(&self.watchdog).sees(state.setback.is_none().then_some(turn));
+        if ending.is_some() {
+            state.ending = state.ending.or(ending);
+            self.closed.cancel();
+        }
+    }
+
+    pub fn ending(&self) -> Option<Outcome> {
+        lock(&self.state).ending
+    }
+
+    /// Stops the job's clock for as long as `wait` takes.
+    pub async fn uncharged<T>(&self, wait: impl Future<Output = T>) -> T {
+        const TICK: Duration = Duration::from_millis(50);
+        let (since, mut wait) = (Instant::now(), std::pin::pin!(wait));
+        loop {
+            let waited = tokio::time::timeout(TICK, &mut wait).await;
+            self.refund(since, Duration::ZERO);
+            if let Ok(value) = waited {
+                return value;
+            }
         }
     }
 
@@ -49,17 +79,31 @@ impl Account {
     }
 
     /// Starts the bill of a call that the provider has accepted, and gives its number.
-    pub fn open_call(&self) -> usize {
+    pub fn open_call(&self, reservation: Reservation) -> usize {
         let mut state = lock(&self.state);
         state.heard_back = true;
-        state.calls.push(Spend::of_call(Default::default(), None));
+        state.calls.push((Spend::of_call(Default::default(), None), Some(reservation)));
         state.calls.len() - 1
     }
 
-    pub fn bill(&self, call: usize, spend: Spend) {
+    pub fn bill(&self, call: usize, spend: Spend, is_whole: bool) {
         let mut state = lock(&self.state);
-        state.calls[call] = spend;
+        let (billed, reservation) = &mut state.calls[call];
+        *billed = spend;
+        reservation.iter_mut().for_each(|reservation| reservation.meter(spend, is_whole));
         state.silent_since = Some(Instant::now());
+    }
+
+    pub fn settle(&self, call: usize) {
+        let reservation = lock(&self.state).calls[call].1.take();
+        drop(reservation);
+    }
+
+    /// Ends the calls in flight, and settles them now: the process may not outlive the job.
+    pub fn close(&self) {
+        self.closed.cancel();
+        let calls = lock(&self.state).calls.len();
+        (0..calls).for_each(|call| self.settle(call));
     }
 
     /// The provider gave an answer that is the agent's to deal with.
@@ -96,7 +140,7 @@ impl Account {
     }
 
     pub fn spend(&self) -> Spend {
-        lock(&self.state).calls.iter().copied().sum()
+        lock(&self.state).calls.iter().map(|(spend, _)| *spend).sum()
     }
 
     pub fn fault(&self) -> Option<Error> {

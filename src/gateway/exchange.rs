@@ -1,67 +1,29 @@
 //! One request from a job: sent on, retried within bounds, and answered or declared a fault.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::account::Account;
+use super::rebuff::{Rebuff, backoff};
 use super::relay::{Call, read_body};
-use super::upstream::Request;
-use super::{Notice, Shared, lock};
-use crate::error::{Error, Result, with_causes};
-use crate::model::failure::{self, Failure};
+use super::request::Request;
+use super::throttle::Turn;
+use super::{Notice, Shared, watchdog};
+use crate::budget::Reservation;
+use crate::error::{Error, Result};
+use crate::model::failure::Failure;
 use crate::model::{Credential, Model};
+use crate::store::lock::lock;
 use crate::text;
 
-const MAX_BACKOFF: Duration = Duration::from_secs(60);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
-
-/// An attempt that brought no answer.
-pub(super) struct Rebuff {
-    status: Option<StatusCode>,
-    pub body: String,
-    retry_after: Option<Duration>,
-    unreachable: bool,
-}
-
-impl Rebuff {
-    pub fn new(body: impl Into<String>) -> Self {
-        Self { status: None, body: body.into(), retry_after: None, unreachable: false }
-    }
-
-    pub fn redacted(self, model: &Model) -> Self {
-        Self { body: model.redact(&self.body), ..self }
-    }
-
-    pub fn failure(&self) -> Failure {
-        failure::classify(self.status.map(Into::into), &self.body)
-    }
-
-    pub fn describe(&self, model: &Model) -> String {
-        let gist = failure::gist(&self.body);
-        match self.status {
-            Some(status) => format!("`{}` answered {}: {gist}", model.name, status.as_u16()),
-            None if self.unreachable => {
-                format!("cannot reach `{}` at {}: {gist}", model.name, model.address())
-            }
-            None => format!("`{}` broke off its answer: {gist}", model.name),
-        }
-    }
-}
-
-impl From<reqwest::Error> for Rebuff {
-    fn from(error: reqwest::Error) -> Self {
-        let unreachable = error.is_connect();
-        let causes = with_causes(&error.without_url());
-        Self { unreachable, ..Self::new(causes.rsplit(": ").next().unwrap_or_default()) }
-    }
-}
 
 pub(super) async fn handle(
     State(shared): State<Arc<Shared>>,
@@ -80,6 +42,7 @@ pub(super) async fn handle(
         return refusal(StatusCode::NOT_FOUND, "only calls to the job's model pass through here");
     };
     drop(body);
+    account.watch(watchdog::latest_turn(request.conversation()));
     match account.closed.run_until_cancelled(exchange(&shared, &account, request)).await {
         Some(Ok(response)) => return response,
         Some(Err(fault)) => account.fail(fault),
@@ -99,26 +62,46 @@ async fn exchange(
     mut request: Request,
 ) -> Result<Response> {
     let model = &account.model;
+    let is_capped = shared.budget.caps.limits_spend();
+    if (is_capped || shared.options.is_closed) && request.remove_extras(model) {
+        shared.tell(account, Notice::RemovedExtras);
+    }
+    let needs_limit = is_capped && request.output_limit(model.wire).is_none();
+    let mut own_limit = needs_limit.then(|| shared.upstream.own_limit(model));
     let mut failures = 0;
     loop {
+        own_limit.iter().for_each(|limit| request.limit_output(model.wire, *limit));
         let started = Instant::now();
+        let prepared = shared.upstream.prepare(account, &mut request).await?;
+        let admission = account.uncharged(async {
+            let turn = Arc::new(shared.upstream.throttle(model).turn().await);
+            (turn, shared.budget.reserve(&account.payer, request.worst_case(model)).await)
+        });
+        let (turn, reservation) = admission.await;
+        let reservation = reservation?;
         account.ask();
-        let sent = shared.upstream.prepare(account, &mut request).await?.send().await;
-        let rebuff = match receive(shared, account, &request, sent).await {
+        let sent = prepared.send().await;
+        let rebuff = match receive(shared, account, &request, sent, &turn, reservation).await {
             Ok(response) => return Ok(response),
             Err(rebuff) => rebuff.redacted(model),
         };
-        let why = rebuff.describe(model);
-        let failure = rebuff.failure();
+        let (why, failure) = (rebuff.describe(model), rebuff.failure());
+        if matches!(failure, Failure::BadRequest | Failure::ContextFull)
+            && let Some(next) = own_limit.and_then(|limit| limit.after(&rebuff.body))
+        {
+            // What fits the context depends on the request, and so is no lesson for others.
+            if failure == Failure::BadRequest {
+                shared.upstream.remember_limit(model, next);
+            }
+            own_limit = Some(next);
+            continue;
+        }
         if failure == Failure::BadRequest
             && let Some((parameter, is_news)) =
                 shared.upstream.drop_rejected(model, &mut request, &rebuff.body)
         {
             if is_news {
-                (shared.observer)(
-                    &account.job,
-                    Notice::Dropped { model: model.name.clone(), parameter },
-                );
+                shared.tell(account, Notice::Dropped { model: model.name.clone(), parameter });
             }
             continue;
         }
@@ -146,8 +129,8 @@ async fn exchange(
                     (status, [("content-type", "application/json")], rebuff.body).into_response()
                 );
             }
-            Failure::RateLimit => shared.retries.saturating_mul(2),
-            Failure::Unavailable => shared.retries,
+            Failure::RateLimit => shared.options.retries.saturating_mul(2),
+            Failure::Unavailable => shared.options.retries,
         };
         failures += 1;
         if failures > patience {
@@ -166,7 +149,11 @@ async fn exchange(
             )));
         }
         account.refund(started, delay);
-        (shared.observer)(&account.job, Notice::Waiting { delay, why });
+        if failure == Failure::RateLimit {
+            shared.slow_down(account, &turn, delay);
+        }
+        drop(turn);
+        shared.tell(account, Notice::Waiting { delay, why });
         tokio::time::sleep(delay).await;
     }
 }
@@ -176,25 +163,28 @@ async fn receive(
     account: &Arc<Account>,
     request: &Request,
     sent: reqwest::Result<reqwest::Response>,
+    turn: &Arc<Turn>,
+    reservation: Reservation,
 ) -> Result<Response, Rebuff> {
-    let response = sent?;
+    let response = match sent {
+        Err(error) if error.is_connect() => {
+            reservation.release();
+            return Err(error.into());
+        }
+        // The provider may have got this one, so it stays on the bill.
+        sent => sent?,
+    };
     let (status, headers) = (response.status(), response.headers().clone());
-    if !status.is_success() {
-        let body = text::decode(&read_body(response).await.unwrap_or_default());
-        return Err(Rebuff {
-            status: Some(status),
-            retry_after: retry_after(&headers, &body),
-            ..Rebuff::new(body)
-        });
-    }
     let kind = headers.get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-    if kind.starts_with("text/html") {
-        return Err(Rebuff {
-            status: Some(status),
-            ..Rebuff::new("a web page, not a model's reply")
-        });
+    if !status.is_success() || kind.starts_with("text/html") {
+        reservation.release();
+        let body = match status.is_success() {
+            true => "a web page, not a model's reply".to_owned(),
+            false => text::decode(&read_body(response).await.unwrap_or_default()),
+        };
+        return Err(Rebuff::of_response(status, &headers, body));
     }
-    let call = Call::open(shared, account);
+    let call = Call::open(shared, account, turn, reservation);
     if request.streams && !kind.starts_with("application/json") {
         call.stream(response).await
     } else {
@@ -210,51 +200,5 @@ fn key_hint(model: &Model) -> String {
         Credential::None | Credential::Key(_) => {
             format!("set {}_API_KEY to a valid key", model.prefix)
         }
-    }
-}
-
-/// Doubles from half a second. The jitter keeps jobs that failed together from returning together.
-pub(super) fn backoff(failures: u32) -> Duration {
-    let delay = Duration::from_millis(250).saturating_mul(1 << failures.min(16)).min(MAX_BACKOFF);
-    delay.mul_f64(1.0 + fastrand::f64() / 4.0)
-}
-
-fn retry_after(headers: &HeaderMap, body: &str) -> Option<Duration> {
-    let header = |name| headers.get(name)?.to_str().ok();
-    let seconds = |text: &str| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
-    let date = |text| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    // Google says it in the body.
-    let in_body = || {
-        let body: Value = serde_json::from_str(body).ok()?;
-        let delay = body["error"]["details"]
-            .as_array()?
-            .iter()
-            .find_map(|detail| detail["retryDelay"].as_str())?;
-        seconds(delay.trim_end_matches('s'))
-    };
-    (header("retry-after-ms").and_then(seconds).map(|millis| millis / 1000))
-        .or_else(|| header("retry-after").and_then(|text| seconds(text).or_else(|| date(text))))
-        .or_else(in_body)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_requested_pause_is_read_in_each_form() {
-        let pause = |name: &'static str, value: &str| {
-            retry_after(
-                &HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]),
-                "",
-            )
-        };
-        assert_eq!(pause("retry-after", "7"), Some(Duration::from_secs(7)));
-        assert_eq!(pause("retry-after-ms", "250"), Some(Duration::from_millis(250)));
-        assert_eq!(pause("retry-after", "-1"), None);
-        let later = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
-        assert!(pause("retry-after", &later).unwrap() > MAX_RETRY_AFTER);
-        let google = r#"{"error": {"details": [{}, {"retryDelay": "3.5s"}]}}"#;
-        assert_eq!(retry_after(&HeaderMap::new(), google), Some(Duration::from_millis(3500)));
     }
 }

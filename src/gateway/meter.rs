@@ -42,12 +42,20 @@ impl Meter {
 
     pub fn read(&mut self, event: &Value) {
         self.saw_event = true;
-        let kind = event["type"].as_str().unwrap_or_default();
-        if !event["error"].is_null() || matches!(kind, "error" | "response.failed") {
-            let error = [&event["error"], &event["response"]["error"], event]
-                .into_iter()
-                .find(|error| !error.is_null());
-            self.error = error.map(Value::to_string);
+        let (kind, choice) = (event["type"].as_str().unwrap_or_default(), &event["choices"][0]);
+        let gave_up = matches!(
+            choice["finish_reason"].as_str(),
+            Some("error" | "insufficient_system_resource")
+        );
+        if !event["error"].is_null() || matches!(kind, "error" | "response.failed") || gave_up {
+            let errors = [
+                &event["error"],
+                &event["response"]["error"],
+                &choice["error"],
+                &choice["finish_reason"],
+                event,
+            ];
+            self.error = errors.into_iter().find(|error| !error.is_null()).map(Value::to_string);
         }
         let places = [
             &event["usage"],
@@ -63,7 +71,7 @@ impl Meter {
         );
         let is_given = |reason: &Value| reason.as_str().is_some_and(|reason| !reason.is_empty());
         self.complete |= match self.wire {
-            Wire::Chat => is_given(&event["choices"][0]["finish_reason"]),
+            Wire::Chat => is_given(&choice["finish_reason"]) && !gave_up,
             Wire::Responses => matches!(kind, "response.completed" | "response.incomplete"),
             Wire::Anthropic => kind == "message_stop",
             Wire::Gemini => {
@@ -73,22 +81,46 @@ impl Meter {
         };
     }
 
-    /// The cost is known only once the call is complete and has reported its usage.
-    pub fn spend(&self, price: Option<&Price>) -> Spend {
-        let tokens = self.tokens();
-        let usd =
-            self.usage.get("cost").and_then(Value::as_f64).or_else(|| Some(price?.of(&tokens)));
-        Spend::of_call(tokens, usd.filter(|_| self.complete && !self.usage.is_empty()))
+    /// The call is complete and has reported its usage.
+    pub fn is_whole(&self) -> bool {
+        self.complete && self.tokens().total() > 0
     }
 
-    fn tokens(&self) -> Tokens {
-        let count = |path: &str| {
+    pub fn spend(&self, price: Option<&Price>) -> Spend {
+        let tokens = self.tokens();
+        let kept_an_hour = self.count("cache_creation.ephemeral_1h_input_tokens");
+        let listed = || {
+            price.map(|price| price.of(&tokens) + price.hour_cache_surcharge(&tokens, kept_an_hour))
+        };
+        Spend::of_call(tokens, self.reported_cost().or_else(listed).filter(|_| self.is_whole()))
+    }
+
+    /// With the user's own key behind OpenRouter, `cost` is only its fee.
+    fn reported_cost(&self) -> Option<f64> {
+        let behind = match self.usage.get("is_byok") {
+            Some(Value::Bool(true)) => {
+                self.usage.get("cost_details")?["upstream_inference_cost"].as_f64()?
+            }
+            _ => 0.0,
+        };
+        Some(self.usage.get("cost")?.as_f64()? + behind).filter(|usd| *usd >= 0.0)
+    }
+
+    fn count(&self, path: &str) -> u64 {
+        let within = |usage: &serde_json::Map<String, Value>| {
             let value = match path.split_once('.') {
-                Some((object, field)) => self.usage.get(object).map(|object| &object[field]),
-                None => self.usage.get(path),
+                Some((object, field)) => usage.get(object).map(|object| &object[field]),
+                None => usage.get(path),
             };
             value.and_then(Value::as_u64).unwrap_or(0).min(u32::MAX.into())
         };
+        // Anthropic's totals leave out the passes in which it compacts the conversation.
+        let passes = self.usage.get("iterations").and_then(Value::as_array).into_iter().flatten();
+        within(&self.usage).max(passes.filter_map(Value::as_object).map(within).sum())
+    }
+
+    fn tokens(&self) -> Tokens {
+        let count = |path| self.count(path);
         match self.wire {
             Wire::Chat => Tokens {
                 input: count("prompt_tokens"),
@@ -151,5 +183,36 @@ data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
             (spend.tokens.input, spend.tokens.cached, spend.tokens.output, spend.usd()),
             (100, 90, 30, Some(130.0))
         );
+    }
+
+    fn read(wire: Wire, event: &str) -> Meter {
+        let mut meter = Meter::new(wire);
+        meter.read(&serde_json::from_str(event).unwrap());
+        meter
+    }
+
+    #[test]
+    fn costs_beside_the_usual_fields_count() {
+        let price: Price = toml::from_str("input = 1e6\noutput = 0\ncache_write = 1.25e6").unwrap();
+        let usd = |wire, event| read(wire, event).spend(Some(&price)).usd();
+        let own_key = r#"{"choices": [{"finish_reason": "stop"}], "usage": {"prompt_tokens": 1, "cost": 0.5,
+            "is_byok": true, "cost_details": {"upstream_inference_cost": 10}}}"#;
+        let hour = r#"{"type": "message_stop", "usage": {"cache_creation_input_tokens": 8,
+            "cache_creation": {"ephemeral_1h_input_tokens": 4}}}"#;
+        let compacted = r#"{"type": "message_stop", "usage": {"input_tokens": 2,
+            "iterations": [{"input_tokens": 90}, {"input_tokens": 2}]}}"#;
+        assert_eq!(
+            [usd(Wire::Chat, own_key), usd(Wire::Anthropic, hour), usd(Wire::Anthropic, compacted)],
+            [Some(10.5), Some(13.0), Some(92.0)]
+        );
+    }
+
+    #[test]
+    fn a_reply_that_the_provider_gave_up_on_is_no_answer() {
+        for reason in ["error", "insufficient_system_resource"] {
+            let meter =
+                read(Wire::Chat, &format!(r#"{{"choices": [{{"finish_reason": "{reason}"}}]}}"#));
+            assert!(meter.error.is_some() && !meter.complete);
+        }
     }
 }

@@ -2,26 +2,40 @@
 //! metering and telling faults from results are written once, for every agent program.
 
 mod account;
+mod bounds;
 mod exchange;
+mod filter;
 mod meter;
+mod proxy;
+mod rebuff;
 mod relay;
+mod request;
+mod throttle;
 mod upstream;
+mod watchdog;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
 use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, UnixListener};
 
 use self::account::Account;
+pub use self::filter::parse_host;
+pub use self::proxy::Proxy;
+use self::throttle::Turn;
 use self::upstream::Upstream;
+use self::watchdog::Watchdog;
+use crate::budget::{Budget, Payer, Role};
 use crate::error::{At, Error, Result};
 use crate::model::{Endpoint, Model, Spend};
 use crate::sandbox;
+use crate::store::lock::lock;
+use crate::trajectory::Outcome;
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
@@ -37,52 +51,87 @@ pub enum Notice {
         model: String,
         parameter: &'static str,
     },
+    /// A request lost the parts whose cost or reach has no bound.
+    RemovedExtras,
+    Slowed {
+        model: String,
+        width: usize,
+    },
+    Recovered {
+        model: String,
+    },
 }
 
 type Observer = Box<dyn Fn(&str, Notice) + Send + Sync>;
 
+pub struct Options {
+    /// Of one call.
+    pub retries: u32,
+    /// Of one job.
+    pub max_calls: u64,
+    /// Jobs have a closed network, so the provider must not browse for them.
+    pub is_closed: bool,
+}
+
 struct Shared {
     upstream: Upstream,
     accounts: Mutex<HashMap<String, Arc<Account>>>,
-    retries: u32,
+    budget: Arc<Budget>,
+    options: Options,
     observer: Observer,
 }
 
+impl Shared {
+    fn tell(&self, account: &Account, notice: Notice) {
+        (self.observer)(&account.payer.job, notice);
+    }
+
+    fn slow_down(&self, account: &Account, turn: &Turn, pause: Duration) {
+        if let Some(width) = turn.rate_limited(pause) {
+            self.tell(account, Notice::Slowed { model: account.model.name.clone(), width });
+        }
+    }
+}
+
 pub struct Gateway {
-    origin: String,
+    /// On loopback.
+    pub port: u16,
+    routes: Router,
     shared: Arc<Shared>,
 }
 
 impl Gateway {
     /// `observer` gets each notice with the name of the job that it is about.
     pub async fn start(
-        retries: u32,
+        options: Options,
+        budget: Arc<Budget>,
         observer: impl Fn(&str, Notice) + Send + Sync + 'static,
     ) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.at("127.0.0.1")?;
-        let origin = format!("http://{}", listener.local_addr().at("127.0.0.1")?);
-        let shared = Shared {
-            upstream: Upstream::default(),
-            accounts: Mutex::default(),
-            retries,
-            observer: Box::new(observer),
-        };
-        let shared = Arc::new(shared);
+        let port = listener.local_addr().at("127.0.0.1")?.port();
+        let (upstream, accounts) = (Upstream::default(), Mutex::default());
+        let shared =
+            Arc::new(Shared { upstream, accounts, budget, options, observer: Box::new(observer) });
         let routes = Router::new()
             .route("/v1/{*path}", post(exchange::handle))
             .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
             .with_state(Arc::clone(&shared));
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        tokio::spawn(axum::serve(listener, routes).into_future());
-        Ok(Self { origin, shared })
+        tokio::spawn(axum::serve(listener, routes.clone()).into_future());
+        Ok(Self { port, routes, shared })
     }
 
-    pub fn lease(&self, job: &str, model: &Model) -> Result<Lease> {
+    /// For jobs in a network of their own.
+    pub fn also_serve(&self, listener: UnixListener) {
+        tokio::spawn(axum::serve(listener, self.routes.clone()).into_future());
+    }
+
+    pub fn lease(&self, job: &str, role: Role, model: &Model) -> Result<Lease> {
         let mut secret = [0; 24];
         getrandom::fill(&mut secret)
             .map_err(|error| Error::fatal(format!("no random numbers: {error}")))?;
         let endpoint = Endpoint {
-            origin: self.origin.clone(),
+            origin: format!("http://127.0.0.1:{}", self.port),
             token: format!("h2-{}", hex::encode(secret)),
             provider: model.provider.clone(),
             id: model.id.clone(),
@@ -90,7 +139,9 @@ impl Gateway {
             context_tokens: model.context_tokens,
             output_tokens: model.output_tokens,
         };
-        let account = Arc::new(Account::new(job, model.clone()));
+        let payer = Payer { job: job.to_owned(), role, model: model.name.clone() };
+        let watchdog = Watchdog::new(self.shared.options.max_calls);
+        let account = Arc::new(Account::new(payer, model.clone(), watchdog));
         lock(&self.shared.accounts).insert(endpoint.token.clone(), Arc::clone(&account));
         Ok(Lease { endpoint, account, shared: Arc::clone(&self.shared) })
     }
@@ -104,8 +155,8 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Resolves when the job should be ended: at a fault, or at its deadline. The time that the
-    /// provider's failures cost it does not count.
+    /// Resolves when the job should be ended: at a fault, in a loop, or at its deadline. The time
+    /// that it waited for the budget or lost to the provider's failures does not count.
     pub async fn over(&self, deadline: Duration) {
         tokio::select! {
             () = self.account.closed.cancelled() => {}
@@ -117,6 +168,11 @@ impl Lease {
         self.account.spend()
     }
 
+    /// How the job ended, if it was the watchdog that ended it.
+    pub fn ending(&self) -> Option<Outcome> {
+        self.account.ending()
+    }
+
     /// Why this job's result must not be kept, whatever its agent says.
     pub fn fault(&self) -> Option<Error> {
         self.account.fault()
@@ -126,10 +182,6 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         lock(&self.shared.accounts).remove(&self.endpoint.token);
-        self.account.closed.cancel();
+        self.account.close();
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

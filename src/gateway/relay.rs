@@ -10,9 +10,11 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::account::Account;
-use super::exchange::{Rebuff, backoff};
 use super::meter::Meter;
+use super::rebuff::{Rebuff, backoff};
+use super::throttle::Turn;
 use super::{Notice, Shared};
+use crate::budget::Reservation;
 use crate::error::Error;
 use crate::model::Wire;
 use crate::model::failure::Failure;
@@ -37,6 +39,7 @@ pub(super) struct Call {
     shared: Arc<Shared>,
     account: Arc<Account>,
     number: usize,
+    turn: Arc<Turn>,
     meter: Meter,
     started: Instant,
     /// The start of a line whose end has not arrived.
@@ -44,11 +47,17 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub fn open(shared: &Arc<Shared>, account: &Arc<Account>) -> Self {
+    pub fn open(
+        shared: &Arc<Shared>,
+        account: &Arc<Account>,
+        turn: &Arc<Turn>,
+        reservation: Reservation,
+    ) -> Self {
         Self {
             shared: Arc::clone(shared),
             account: Arc::clone(account),
-            number: account.open_call(),
+            number: account.open_call(reservation),
+            turn: Arc::clone(turn),
             meter: Meter::new(account.model.wire),
             started: Instant::now(),
             held: Vec::new(),
@@ -61,7 +70,7 @@ impl Call {
             &serde_json::from_slice(&body).map_err(|_| Rebuff::new("the reply is not JSON"))?,
         );
         self.meter.complete = self.meter.error.is_none();
-        self.settle()?;
+        self.book()?;
         Ok(([("content-type", "application/json")], body).into_response())
     }
 
@@ -114,7 +123,7 @@ impl Call {
             }
         };
         self.meter.read_lines(&lines);
-        self.settle()?;
+        self.book()?;
         Ok(Some(lines))
     }
 
@@ -124,8 +133,9 @@ impl Call {
     }
 
     /// Books what has been read before the job can see it, since the job may end right after.
-    fn settle(&mut self) -> Result<(), Rebuff> {
-        self.account.bill(self.number, self.meter.spend(self.account.model.price.as_ref()));
+    fn book(&mut self) -> Result<(), Rebuff> {
+        let spend = self.meter.spend(self.account.model.price.as_ref());
+        self.account.bill(self.number, spend, self.meter.is_whole());
         if let Some(error) = self.meter.error.take() {
             return Err(Rebuff::new(error));
         }
@@ -146,11 +156,16 @@ impl Call {
             }
             Failure::Key | Failure::Quota => account.fail(Error::fatal(why)),
             _ => match account.set_back(Error::transient(why.clone())) {
-                failures if failures > self.shared.retries => account.fail(Error::failed(why)),
+                failures if failures > self.shared.options.retries => {
+                    account.fail(Error::failed(why))
+                }
                 failures => {
                     let delay = backoff(failures);
                     account.refund(self.started, delay);
-                    (self.shared.observer)(&account.job, Notice::Waiting { delay, why });
+                    if rebuff.failure() == Failure::RateLimit {
+                        self.shared.slow_down(account, &self.turn, delay);
+                    }
+                    self.shared.tell(account, Notice::Waiting { delay, why });
                     tokio::time::sleep(delay).await;
                 }
             },
@@ -175,9 +190,11 @@ fn error_event(wire: Wire, message: &str) -> Bytes {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        (self.shared.observer)(
-            &self.account.job,
-            Notice::Spent(self.meter.spend(self.account.model.price.as_ref())),
-        );
+        let (account, model) = (&self.account, &self.account.model);
+        account.settle(self.number);
+        self.shared.tell(account, Notice::Spent(self.meter.spend(model.price.as_ref())));
+        if self.meter.complete && self.turn.answered() {
+            self.shared.tell(account, Notice::Recovered { model: model.name.clone() });
+        }
     }
 }

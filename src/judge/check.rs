@@ -1,6 +1,6 @@
 //! Runs a task's `check.py` on a copy of the deliverables.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Metric, Score, Verdict};
@@ -8,7 +8,7 @@ use crate::bench::Task;
 use crate::bench::deliverables::{self, OUTPUT};
 use crate::error::Result;
 use crate::queue::Attempt;
-use crate::sandbox::{self, Exit, Program};
+use crate::sandbox::{self, Exit, Program, Terms};
 use crate::store::files;
 use crate::store::hash::{Key, fingerprint_dir, fingerprint_files};
 use crate::text::{self, pattern};
@@ -18,10 +18,12 @@ const MAX_REASON: usize = 2_000;
 
 pattern!(FRAME, r#"(?m)^\s*File "(.*)", line \d+"#);
 pattern!(MISSING_MODULE, r"^ModuleNotFoundError: No module named '(\w+)");
+pattern!(DENIED, r"\[Errno 13\] Permission denied: .([^'\x22\n]+)");
 pattern!(OWN_BUG, "^(SyntaxError|IndentationError|TabError|NameError):");
 
 /// A check may use anything in its task's folder, and helpers in the two folders above.
-pub fn key(script: &Path) -> Result<Key> {
+/// What it finds may also depend on what the sandbox lets it reach.
+pub fn key(script: &Path, terms: &Terms) -> Result<Key> {
     let mut dirs = script.ancestors().skip(1);
     let mut key = Key::of(dirs.next().map(fingerprint_dir).transpose()?);
     for dir in dirs.take(2) {
@@ -33,7 +35,21 @@ pub fn key(script: &Path) -> Result<Key> {
             &helpers.map(|path| files::relative(&path, dir)).collect::<Vec<_>>(),
         )?);
     }
-    Ok(key)
+    let policy = &terms.policy;
+    let opened =
+        policy.allow_read.iter().chain(&policy.allow_write).map(|path| files::name_of(path));
+    let reach =
+        [terms.confines_files().to_string(), policy.network.to_string()].into_iter().chain(opened);
+    Ok(reach.chain(policy.deny_hosts.iter().chain(&policy.pass_env).cloned()).fold(key, Key::with))
+}
+
+/// The folder of all tasks, and wherever the links in this one lead.
+fn readable(script: &Path) -> Vec<PathBuf> {
+    let dirs: Vec<_> = script.ancestors().skip(1).take(3).map(Path::to_owned).collect();
+    let entries =
+        dirs.iter().take(1).flat_map(|dir| walkdir::WalkDir::new(dir).follow_links(true)).flatten();
+    let links = entries.filter(|entry| entry.path_is_symlink()).map(|entry| entry.into_path());
+    links.chain(dirs.iter().cloned()).collect()
 }
 
 pub async fn run(
@@ -47,7 +63,11 @@ pub async fn run(
     files::copy_dir(output, &copy)?;
     let before = fingerprint_files(&copy, &names)?;
     let ended = attempt
-        .run(Program::new(python).arg(script).arg(&copy), "", sandbox::after(TIMEOUT))
+        .run(
+            Program::new(python).reading(readable(script)).arg(script).arg(&copy),
+            "",
+            sandbox::after(TIMEOUT),
+        )
         .await?;
 
     let unscored = |why: String| Ok(Verdict::Unscored(format!("check.py {why}")));
@@ -60,6 +80,17 @@ pub async fn run(
     }
     if let Some(bug) = own_failure(&ended.stderr, script, task).filter(|_| code != 0) {
         return unscored(format!("cannot run: {bug}"));
+    }
+    let mut denied = DENIED.captures_iter(&ended.stderr).chain(DENIED.captures_iter(&ended.stdout));
+    let is_outside = |path: &str| {
+        path.starts_with("..")
+            || (path.starts_with('/') && !Path::new(path).starts_with(attempt.work.path()))
+    };
+    if let Some(denial) = denied.find(|denial| is_outside(&denial[1])).filter(|_| code != 0) {
+        return unscored(format!(
+            "was denied `{}`; --allow-read or --allow-write opens it",
+            &denial[1]
+        ));
     }
     let said = if ended.stdout.trim().is_empty() { &ended.stderr } else { &ended.stdout };
     let reason = text::tail(said.trim(), MAX_REASON).replace(&*copy.to_string_lossy(), OUTPUT);

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::bench::{Bench, Inputs, Task};
+use crate::budget::Role;
 use crate::error::{Error, Result};
 use crate::method::Rollout;
 use crate::method::records::Summary;
@@ -93,12 +94,28 @@ impl Judge<'_> {
                 let work = async |attempt: &Attempt| {
                     check::run(attempt, python, script, task, &output).await
                 };
-                self.verdict(task, mode, &rollout, check::key(script)?, work).await
+                self.verdict(
+                    task,
+                    mode,
+                    &rollout,
+                    None,
+                    check::key(script, self.queue.terms())?,
+                    work,
+                )
+                .await
             }
             (None, Some(model)) => {
                 let prompt = rating::prompt(task, &output)?;
                 let work = async |attempt: &Attempt| rating::run(attempt, model, &prompt).await;
-                self.verdict(task, mode, &rollout, Key::of([&model.name, &prompt]), work).await
+                self.verdict(
+                    task,
+                    mode,
+                    &rollout,
+                    Some(Role::Judge),
+                    Key::of([&model.name, &prompt]),
+                    work,
+                )
+                .await
             }
             (None, None) => {
                 Err(Error::failed("it has no check.py, and HARNESS2_JUDGE_MODEL is not set"))
@@ -122,6 +139,7 @@ impl Judge<'_> {
         task: &Task,
         mode: Mode,
         rollout: &Rollout,
+        role: Option<Role>,
         key: Key,
         work: impl AsyncFn(&Attempt) -> Result<Verdict>,
     ) -> Result<Score> {
@@ -134,6 +152,7 @@ impl Judge<'_> {
             &label,
             key.with(&rollout.fingerprint),
         );
+        let job = Job { role, ..job };
         self.queue.expect(1);
         match self.queue.run(&job, work).await?.result {
             Verdict::Scored(score) => Ok(score),

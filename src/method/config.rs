@@ -9,6 +9,7 @@ use crate::console;
 use crate::error::{Error, Result};
 use crate::model::Effort;
 use crate::queue::Worker;
+use crate::sandbox::Terms;
 use crate::store::layout::{Identity, Layout};
 use crate::store::{FormatVersion, files};
 
@@ -24,6 +25,9 @@ pub struct Config {
     #[serde(flatten)]
     pub models: Models,
     pub judge: Option<String>,
+    /// Of the latest `run` command. Each job's result says what held for it.
+    #[serde(default)]
+    pub sandbox: Option<Terms>,
     /// The choice of tasks in the latest run, as ordered pairs of domain and id.
     pub tasks: Vec<(String, String)>,
     pub split: Part,

@@ -167,6 +167,11 @@ impl Evidence {
         )
     }
 
+    /// What [`Self::hand_over`] links to.
+    pub fn linked_dirs(&self) -> Vec<PathBuf> {
+        self.library.iter().map(|entry| entry.dir.clone()).collect()
+    }
+
     /// Keeps the folder for people to read, with links to what the runs folder has already.
     pub fn store(&self, dir: &Path) -> Result<()> {
         let link = |from: &Path, to: &Path| {

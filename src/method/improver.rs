@@ -8,9 +8,10 @@ use super::evidence::{Evidence, WORKING_COPY};
 use super::prompts::{Facts, Role};
 use super::trial::Trial;
 use crate::bench::deliverables;
+use crate::budget;
 use crate::error::Result;
 use crate::harness::Tree;
-use crate::queue::{Attempt, Done, Job, JobKind, Run};
+use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
 use crate::store::{blocking, files};
 use crate::trajectory::Outcome;
 
@@ -89,6 +90,13 @@ async fn call(trial: &Trial<'_>, request: &Request<'_>, chance: usize) -> Result
         if chance == 1 { request.label.clone() } else { format!("{}.r{chance}", request.label) };
     let key = lab.improver.key().with(&prompt).with(request.evidence.fingerprint());
     let job = Job {
+        role: Some(match request.role {
+            Role::General | Role::Domain => budget::Role::Proposer,
+            Role::Composer => budget::Role::Composer,
+            Role::Selector => budget::Role::Selector,
+            Role::Reflector => budget::Role::Reflector,
+        }),
+        steps_left: request.steps_left,
         priority: trial.case.priority(request.steps_left),
         expected: request.expected && chance == 1,
         ..Job::new(lab.layout, JobKind::Improver, trial.mode, &trial.case.task.id, &label, key)
@@ -98,7 +106,11 @@ async fn call(trial: &Trial<'_>, request: &Request<'_>, chance: usize) -> Result
         let (evidence, context) = (request.evidence.clone(), workspace.join(CONTEXT));
         blocking(move || evidence.hand_over(&context)).await?;
         files::write(&attempt.dir().join(MISSION), &prompt)?;
-        let mut run = lab.improver.run(attempt, &prompt, None, request.editing.is_some()).await?;
+        let (stop_at_cutoff, shown) = (request.editing.is_some(), request.evidence.linked_dirs());
+        let mut run = lab
+            .improver
+            .run(attempt, Order { prompt: &prompt, harness: None, stop_at_cutoff, shown })
+            .await?;
         run.reply = written_answer(&workspace).unwrap_or(run.reply);
         let mut result = CallResult { run, left_tree: false, strays: Vec::new() };
         let edited = deliverables::inside(&workspace.join(CONTEXT).join(WORKING_COPY), &workspace);

@@ -4,6 +4,7 @@
 
 pub mod config;
 mod evidence;
+pub mod forecast;
 mod guard;
 mod improver;
 mod library;
@@ -27,7 +28,7 @@ pub use self::vet::vet_seed;
 use crate::bench::Bench;
 use crate::error::Result;
 use crate::harness::Tree;
-use crate::queue::{Queue, Worker};
+use crate::queue::{Plan, Queue, Worker};
 use crate::store::layout::{Layout, Mode};
 
 /// Everything that stays the same through a run.
@@ -41,13 +42,6 @@ pub struct Lab<'a> {
     pub improver: &'a Worker,
     /// For checking that scripts compile.
     pub python: Option<PathBuf>,
-}
-
-/// The jobs of one task, retries aside.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
-pub struct Plan {
-    pub rollouts: usize,
-    pub improver_calls: usize,
 }
 
 impl Plan {

@@ -107,6 +107,8 @@ pub struct RolloutRecord {
     pub run_dir: PathBuf,
     pub outcome: Outcome,
     pub delivered: bool,
+    #[serde(default)]
+    pub confined: bool,
     pub usage: Spend,
 }
 

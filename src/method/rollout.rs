@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::records::RolloutRecord;
 use super::task::Case;
 use crate::bench::deliverables::{self, Delivery, OUTPUT};
+use crate::budget::Role;
 use crate::error::Result;
 use crate::harness::Tree;
-use crate::queue::{Attempt, Done, Job, JobKind, Run};
+use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
 use crate::store::layout::Mode;
 use crate::store::{blocking, files};
 
@@ -58,10 +59,10 @@ impl Case<'_> {
             })
             .await?;
 
-            let run = lab
-                .solver
-                .run(attempt, &lab.bench.assignment(self.task, &workspace), Some(tree), false)
-                .await?;
+            let prompt = &lab.bench.assignment(self.task, &workspace);
+            let order =
+                Order { prompt, harness: Some(tree), stop_at_cutoff: false, shown: Vec::new() };
+            let run = lab.solver.run(attempt, order).await?;
             let output = attempt.dir().join(OUTPUT);
             let delivery = blocking(move || deliverables::collect(&workspace, &output)).await?;
             Ok(RolloutResult {
@@ -71,7 +72,13 @@ impl Case<'_> {
                 harness_fingerprint: tree.fingerprint(),
             })
         };
-        lab.queue.run(&Job { priority: self.priority(steps_left), ..job }, work).await
+        let job = Job {
+            role: Some(Role::Solver),
+            priority: self.priority(steps_left),
+            steps_left,
+            ..job
+        };
+        lab.queue.run(&job, work).await
     }
 
     pub fn record_of(&self, rollout: &Rollout) -> RolloutRecord {
@@ -81,6 +88,7 @@ impl Case<'_> {
             run_dir: self.lab.layout.relative(&rollout.dir),
             outcome: rollout.result.run.outcome,
             delivered: rollout.delivered(),
+            confined: rollout.confined,
             usage: rollout.usage,
         }
     }

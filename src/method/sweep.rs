@@ -8,13 +8,14 @@ use futures::future::{FutureExt, join, join_all};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
+use super::Lab;
 use super::library::{self, Entry};
 use super::records::{Status, Summary};
 use super::task::{Case, Shelves};
-use super::{Lab, Plan};
 use crate::bench::Inputs;
 use crate::bench::order::Domain;
 use crate::error::Result;
+use crate::queue::Plan;
 use crate::store::layout::Mode;
 
 #[derive(Serialize)]
@@ -64,7 +65,7 @@ pub async fn sweep(
             .collect();
         for case in cases.iter().filter(|case| !case.pending.is_empty()) {
             let plan = Plan::per_task(lab.layout.identity.k, case.pending.len());
-            lab.queue.expect(plan.rollouts + plan.improver_calls);
+            lab.queue.plan(&case.task.id, plan);
         }
         let workers = &workers;
         async move {
@@ -117,6 +118,7 @@ async fn run_domain(
                 }
                 Err(error) => lab.queue.halt(&error),
             }
+            lab.queue.dismiss(&case.task.id);
             tasks.push(record);
         }
         tasks

@@ -71,8 +71,12 @@ impl<'a> Case<'a> {
 
     /// They need nothing of earlier tasks, so they may run long before this task's turn.
     pub async fn base_rollouts(&self) -> Result<Vec<Rollout>> {
-        let count = if self.pending.is_empty() { 0 } else { self.lab.layout.identity.k };
-        let labels: Vec<_> = (1..=count).map(|number| format!("base{number}")).collect();
+        if self.pending.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.lab.queue.admit(&self.task.id, self.followers).await;
+        let labels: Vec<_> =
+            (1..=self.lab.layout.identity.k).map(|number| format!("base{number}")).collect();
         all(labels.iter().map(|label| {
             self.roll_out(Mode::Parallel, label, self.lab.base, self.chain_length() + 1)
         }))

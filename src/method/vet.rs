@@ -66,8 +66,7 @@ pub async fn with_programs(
         tree.write(&workspace)?;
         let mut problems = compile(lab, attempt, &scripts).await?;
         if problems.is_empty() && should_load {
-            let loading =
-                lab.solver.substrate.try_loading(tree, &attempt.work, attempt.environment());
+            let loading = lab.solver.substrate.try_loading(tree, &attempt.work, attempt.sandbox());
             problems = attempt.unless_interrupted(loading).await??;
         }
         let workspace = workspace.to_string_lossy();

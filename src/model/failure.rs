@@ -25,7 +25,7 @@ pattern!(
 );
 pattern!(
     QUOTA,
-    r"(?i)insufficient[ _](quota|balance|credits)|credit balance|UsageLimitError|billing_|spend(ing)? (cap|limit)"
+    r"(?i)insufficient[ _](quota|balance|credits)|credit[ _]balance|(UsageLimit|Credits|MonthlyLimit|UserLimit)Error|billing_|spend(ing)?[ _](cap|limit)|usage[ _]limit(s|_exceeded)|key limit exceeded|quotaId\W+\w*(PerDay|Daily)|FAILED_PRECONDITION"
 );
 pattern!(
     KEY,
@@ -33,15 +33,21 @@ pattern!(
 );
 pattern!(
     REFUSAL,
-    r"(?i)content[ _](policy|filter|management)|usage polic|moderation|flagged|exists risk"
+    r"(?i)content[ _](policy|filter|management)|usage polic|moderation|flagged|exists risk|request blocked: "
 );
 
 /// `status` is `None` for an error inside a stream that began well.
 pub fn classify(status: Option<u16>, body: &str) -> Failure {
-    match status {
-        Some(401) => Failure::Key,
+    let stated = || u16::try_from(serde_json::from_str::<Value>(body).ok()?["code"].as_u64()?).ok();
+    match status.or_else(|| stated().filter(|code| (400..600).contains(code))) {
+        // OpenRouter's 402 for too many dear calls at once passes by itself.
+        Some(402) if body.contains("in_flight_budget") => Failure::RateLimit,
         Some(402) => Failure::Quota,
         _ if QUOTA.is_match(body) => Failure::Quota,
+        Some(401) if body.contains("ModelError") => Failure::NotFound,
+        Some(401) => Failure::Key,
+        // One request is over the limit for a whole minute, so no pause would help.
+        Some(429) if body.contains("Request too large") => Failure::BadRequest,
         Some(429) => Failure::RateLimit,
         Some(413) => Failure::ContextFull,
         _ if CONTEXT.is_match(body) => Failure::ContextFull,
@@ -85,10 +91,18 @@ mod tests {
             (403, "Your input was flagged", Failure::Refused),
             (403, "Forbidden", Failure::Key),
             (529, "Overloaded", Failure::Unavailable),
+            (400, "You have reached your specified API usage limits", Failure::Quota),
+            (429, r#"{"error_code": "enforced_spend_limit_reached"}"#, Failure::Quota),
+            (429, r#"{"quotaId": "GenerateRequestsPerDayPerProject"}"#, Failure::Quota),
+            (429, r#"{"quotaId": "GenerateRequestsPerMinute"}"#, Failure::RateLimit),
+            (402, r#"{"limit_source": "openrouter_in_flight_budget"}"#, Failure::RateLimit),
+            (401, r#"{"type": "CreditsError"}"#, Failure::Quota),
+            (403, "Request blocked: prompt injection patterns detected", Failure::Refused),
             (404, "no such model", Failure::NotFound),
             (400, "messages.1: bad role", Failure::BadRequest),
         ] {
             assert_eq!(classify(Some(status), body), expected, "{body}");
         }
+        assert_eq!(classify(None, r#"{"code": 429, "message": "slow down"}"#), Failure::RateLimit);
     }
 }

@@ -10,5 +10,5 @@ mod spend;
 
 pub use self::effort::Effort;
 pub use self::price::Price;
-pub use self::provider::{Credential, Endpoint, Model, Wire};
-pub use self::spend::{Spend, Tokens};
+pub use self::provider::{Credential, Endpoint, Model, Wire, key_variables};
+pub use self::spend::{Spend, Tokens, dollars};

@@ -45,10 +45,30 @@ impl Price {
         Ok(Some(price))
     }
 
+    fn at_size(&self, input: u64) -> &Self {
+        self.long.as_deref().filter(|long| input > long.above.unwrap_or(u64::MAX)).unwrap_or(self)
+    }
+
+    /// The cost of a call of at most this size, whatever the cache does.
+    pub fn at_most(&self, input: u64, output: u64) -> f64 {
+        let at = |price: &Self| {
+            let dearest =
+                [price.cached, price.cache_write].into_iter().flatten().fold(price.input, f64::max);
+            (input as f64 * dearest + output as f64 * price.output) / 1e6
+        };
+        at(self).max(at(self.at_size(input)))
+    }
+
+    /// Anthropic takes twice the input price for what it caches for an hour.
+    pub fn hour_cache_surcharge(&self, tokens: &Tokens, kept_an_hour: u64) -> f64 {
+        let price = self.at_size(tokens.input);
+        kept_an_hour as f64
+            * (2.0 * price.input - price.cache_write.unwrap_or(price.input)).max(0.0)
+            / 1e6
+    }
+
     pub fn of(&self, tokens: &Tokens) -> f64 {
-        let long =
-            self.long.as_deref().filter(|long| tokens.input > long.above.unwrap_or(u64::MAX));
-        let price = long.unwrap_or(self);
+        let price = self.at_size(tokens.input);
         let fresh = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write);
         let micro_dollars = fresh as f64 * price.input
             + tokens.cached as f64 * price.cached.unwrap_or(price.input)
@@ -79,5 +99,6 @@ mod tests {
             Tokens { input: 1_000_000, cached: 500_000, output: 100_000, ..Tokens::default() };
         assert_eq!(price.of(&tokens), 2.5);
         assert_eq!(price.of(&Tokens { input: 2_000_000, ..tokens }), 9.0);
+        assert_eq!([1_000_000, 2_000_000].map(|input| price.at_most(input, 100_000)), [3.0, 9.0]);
     }
 }

@@ -105,13 +105,14 @@ impl Model {
                 ));
             }
         };
-        let credential = match settings.get(&variable("API_KEY")) {
+        let stored = || key_variables(&written).iter().find_map(|name| settings.stored_key(name));
+        let credential = match settings.get(&variable("API_KEY")).or_else(stored) {
             Some(key) => key_credential(key, &variable("API_KEY"))?,
             None if provider == VERTEX && own_url.is_none() => Credential::Google,
             None if own_url.is_some() || provider == "ollama" => Credential::None,
             None => {
                 return Err(Error::fatal(format!("`{name}` needs a key"))
-                    .hint(format!("set {prefix}_API_KEY in `.env` or in the environment")));
+                    .hint(format!("run `harness2 key set {written}`, or set {prefix}_API_KEY in `.env` or in the environment")));
             }
         };
         let wire = match settings.get(&variable("WIRE")) {
@@ -213,6 +214,15 @@ fn split(name: &str) -> Result<(String, &str)> {
 
 fn prefix_of(provider: &str) -> String {
     provider.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// The variables that may hold a provider's key, the one for the name as written first.
+pub fn key_variables(provider: &str) -> Vec<String> {
+    let written = provider.replace('_', "-");
+    let written = if written == "judge" { "harness2-judge" } else { &written };
+    let aliases =
+        BUILT_IN.iter().filter(|(names, _)| names.contains(&written)).flat_map(|(names, _)| *names);
+    [written].iter().chain(aliases).map(|name| format!("{}_API_KEY", prefix_of(name))).collect()
 }
 
 fn key_credential(key: &str, variable: &str) -> Result<Credential> {

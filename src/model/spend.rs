@@ -73,14 +73,18 @@ impl Sum for Spend {
     }
 }
 
+pub fn dollars(usd: f64) -> String {
+    let decimals = if usd > 0.0 && usd < 0.1 { 4 } else { 2 };
+    format!("${usd:.decimals$}")
+}
+
 impl fmt::Display for Spend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} tokens, ", indicatif::HumanCount(self.tokens.total()))?;
-        let decimals = if self.known_usd > 0.0 && self.known_usd < 0.1 { 4 } else { 2 };
         match self.unpriced_calls {
-            0 => write!(f, "${:.decimals$}", self.known_usd),
+            0 => write!(f, "{}", dollars(self.known_usd)),
             unpriced if unpriced == self.calls => write!(f, "cost unknown"),
-            _ => write!(f, "at least ${:.decimals$}", self.known_usd),
+            _ => write!(f, "at least {}", dollars(self.known_usd)),
         }
     }
 }

@@ -9,11 +9,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::{Queue, interrupted};
+use super::Queue;
+use crate::budget::{Payer, Role};
 use crate::error::{At, Error, Result};
 use crate::gateway::Lease;
 use crate::model::{Model, Spend};
-use crate::sandbox::{self, Ended, Environment, Exit, Program};
+use crate::sandbox::{Ended, Exit, Network, Program, Sandbox};
 use crate::store::hash::{Key, fingerprint_files};
 use crate::store::layout::{Layout, Mode};
 use crate::store::scratch::WorkDir;
@@ -34,11 +35,15 @@ pub enum JobKind {
 
 pub struct Job {
     pub kind: JobKind,
+    /// Who pays for its model calls. `None` for a job that is free.
+    pub role: Option<Role>,
     pub task: String,
     pub run_id: String,
     pub dir: PathBuf,
     /// The length of the longest chain of jobs that waits for this one.
     pub priority: usize,
+    /// The part of that chain which lies within its own task.
+    pub steps_left: usize,
     /// Whether the caller counted it in [`Queue::expect`].
     pub expected: bool,
 }
@@ -56,7 +61,16 @@ impl Job {
     ) -> Self {
         let run_id = layout.run_id(mode, task, label);
         let dir = layout.job_dir(mode, task, label, &inputs.with(&run_id).finish());
-        Self { kind, task: task.to_owned(), run_id, dir, priority: 0, expected: true }
+        Self {
+            kind,
+            role: None,
+            task: task.to_owned(),
+            run_id,
+            dir,
+            priority: 0,
+            steps_left: 0,
+            expected: true,
+        }
     }
 }
 
@@ -70,7 +84,11 @@ pub struct Done<T> {
     pub result: T,
     pub usage: Spend,
     cost_usd: Option<f64>,
-    wall_clock_seconds: f64,
+    pub(super) wall_clock_seconds: f64,
+    #[serde(default)]
+    pub confined: bool,
+    #[serde(default)]
+    network: Network,
     completed_at: String,
     /// Of the job's files, this one and the logs aside.
     pub fingerprint: String,
@@ -122,7 +140,7 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub(super) fn new(queue: &'a Queue, job: &'a Job, is_last: bool) -> Result<Self> {
-        let (work, draft) = (queue.scratch.work_dir()?, files::draft_dir(&queue.drafts)?);
+        let (work, draft) = (queue.sandbox.work_dir()?, files::draft_dir(&queue.drafts)?);
         files::create_dir(&work.workspace())?;
         Ok(Self { queue, job, work, is_last, draft, spend: Cell::default() })
     }
@@ -132,12 +150,30 @@ impl<'a> Attempt<'a> {
         self.draft.path()
     }
 
-    pub fn environment(&self) -> &Environment {
-        &self.queue.environment
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.queue.sandbox
+    }
+
+    fn role(&self) -> Role {
+        self.job.role.expect("a job that calls a model has a role")
     }
 
     pub fn lease(&self, model: &Model) -> Result<Lease> {
-        self.queue.gateway.lease(&self.job.run_id, model)
+        self.queue.gateway.lease(&self.job.run_id, self.role(), model)
+    }
+
+    /// For an agent that reaches its model by itself, and so can only be held back from starting.
+    pub fn require_room(&self) -> Result<()> {
+        self.queue.budget.require_room()
+    }
+
+    /// Charges what such an agent says that it has spent.
+    pub fn charge_unmetered(&self, model: &str, spend: Spend) -> Result<()> {
+        self.charge(spend);
+        self.queue.notices.progress.spent(spend);
+        let payer =
+            Payer { job: self.job.run_id.clone(), role: self.role(), model: model.to_owned() };
+        self.queue.budget.book(&payer, spend)
     }
 
     pub fn charge(&self, spend: Spend) {
@@ -148,30 +184,42 @@ impl<'a> Attempt<'a> {
         self.spend.get()
     }
 
-    /// Runs a program in the workspace until it ends, `stop` resolves or the user interrupts.
+    /// Runs a program in the workspace until it ends, `stop` resolves or the run is cut short.
     pub async fn run(
         &self,
         program: Program,
         input: &str,
         stop: impl Future<Output = ()>,
     ) -> Result<Ended> {
-        let interrupt = &self.queue.interrupt;
+        self.unless_cut_short(self.run_for_as_long_as_allowed(program, input, stop).await)
+    }
+
+    /// Like [`Self::run`], but also gives the output of a program that was cut short.
+    pub(super) async fn run_for_as_long_as_allowed(
+        &self,
+        program: Program,
+        input: &str,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Ended> {
         let stop = async {
-            interrupt.run_until_cancelled(stop).await;
+            self.queue.cut.run_until_cancelled(stop).await;
         };
-        let ended = sandbox::run(program, input, &self.work, self.environment(), stop).await;
-        let was_cut_short = !ended.as_ref().is_ok_and(|ended| ended.exit != Exit::Stopped);
-        if was_cut_short && interrupt.is_cancelled() { Err(interrupted()) } else { ended }
+        self.sandbox().run(program, input, &self.work, stop).await
+    }
+
+    pub(super) fn unless_cut_short(&self, ended: Result<Ended>) -> Result<Ended> {
+        let was_stopped = !ended.as_ref().is_ok_and(|ended| ended.exit != Exit::Stopped);
+        if was_stopped && self.queue.cut.is_cancelled() { Err(self.queue.why_cut()) } else { ended }
     }
 
     pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        self.queue.interrupt.run_until_cancelled(work).await.ok_or_else(interrupted)
+        self.queue.cut.run_until_cancelled(work).await.ok_or_else(|| self.queue.why_cut())
     }
 
     pub(super) async fn commit<T: Serialize>(self, result: T, took: Duration) -> Result<Done<T>> {
         let (usage, draft, dir, work) =
             (self.spend.get(), self.draft, self.job.dir.clone(), self.work);
-        let drafted = draft.path().to_owned();
+        let (drafted, terms) = (draft.path().to_owned(), self.queue.terms());
         let done = Done {
             format_version: FormatVersion,
             kind: self.job.kind,
@@ -180,6 +228,8 @@ impl<'a> Attempt<'a> {
             usage,
             cost_usd: usage.usd(),
             wall_clock_seconds: took.as_millis() as f64 / 1000.0,
+            confined: terms.confines_files(),
+            network: terms.policy.network,
             completed_at: format!("{:.0}", jiff::Timestamp::now()),
             fingerprint: blocking(move || fingerprint(&drafted)).await?,
             dir: dir.clone(),

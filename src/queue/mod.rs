@@ -3,8 +3,11 @@
 //! Every paid step is a job. A finished one is a folder that was committed by one rename, so
 //! asking for it again costs nothing. A fault is never stored.
 
+mod averages;
 mod job;
 mod log;
+mod notices;
+mod pace;
 mod progress;
 mod slots;
 mod worker;
@@ -18,24 +21,28 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+pub use self::averages::{Averages, Plan};
 pub use self::job::{Attempt, Done, Job, JobKind};
 use self::log::DecisionLog;
+use self::notices::Notices;
+use self::pace::Pace;
 use self::progress::Progress;
 use self::slots::Slots;
-pub use self::worker::{Route, Run, Worker};
+pub use self::worker::{Order, Route, Run, Worker};
+use crate::budget::{Bill, Budget, Caps};
 use crate::console;
 use crate::error::{Error, Kind, Result};
-use crate::gateway::{Gateway, Notice};
+use crate::gateway::{self, Gateway, Proxy};
 use crate::model::Spend;
-use crate::sandbox::Environment;
+use crate::sandbox::{Door, Network, Policy, Sandbox, Terms};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::Layout;
 use crate::store::lock::Lock;
-use crate::store::scratch::Scratch;
 
 const MAX_ATTEMPTS: u32 = 3;
 const DEFAULT_PROVIDER_RETRIES: u32 = 6;
+const DEFAULT_MAX_CALLS: u64 = 1_000;
 /// After this many tasks in a row have lost a job of one kind, the next would only lose more.
 const MAX_FAILING_TASKS: usize = 3;
 
@@ -47,17 +54,21 @@ pub struct Options {
     /// Report each finished job where there is no terminal to draw a bar on.
     pub verbose: bool,
     pub interrupt: CancellationToken,
+    pub policy: Policy,
+    pub caps: Caps,
 }
 
 pub struct Queue {
     drafts: std::path::PathBuf,
     slots: Slots,
     gateway: Gateway,
-    environment: Environment,
-    scratch: Scratch,
-    log: Arc<DecisionLog>,
-    progress: Arc<Progress>,
+    sandbox: Sandbox,
+    budget: Arc<Budget>,
+    pace: Pace,
+    notices: Arc<Notices>,
     interrupt: CancellationToken,
+    /// Ends the running jobs: at an interrupt, or at the time cap.
+    cut: CancellationToken,
     halted: RefCell<Option<Error>>,
     /// The kind and task of each job given up since the last success of that kind.
     failing: RefCell<Vec<(JobKind, String)>>,
@@ -74,24 +85,32 @@ impl Queue {
         )?;
         let drafts = layout.drafts_dir(options.command);
         files::rebuild_dir(&drafts, |_| Ok(()))?;
-        let log = Arc::new(DecisionLog::open(&layout.run_dir().join("decisions.jsonl"))?);
-        log.record("opened", json!({"command": options.command, "slots": options.slots}));
-        let progress = Arc::new(Progress::new(options.verbose));
-        let observer = {
-            let (log, progress) = (Arc::clone(&log), Arc::clone(&progress));
-            move |job: &str, notice| observe(&log, &progress, job, notice)
-        };
-        let retries =
-            settings.parse("HARNESS2_PROVIDER_RETRIES")?.unwrap_or(DEFAULT_PROVIDER_RETRIES);
+        let log = DecisionLog::open(&layout.run_dir().join("decisions.jsonl"))?;
+        let notices = Arc::new(Notices::new(log, Progress::new(options.verbose)));
+        let budget = Budget::open(&layout.ledger(), options.caps, settings)?;
+        let (gateway, sandbox) = connect(settings, options.policy, &budget, &notices).await?;
+        notices.log.record(
+            "opened",
+            json!({"command": options.command, "slots": options.slots, "caps": options.caps, "sandbox": sandbox.terms}),
+        );
+        let cut = options.interrupt.child_token();
+        if let Some(time) = options.caps.time() {
+            let cut = cut.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(time).await;
+                cut.cancel();
+            });
+        }
         Ok(Self {
             drafts,
             slots: Slots::new(options.slots),
-            gateway: Gateway::start(retries, observer).await?,
-            environment: Environment::new(settings),
-            scratch: Scratch::create(&settings.scratch_dir())?,
-            log,
-            progress,
+            gateway,
+            sandbox,
+            pace: Pace::new(Arc::clone(&budget), options.slots),
+            budget,
+            notices,
             interrupt: options.interrupt,
+            cut,
             halted: RefCell::default(),
             failing: RefCell::default(),
             executed: RefCell::default(),
@@ -108,7 +127,8 @@ impl Queue {
     ) -> Result<Done<T>> {
         match Done::load(&job.dir) {
             Ok(Some(done)) => {
-                self.progress.reused(job);
+                self.notices.progress.reused(job);
+                self.pace.finished(job, done.usage, done.wall_clock_seconds);
                 return Ok(done);
             }
             Ok(None) => {}
@@ -117,10 +137,10 @@ impl Queue {
                 self.set_aside(&job.dir, &damage.message).inspect_err(|error| self.halt(error))?;
             }
         }
-        let _slot = self.slots.acquire(job.priority).await;
+        let _slot = self.slots.acquire(self.pace.priority(job)).await;
         let mut number = 0;
         loop {
-            self.require_running()?;
+            self.require_may_start(job)?;
             number += 1;
             let error = match self.attempt(job, number, &work).await {
                 Ok(done) => return Ok(done),
@@ -133,6 +153,20 @@ impl Queue {
         }
     }
 
+    fn require_may_start(&self, job: &Job) -> Result<()> {
+        match self.require_running() {
+            // A cap on spend is no reason to leave free work undone.
+            Err(stop)
+                if stop.kind == Kind::Capped && job.role.is_none() && !self.cut.is_cancelled() =>
+            {
+                Ok(())
+            }
+            running => running.and_then(|()| {
+                self.pace.require_time_for(job).inspect_err(|error| self.halt(error))
+            }),
+        }
+    }
+
     async fn attempt<T: Serialize>(
         &self,
         job: &Job,
@@ -141,7 +175,7 @@ impl Queue {
     ) -> Result<Done<T>> {
         files::require_space(&self.drafts)?;
         let attempt = Attempt::new(self, job, number == MAX_ATTEMPTS)?;
-        self.log.record("started", json!({"job": job.run_id, "kind": job.kind, "attempt": number, "priority": job.priority}));
+        self.notices.log.record("started", json!({"job": job.run_id, "kind": job.kind, "attempt": number, "priority": job.priority}));
         let started = Instant::now();
         let result = work(&attempt).await;
         let spend = attempt.spend();
@@ -151,13 +185,14 @@ impl Queue {
             Err(error) => Err(error),
         };
         match &done {
-            Ok(_) => {
-                self.log.record("finished", json!({"job": job.run_id, "usage": spend}));
+            Ok(done) => {
+                self.pace.finished(job, spend, done.wall_clock_seconds);
+                self.notices.log.record("finished", json!({"job": job.run_id, "usage": spend}));
                 self.failing.borrow_mut().retain(|(kind, _)| *kind != job.kind);
                 self.executed.borrow_mut().push(job.kind);
-                self.progress.finished(job);
+                self.notices.progress.finished(job);
             }
-            Err(error) => self.log.record(
+            Err(error) => self.notices.log.record(
                 "discarded",
                 json!({"job": job.run_id, "reason": error.message, "usage": spend}),
             ),
@@ -186,32 +221,66 @@ impl Queue {
     /// Starts no more jobs. Those that are running are paid for, and may finish.
     pub fn halt(&self, error: &Error) {
         if self.halted.borrow().is_none() {
-            self.log.record("stopped", json!({"reason": error.message}));
+            self.notices.log.record("stopped", json!({"reason": error.message}));
             self.halted.replace(Some(error.clone()));
         }
     }
 
     pub fn require_running(&self) -> Result<()> {
-        if self.interrupt.is_cancelled() {
-            return Err(interrupted());
+        if self.cut.is_cancelled() {
+            return Err(self.why_cut());
         }
         self.halted.borrow().clone().map_or(Ok(()), Err)
     }
 
+    fn why_cut(&self) -> Error {
+        if self.interrupt.is_cancelled() {
+            return Error::new(Kind::Interrupted, "interrupted");
+        }
+        self.halted.borrow().clone().unwrap_or_else(|| pace::out_of_time("--max-time is up"))
+    }
+
+    /// Announces the jobs of a task, for progress and for keeping to the caps.
+    pub fn plan(&self, task: &str, plan: Plan) {
+        self.expect(plan.rollouts + plan.improver_calls);
+        self.pace.plan(task, plan);
+    }
+
+    /// Waits until a planned task may begin. Of those that wait, the highest priority goes first.
+    pub async fn admit(&self, task: &str, priority: usize) {
+        self.pace.admit(task, priority).await;
+    }
+
+    /// A planned task has ended, in whatever way.
+    pub fn dismiss(&self, task: &str) {
+        self.pace.dismiss(task);
+    }
+
+    pub fn terms(&self) -> &Terms {
+        &self.sandbox.terms
+    }
+
+    /// What the whole run has spent, in this process and in earlier ones.
+    pub fn bill(&self) -> Bill {
+        self.budget.bill()
+    }
+
     /// Moves a finished job out of the way, so that it is done anew when next asked for.
     pub fn set_aside(&self, dir: &std::path::Path, reason: &str) -> Result<()> {
-        self.log.record("set_aside", json!({"folder": files::name_of(dir), "reason": reason}));
+        self.notices
+            .log
+            .record("set_aside", json!({"folder": files::name_of(dir), "reason": reason}));
         job::set_aside(dir)
     }
 
     /// Adds a decision of the caller's to the log.
     pub fn decide(&self, decision: &str, details: serde_json::Value) {
-        self.log.record(decision, details);
+        self.notices.log.record(decision, details);
     }
 
     /// Adds to the number of jobs that progress is measured against.
     pub fn expect(&self, jobs: usize) {
-        self.progress.expect(jobs);
+        self.notices.progress.expect(jobs);
     }
 
     /// How many jobs of a kind this process has finished.
@@ -227,30 +296,38 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.progress.close();
+        self.notices.progress.close();
         std::fs::remove_dir(&self.drafts).ok();
     }
 }
 
-fn interrupted() -> Error {
-    Error::new(Kind::Interrupted, "interrupted")
-}
-
-fn observe(log: &DecisionLog, progress: &Progress, job: &str, notice: Notice) {
-    match notice {
-        Notice::Spent(spend) => progress.spent(spend),
-        Notice::Waiting { delay, why } => {
-            log.record(
-                "waiting",
-                json!({"job": job, "seconds": delay.as_secs_f64(), "reason": why}),
-            );
-            console::talk(format!("{why}; asking again in {:.1} s", delay.as_secs_f64()));
-        }
-        Notice::Dropped { model, parameter } => {
-            log.record("dropped_parameter", json!({"model": model, "parameter": parameter}));
-            console::warn(format!(
-                "`{model}` does not take the parameter for {parameter}, so it runs without"
-            ));
-        }
+/// Starts the gateway, and a sandbox whose jobs can reach it.
+async fn connect(
+    settings: &Settings,
+    policy: Policy,
+    budget: &Arc<Budget>,
+    notices: &Arc<Notices>,
+) -> Result<(Gateway, Sandbox)> {
+    let options = gateway::Options {
+        retries: settings.parse("HARNESS2_PROVIDER_RETRIES")?.unwrap_or(DEFAULT_PROVIDER_RETRIES),
+        max_calls: settings
+            .parse("HARNESS2_MAX_CALLS")?
+            .map_or(DEFAULT_MAX_CALLS, std::num::NonZeroU64::get),
+        is_closed: policy.network != Network::Open,
+    };
+    let (for_gateway, for_proxy) = (Arc::clone(notices), Arc::clone(notices));
+    let gateway = Gateway::start(options, Arc::clone(budget), move |job, notice| {
+        for_gateway.of_gateway(job, notice)
+    })
+    .await?;
+    let sandbox = Sandbox::new(settings, policy, gateway.port)?;
+    let policy = &sandbox.terms.policy;
+    if policy.network != Network::Open {
+        gateway.also_serve(sandbox.open(Door::Gateway)?);
     }
+    if policy.network == Network::Filtered {
+        let proxy = Proxy::new(&policy.deny_hosts, settings, move |host| for_proxy.blocked(host));
+        tokio::spawn(proxy.serve(sandbox.open(Door::Proxy)?));
+    }
+    Ok((gateway, sandbox))
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{Job, JobKind};
-use crate::gateway::lock;
 use crate::model::Spend;
+use crate::store::lock::lock;
 use crate::{console, text};
 
 pub(super) struct Progress {

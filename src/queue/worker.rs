@@ -1,5 +1,6 @@
 //! An agent program with its model, and the one place that tells its outcome from a fault.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Attempt;
 use super::job::{STDERR, STREAM};
 use crate::error::{At, Error, Result};
+use crate::gateway::Lease;
 use crate::harness::{Component, Tree};
 use crate::model::{Effort, Model};
 use crate::sandbox::{self, Ended, Exit};
@@ -46,6 +48,16 @@ pub struct Worker {
     pub deadline: Duration,
 }
 
+/// What an agent is to do.
+pub struct Order<'a> {
+    pub prompt: &'a str,
+    pub harness: Option<&'a Tree>,
+    /// A reply that the output limit cuts off ends the work.
+    pub stop_at_cutoff: bool,
+    /// Folders outside the workspace that it links to.
+    pub shown: Vec<PathBuf>,
+}
+
 /// How one run of an agent went. Its trajectory is in the job's folder.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
@@ -72,14 +84,12 @@ impl Worker {
     }
 
     /// Runs the agent in the attempt's workspace, which the caller has filled.
-    pub async fn run(
-        &self,
-        attempt: &Attempt<'_>,
-        prompt: &str,
-        harness: Option<&Tree>,
-        stop_at_cutoff: bool,
-    ) -> Result<Run> {
+    pub async fn run(&self, attempt: &Attempt<'_>, order: Order<'_>) -> Result<Run> {
+        let Order { prompt, harness, stop_at_cutoff, shown } = order;
         let lease = self.route.model().map(|model| attempt.lease(model)).transpose()?;
+        if lease.is_none() {
+            attempt.require_room()?;
+        }
         let access = lease.as_ref().map_or(Access::SavedLogin(self.route.name()), |lease| {
             Access::Gateway(&lease.endpoint)
         });
@@ -98,27 +108,29 @@ impl Worker {
                 None => sandbox::after(self.deadline).await,
             }
         };
-        let ended = attempt.run(program, &input, stop).await;
-        attempt.charge(lease.as_ref().map(|lease| lease.spend()).unwrap_or_default());
-        let mut ended = ended?;
+        let ended = attempt.run_for_as_long_as_allowed(program.reading(shown), &input, stop).await;
+        match (&lease, &ended) {
+            (Some(lease), _) => attempt.charge(lease.spend()),
+            (None, Ok(ended)) => {
+                attempt.charge_unmetered(self.route.name(), self.substrate.read(ended).spend)?
+            }
+            (None, Err(_)) => {}
+        }
+        let mut ended = attempt.unless_cut_short(ended)?;
         if let Some(model) = self.route.model() {
             (ended.stdout, ended.stderr) =
                 (model.redact(&ended.stdout), model.redact(&ended.stderr));
         }
         let transcript = self.substrate.read(&ended);
-        match &lease {
-            Some(lease) => lease.fault().map_or(Ok(()), Err)?,
-            None => attempt.charge(transcript.spend),
-        }
+        lease.as_ref().and_then(Lease::fault).map_or(Ok(()), Err)?;
 
         let has_plugin =
             harness.is_some_and(|tree| tree.paths_of(Component::Plugin).next().is_some());
-        let outcome = outcome(
-            &ended,
-            transcript.ending,
-            attempt.is_last && attempt.spend().calls > 0,
-            has_plugin,
-        )?;
+        let last_chance = attempt.is_last && attempt.spend().calls > 0;
+        let outcome = match lease.as_ref().and_then(Lease::ending) {
+            Some(outcome) => outcome,
+            None => outcome(&ended, transcript.ending, last_chance, has_plugin)?,
+        };
         let is_cut_off = stop_at_cutoff && transcript.went_past_cutoff;
         let outcome = if is_cut_off { Outcome::OutputLimit } else { outcome };
         let detail = (outcome == Outcome::Killed).then(|| ended.exit.to_string());

@@ -6,12 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use crate::budget::Bill;
 use crate::error::Result;
 use crate::judge::Metric;
 use crate::judge::rows::{BaseRow, Row};
 use crate::method::config::Config;
 use crate::method::records::{Refinement, Summary};
 use crate::model::Spend;
+use crate::settings::Settings;
 use crate::store::layout::{Layout, Mode};
 use crate::text;
 use crate::trajectory::Outcome;
@@ -22,6 +24,8 @@ pub struct Report {
     pub lines: Vec<Line>,
     rollout_usage: Spend,
     improver_usage: Spend,
+    /// Of the whole runs, in all modes.
+    bill: Bill,
     /// The gap between the modes at k=1, where they are two draws of one procedure.
     noise_floor: Option<f64>,
     pub warnings: Vec<String>,
@@ -64,7 +68,14 @@ struct Comparison {
 
 impl Report {
     /// Adds a run. A score counts only while its rollout is still the task's.
-    pub fn add(&mut self, config: &Config, layout: &Layout, modes: &[Mode]) -> Result<()> {
+    pub fn add(
+        &mut self,
+        config: &Config,
+        layout: &Layout,
+        modes: &[Mode],
+        settings: &Settings,
+    ) -> Result<()> {
+        self.bill.merge(Bill::load(&layout.ledger(), settings)?);
         let (identity, summaries) = (&config.identity, Summary::all(layout)?);
         let (rows, base_rows) = (Row::all(layout)?, BaseRow::all(layout)?);
         let seed = identity.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
@@ -121,6 +132,21 @@ impl Report {
                 .iter()
                 .filter_map(|(task, score)| Some((*score)? - (*sequential.get(task)?)?));
             self.noise_floor = mean(gaps).map(|gap| 100.0 * gap.abs());
+        }
+        let stages = summaries
+            .iter()
+            .flat_map(|summary| summary.modes.values())
+            .flat_map(|record| &record.stages);
+        let rollouts = summaries
+            .iter()
+            .flat_map(|summary| &summary.base)
+            .chain(stages.map(|stage| &stage.rollout));
+        if let unconfined @ 1.. = rollouts.filter(|rollout| !rollout.confined).count() {
+            self.warnings.push(format!(
+                "k={}: {} ran without a sandbox, and could have read the checks",
+                identity.k,
+                text::count(unconfined, "rollout")
+            ));
         }
         summaries.iter().for_each(|summary| self.add_usage(summary, modes));
         Ok(())

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Comparison, Line, Picks, Report};
+use crate::budget::Bill;
 use crate::text::count;
 
 impl Display for Report {
@@ -16,13 +17,30 @@ impl Display for Report {
                 "Noise floor: {gap:.2} points. At k=1 both modes are one procedure, so their gap is chance."
             )?;
         }
-        writeln!(f, "Rollouts: {}. Improver: {}.", self.rollout_usage, self.improver_usage)?;
+        write_bill(f, &self.bill)?;
         write!(
             f,
             "These scores are for the tasks that were refined, each with 4k rollouts. They are not tested\n\
              for significance, and say nothing of tasks that the harness has not seen."
         )
     }
+}
+
+fn write_bill(f: &mut Formatter<'_>, bill: &Bill) -> fmt::Result {
+    writeln!(f, "The bill, discarded attempts included:")?;
+    let roles =
+        bill.by_role.iter().map(|(role, usage)| (format!("{role:?}").to_lowercase(), usage));
+    for (name, usage) in roles.chain([("total".to_owned(), &bill.total)]) {
+        writeln!(f, "  {name:<10}{:>12}  {usage}", count(usage.calls as usize, "call"))?;
+    }
+    if bill.unmetered_calls > 0 {
+        let calls = count(bill.unmetered_calls as usize, "call");
+        writeln!(
+            f,
+            "  The usage of {calls} never arrived whole. Against a cap, each counts at its worst case."
+        )?;
+    }
+    writeln!(f)
 }
 
 impl Display for Line {

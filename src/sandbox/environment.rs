@@ -1,11 +1,10 @@
 //! The environment of a job: what programs need in order to run, and no key.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use crate::error::Result;
+use super::{Network, Policy};
 use crate::settings::Settings;
-use crate::store::files;
+use crate::text::pattern;
 
 const PASSED: &[&str] = &[
     "PATH",
@@ -28,35 +27,56 @@ const PASSED: &[&str] = &[
     "CURL_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",
 ];
-const PROXIES: &[&str] = &["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
+pub const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
+/// A shorter value is a placeholder, and may be an ordinary word.
+const MIN_SECRET_BYTES: usize = 12;
 
-#[derive(Clone, Debug)]
-pub struct Environment(BTreeMap<String, String>);
+pattern!(SECRET, "(?i)(^|_)(KEY|TOKEN|SECRET|PASSWORD)$");
+// Even without a sandbox: keys, and what would lead an agent program back to the user's own set-up.
+pattern!(WITHHELD, "(?i)_API_KEY$|_BASE_URL$|_PROXY$|^(HARNESS2|XDG|PI)_|^(OLD)?PWD$");
+
+pub struct Environment {
+    variables: BTreeMap<String, String>,
+    secrets: Vec<String>,
+}
 
 impl Environment {
-    pub fn new(settings: &Settings) -> Self {
-        let value = |name: &&str| Some(((*name).to_owned(), settings.get(name)?.to_owned()));
-        let mut env: BTreeMap<_, _> = PASSED.iter().filter_map(value).collect();
-        // A proxy address with a password in it is a key like any other.
-        env.extend(PROXIES.iter().filter_map(value).filter(|(_, url)| !url.contains('@')));
-        let direct = settings.get("no_proxy").or(settings.get("NO_PROXY"));
-        let direct =
-            ["127.0.0.1,localhost"].into_iter().chain(direct).collect::<Vec<_>>().join(",");
-        env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.clone())));
+    pub fn new(settings: &Settings, policy: &Policy) -> Self {
+        let value = |name: &str| Some((name.to_owned(), settings.get(name)?.to_owned()));
+        let mut env: BTreeMap<_, _> = PASSED.iter().copied().filter_map(value).collect();
+        if policy.lifted {
+            let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+            env.extend(
+                names.filter(|name| !WITHHELD.is_match(name)).filter_map(|name| value(&name)),
+            );
+        }
+        let mut direct = vec!["127.0.0.1", "localhost"];
+        if policy.network == Network::Open {
+            // A proxy address with a password in it is a key like any other.
+            env.extend(PROXIES.into_iter().filter_map(value).filter(|(_, url)| !url.contains('@')));
+            direct.extend(settings.get("no_proxy").or(settings.get("NO_PROXY")));
+        }
         // A job has a home of its own, but still finds what `pip install --user` put in the real one.
         if let Some(home) = settings.get("HOME") {
             env.entry("PYTHONUSERBASE".to_owned()).or_insert_with(|| format!("{home}/.local"));
         }
         env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
-        Self(env)
+        env.extend(policy.pass_env.iter().filter_map(|name| value(name)));
+        env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.join(","))));
+        let secrets = settings
+            .all()
+            .filter(|(name, value)| SECRET.is_match(name) && value.len() >= MIN_SECRET_BYTES);
+        Self { variables: env, secrets: secrets.map(|(_, value)| value.to_owned()).collect() }
     }
 
-    pub(super) fn for_job(&self, dir: &Path) -> Result<BTreeMap<String, String>> {
-        let mut env = self.0.clone();
-        for (name, folder) in [("HOME", "home"), ("TMPDIR", "tmp")] {
-            files::create_dir(&dir.join(folder))?;
-            env.insert(name.to_owned(), dir.join(folder).display().to_string());
-        }
-        Ok(env)
+    pub fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
+    }
+
+    /// A job that was given a secret, or found one, may print it.
+    pub fn redact(&self, text: String) -> String {
+        self.secrets.iter().fold(text, |text, secret| {
+            if text.contains(secret) { text.replace(secret, "[redacted]") } else { text }
+        })
     }
 }

@@ -1,123 +1,151 @@
-//! Child processes. Each runs under a supervisor that ends all its descendants, whatever happens.
+//! Child processes. Each runs under a supervisor that confines it, and ends all its descendants
+//! whatever happens.
 
+mod confinement;
 mod descendants;
 mod environment;
+mod grants;
+pub mod kernel;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
+mod platform;
+mod policy;
+mod program;
 pub mod supervisor;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::net::UnixListener;
 
-pub use self::environment::Environment;
+pub use self::confinement::Door;
+use self::confinement::{ClosedNetwork, Confinement};
+use self::environment::Environment;
+pub use self::grants::Grants;
+use self::grants::Private;
+pub use self::kernel::Kernel;
+pub use self::policy::{Network, Policy};
+pub use self::program::{Ended, Exit, Program};
 use crate::error::{At, Error, Result};
+use crate::settings::Settings;
 use crate::store::files;
-use crate::store::scratch::WorkDir;
+use crate::store::scratch::{Scratch, WorkDir};
 use crate::text;
 
-/// A program to run in a job's workspace.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Program {
-    pub path: PathBuf,
-    pub args: Vec<OsString>,
-    /// Added to the job's own environment.
-    pub env: BTreeMap<String, String>,
-    /// Once a line of output starts with this, the program has nothing more to say.
-    pub final_line: Option<String>,
-    /// Lines of output that start with one of these only repeat others, and are not kept.
-    pub noise: Vec<String>,
+/// What was asked for and what the kernel can do: together, what held for a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Terms {
+    #[serde(flatten)]
+    pub policy: Policy,
+    #[serde(flatten)]
+    pub kernel: Kernel,
 }
 
-impl Program {
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), ..Self::default() }
-    }
-
-    /// This very binary, also if an upgrade has replaced its file during a long run.
-    pub fn harness2(subcommand: &str) -> Result<Self> {
-        Ok(Self::new(descendants::own_executable().at("harness2")?).arg(subcommand))
-    }
-
-    pub fn arg(mut self, arg: impl Into<OsString>) -> Self {
-        self.args.push(arg.into());
-        self
-    }
-
-    pub fn args(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        args.into_iter().fold(self, Self::arg)
-    }
-
-    pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
-        self.env.insert(name.to_owned(), value.into());
-        self
+impl Terms {
+    pub fn confines_files(&self) -> bool {
+        !self.policy.lifted && self.kernel.landlock > 0
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-    /// Ended because the caller asked for it.
-    Stopped,
-    /// Ended after its final line, because it stayed.
-    Lingered,
-    /// Ended because it printed more than is kept.
-    Flooded,
-    NotStarted(String),
-    /// Ended because its output could not be written.
-    OutputLost(String),
+pub struct Sandbox {
+    pub terms: Terms,
+    scratch: Scratch,
+    environment: Environment,
+    private: Private,
+    common_reads: Vec<PathBuf>,
+    gateway_port: u16,
 }
 
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exited with status {code}"),
-            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
-            Self::Stopped => write!(f, "ran out of time"),
-            Self::Lingered => write!(f, "was ended after its last event"),
-            Self::Flooded => {
-                write!(
-                    f,
-                    "was killed for printing more than {} MB",
-                    supervisor::MAX_STDOUT_BYTES >> 20
-                )
-            }
-            Self::NotStarted(why) => write!(f, "could not start: {why}"),
-            Self::OutputLost(why) => write!(f, "could not store its output: {why}"),
+impl Sandbox {
+    pub fn new(settings: &Settings, policy: Policy, gateway_port: u16) -> Result<Self> {
+        let (scratch, kernel) = (Scratch::create(&settings.scratch_dir())?, Kernel::here()?);
+        kernel.vet(&policy)?;
+        let (environment, private) = (Environment::new(settings, &policy), Private::new(settings));
+        let common_reads = private.common_reads(settings, &environment);
+        Ok(Self {
+            terms: Terms { policy, kernel },
+            scratch,
+            environment,
+            private,
+            common_reads,
+            gateway_port,
+        })
+    }
+
+    pub fn work_dir(&self) -> Result<WorkDir> {
+        self.scratch.work_dir()
+    }
+
+    /// Where the traffic of jobs in a closed network arrives.
+    pub fn open(&self, door: Door) -> Result<UnixListener> {
+        platform::listen_in(self.scratch.path(), door.file_name()).at(self.scratch.path())
+    }
+
+    /// Runs a program in the workspace of `work` until it ends or `stop` resolves.
+    /// No descendant is alive on return, and dropping the future ends them too.
+    pub async fn run(
+        &self,
+        mut program: Program,
+        input: &str,
+        work: &WorkDir,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Ended> {
+        let (dir, mut env) = (work.path(), self.environment.variables().clone());
+        work.own_folders().iter().try_for_each(|folder| files::create_dir(folder))?;
+        files::write(&dir.join(supervisor::STDIN), input)?;
+        for (name, folder) in [("HOME", work.home()), ("TMPDIR", work.tmp())] {
+            env.insert(name.to_owned(), folder.display().to_string());
+        }
+        env.append(&mut program.env);
+        let plan = supervisor::Plan {
+            confinement: self.confinement(&program, work),
+            program: Program { env, ..program },
+            workspace: work.workspace(),
+        };
+        files::write(&dir.join(supervisor::PLAN), serde_json::to_vec(&plan).at(dir)?)?;
+        let exit = supervise(dir, stop).await?;
+        let read = |name| {
+            let path = dir.join(name);
+            // Without a sandbox an agent can delete these. That spoils this attempt, not the run.
+            let gone = |error| Error::transient(format!("the job's output is gone: {error}"));
+            Ok(self.environment.redact(text::decode(&fs::read(path).map_err(gone)?)))
+        };
+        Ok(Ended { exit, stdout: read(supervisor::STDOUT)?, stderr: read(supervisor::STDERR)? })
+    }
+
+    fn confinement(&self, program: &Program, work: &WorkDir) -> Confinement {
+        let Terms { policy, kernel } = &self.terms;
+        let closed = (policy.network != Network::Open).then_some(ClosedNetwork {
+            namespace: kernel.network_namespace,
+            gateway_port: self.gateway_port,
+            has_proxy: policy.network == Network::Filtered,
+        });
+        if !self.terms.confines_files() {
+            return Confinement { closed, ..Confinement::default() };
+        }
+        let needed = program.grants.read.iter().flat_map(|path| self.private.around(path));
+        let read: Vec<_> = (needed
+            .chain([program.path.clone(), work.path().join(supervisor::STDIN)]))
+        .chain(self.common_reads.iter().chain(&policy.allow_read).cloned())
+        .collect();
+        let write: Vec<_> =
+            (work.own_folders().into_iter().chain(grants::DEVICES.map(PathBuf::from)))
+                .chain(program.grants.write.iter().chain(&policy.allow_write).cloned())
+                .collect();
+        let uses_real_ones = read.iter().chain(&write).any(|path| path.starts_with("/dev/shm"));
+        Confinement {
+            grants: Some(Grants { read, write, lock: program.grants.lock.clone() }),
+            own_devices: kernel.private_devices && !uses_real_ones,
+            closed,
         }
     }
 }
 
-/// How a program ended, and what it printed.
-pub struct Ended {
-    pub exit: Exit,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-/// Runs a program in the workspace of `work` until it ends or `stop` resolves.
-/// No descendant is alive on return, and dropping the future ends them too.
-pub async fn run(
-    program: Program,
-    input: &str,
-    work: &WorkDir,
-    environment: &Environment,
-    stop: impl Future<Output = ()>,
-) -> Result<Ended> {
-    let dir = work.path();
-    files::create_dir(&work.workspace())?;
-    files::write(&dir.join(supervisor::STDIN), input)?;
-    let mut env = environment.for_job(dir)?;
-    env.extend(program.env.clone());
-    let plan =
-        supervisor::Plan { program: Program { env, ..program }, workspace: work.workspace() };
-    files::write(&dir.join(supervisor::PLAN), serde_json::to_vec(&plan).at(dir)?)?;
-
+/// Has a supervisor carry out the plan in `dir`.
+async fn supervise(dir: &Path, stop: impl Future<Output = ()>) -> Result<Exit> {
     let launcher = Program::harness2(supervisor::SUBCOMMAND)?;
     let mut child = tokio::process::Command::new(&launcher.path)
         .arg0("harness2")
@@ -148,19 +176,8 @@ pub async fn run(
             Err(Error::transient("the job was ended from outside"))
         }
         Some(lost @ Exit::OutputLost(_)) => Err(Error::transient(format!("the job {lost}"))),
-        Some(exit) => Ok(Ended {
-            exit,
-            stdout: read_output(&dir.join(supervisor::STDOUT))?,
-            stderr: read_output(&dir.join(supervisor::STDERR))?,
-        }),
+        Some(exit) => Ok(exit),
     }
-}
-
-/// An agent can delete these files. That spoils this attempt, not the run.
-fn read_output(path: &Path) -> Result<String> {
-    let bytes = fs::read(path)
-        .map_err(|error| Error::transient(format!("the job's output is gone: {error}")))?;
-    Ok(text::decode(&bytes))
 }
 
 /// Resolves after `limit` of time awake: a suspended process is not charged for the gap.

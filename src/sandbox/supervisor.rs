@@ -1,4 +1,4 @@
-//! The supervisor process. It starts one program, keeps a bounded copy of its output, and ends
+//! The supervisor process. It starts one confined program, keeps a bounded copy of its output, and ends
 //! all descendants when the program ends or when its own stdin closes, as it does if the parent dies.
 
 use std::fs::{self, File};
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
+use super::confinement::Confinement;
 use super::{Exit, Program, descendants};
 
 pub const SUBCOMMAND: &str = "__supervise";
@@ -31,6 +32,7 @@ const GRACE: Duration = Duration::from_secs(3);
 pub(super) struct Plan {
     pub program: Program,
     pub workspace: PathBuf,
+    pub confinement: Confinement,
 }
 
 /// Runs the plan in the working directory, and prints how the program ended.
@@ -40,13 +42,14 @@ pub async fn main() -> io::Result<()> {
 }
 
 async fn supervise() -> io::Result<Exit> {
-    let Plan { program, workspace } = serde_json::from_slice(&fs::read(PLAN)?)?;
+    let Plan { program, workspace, confinement } = serde_json::from_slice(&fs::read(PLAN)?)?;
     let (stdout_file, mut stderr_file) = (File::create(STDOUT)?, File::create(STDERR)?);
     let (mut terminate, mut hangup) =
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
     descendants::adopt_orphans()?;
     let ((stdout, stdout_writer), (mut stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
-    let child = Command::new(&program.path)
+    let mut command = Command::new(&program.path);
+    command
         .args(&program.args)
         .env_clear()
         .envs(&program.env)
@@ -54,8 +57,8 @@ async fn supervise() -> io::Result<Exit> {
         .stdin(Stdio::from(File::open(STDIN)?))
         .stdout(stdout_writer)
         .stderr(stderr_writer)
-        .process_group(0)
-        .spawn()?;
+        .process_group(0);
+    let child = confinement.spawn(command).await?;
     let pid = Pid::from_child(&child);
 
     let (ends, mut ended) = unbounded_channel();

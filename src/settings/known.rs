@@ -3,9 +3,12 @@
 pub const PREFIX: &str = "HARNESS2_";
 
 pub const USED: &[&str] = &[
+    "ALLOW_READ",
+    "ALLOW_WRITE",
     "CUSTOM_SEED",
     "CUSTOM_TASKS",
     "DEADLINE",
+    "DENY_HOST",
     "DEPENDENCIES_DIR",
     "IMPROVER_CHANNEL",
     "IMPROVER_EFFORT",
@@ -15,6 +18,12 @@ pub const USED: &[&str] = &[
     "JUDGE_BASE_URL",
     "JUDGE_HEADERS",
     "JUDGE_MODEL",
+    "MAX_CALLS",
+    "MAX_TIME",
+    "MAX_TOKENS",
+    "MAX_USD",
+    "NETWORK",
+    "PASS_ENV",
     "PI_AGENT_DIR",
     "PI_BIN",
     "PI_MODEL",

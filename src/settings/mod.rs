@@ -1,6 +1,8 @@
-//! Settings: the environment, then `.env`, then `harness2.toml`. Commands put their flags on top.
+//! Settings: the environment, then `.env`, then `harness2.toml`, then the stored keys.
+//! Commands put their flags on top.
 
 mod dotenv;
+mod keys;
 mod known;
 
 use std::collections::BTreeMap;
@@ -9,14 +11,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+pub use self::keys::Keys;
 use crate::error::{At, Error, Result};
 use crate::store::files;
 
+pub const TASKS_DIR: &str = "custom_tasks";
 const TOML_FILE: &str = "harness2.toml";
 
 #[derive(Clone, Default)]
 pub struct Settings {
     values: BTreeMap<String, String>,
+    /// Apart, since a key under any of its provider's other names wins over a stored one.
+    stored_keys: BTreeMap<String, String>,
     /// The `[prices]` table of `harness2.toml`.
     pub prices: toml::Table,
     dir: PathBuf,
@@ -24,6 +30,13 @@ pub struct Settings {
 
 impl Settings {
     pub fn load() -> Result<Self> {
+        let mut settings = Self::without_stored_keys()?;
+        let stored = settings.keys_file().map(|path| Keys::load(&path)).transpose()?;
+        settings.stored_keys = stored.unwrap_or_default().keys;
+        Ok(settings)
+    }
+
+    pub fn without_stored_keys() -> Result<Self> {
         let mut settings = Self::from_environment()?;
         let env_file = settings.dir.join(".env");
         // A folder of this name is somebody's virtual environment.
@@ -73,13 +86,11 @@ impl Settings {
                     self.prices = prices;
                     continue;
                 }
-                toml::Value::String(text) => text,
-                toml::Value::Integer(number) => number.to_string(),
-                _ => {
-                    return Err(Error::fatal(format!(
-                        "`{key}` in `{TOML_FILE}` must be a string or a whole number"
-                    )));
+                toml::Value::Array(items) => {
+                    let items = items.into_iter().map(|item| plain(&key, item));
+                    items.collect::<Result<Vec<_>>>()?.join(",")
                 }
+                value => plain(&key, value)?,
             };
             self.add_defaults([(variable_for(name), value)]);
         }
@@ -97,13 +108,41 @@ impl Settings {
         parsed.transpose()
     }
 
-    /// An absolute path. No shell has seen a value in a file, so `~/` is expanded here.
+    /// The flag's value if it was given, else the setting's.
+    pub fn unless<T: FromStr<Err: Display>>(
+        &self,
+        flag: Option<T>,
+        name: &str,
+    ) -> Result<Option<T>> {
+        if flag.is_some() { Ok(flag) } else { self.parse(name) }
+    }
+
+    /// The items of a setting that has commas between them.
+    pub fn list(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.get(name).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    pub fn stored_key(&self, name: &str) -> Option<&str> {
+        self.stored_keys.get(name).map(String::as_str)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values
+            .iter()
+            .chain(&self.stored_keys)
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     pub fn path(&self, name: &str) -> Option<PathBuf> {
-        let value = self.get(name)?;
-        Some(match (value.strip_prefix("~/"), self.get("HOME")) {
-            (Some(rest), Some(home)) => Path::new(home).join(rest),
-            _ => self.absolute(value),
-        })
+        Some(self.expand(self.get(name)?.as_ref()))
+    }
+
+    /// An absolute path. No shell has seen a value in a file, so `~` is expanded here.
+    pub fn expand(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), self.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => self.absolute(path),
+        }
     }
 
     pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
@@ -118,6 +157,33 @@ impl Settings {
 
     pub fn runs_dir(&self) -> PathBuf {
         self.path("HARNESS2_RUNS_DIR").unwrap_or_else(|| self.absolute("runs"))
+    }
+
+    pub fn tasks_dir(&self) -> PathBuf {
+        self.path("HARNESS2_CUSTOM_TASKS").unwrap_or_else(|| self.absolute(TASKS_DIR))
+    }
+
+    pub fn keys_file(&self) -> Option<PathBuf> {
+        let config =
+            self.path("XDG_CONFIG_HOME").or_else(|| Some(self.path("HOME")?.join(".config")));
+        Some(config?.join("harness2/keys.json"))
+    }
+
+    /// What jobs must not see, each with a few words for it.
+    pub fn private_places(&self) -> Vec<(&'static str, PathBuf)> {
+        let with_keys =
+            [self.absolute(".env"), self.absolute(TOML_FILE)].into_iter().chain(self.keys_file());
+        let mut places: Vec<_> = with_keys
+            .filter(|file| file.is_file())
+            .map(|file| ("your settings and keys", file))
+            .collect();
+        places.extend(self.path("HARNESS2_PI_AGENT_DIR").map(|dir| ("your logins", dir)));
+        places.extend([
+            ("the tasks' checks", self.tasks_dir()),
+            ("other jobs' work", self.runs_dir()),
+            ("other jobs' work", self.scratch_dir()),
+        ]);
+        places
     }
 
     pub fn scratch_dir(&self) -> PathBuf {
@@ -145,7 +211,20 @@ impl Settings {
     }
 
     pub fn notices(&self) -> Vec<String> {
-        self.values.keys().filter_map(|name| known::notice(name)).collect()
+        let open_keys = self.keys_file().filter(|file| Keys::is_open_to_others(file));
+        let open_keys = open_keys
+            .map(|file| format!("other users can read `{}`; give it mode 0600", file.display()));
+        self.values.keys().filter_map(|name| known::notice(name)).chain(open_keys).collect()
+    }
+}
+
+fn plain(key: &str, value: toml::Value) -> Result<String> {
+    match value {
+        toml::Value::String(text) => Ok(text),
+        toml::Value::Integer(_) | toml::Value::Float(_) => Ok(value.to_string()),
+        _ => Err(Error::fatal(format!(
+            "`{key}` in `{TOML_FILE}` must be a string, a number or a list of them"
+        ))),
     }
 }
 

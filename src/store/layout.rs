@@ -132,11 +132,16 @@ impl Layout {
         format!("{}/{task}/{label}", self.identity.namespace(mode))
     }
 
+    pub fn jobs_dir(&self) -> &Path {
+        &self.jobs
+    }
+
+    pub fn task_jobs_dir(&self, mode: Mode, task: &str) -> PathBuf {
+        self.jobs.join(self.identity.namespace(mode)).join(slug(task))
+    }
+
     pub fn job_dir(&self, mode: Mode, task: &str, label: &str, key: &str) -> PathBuf {
-        self.jobs
-            .join(self.identity.namespace(mode))
-            .join(slug(task))
-            .join(format!("{label}.{key}"))
+        self.task_jobs_dir(mode, task).join(format!("{label}.{key}"))
     }
 
     /// The folder names of this run's finished jobs.
@@ -151,6 +156,10 @@ impl Layout {
     /// Where a command builds the folders of jobs that have not finished.
     pub fn drafts_dir(&self, command: &str) -> PathBuf {
         self.jobs.join(self.identity.namespace(Mode::Parallel)).join(format!(".{command}-drafts"))
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.run_dir().join("spend.jsonl")
     }
 
     pub fn inputs_dir(&self) -> PathBuf {

@@ -1,8 +1,9 @@
-//! A lock that the kernel releases when its holder dies, however that happens.
+//! Locks that outlast no holder, however it ends.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::files;
 use crate::error::{At, Error, Result};
@@ -31,4 +32,8 @@ impl Lock {
         file.write_all(holder.as_bytes()).at(path)?;
         Ok(Self { _file: file })
     }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

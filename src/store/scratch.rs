@@ -38,6 +38,10 @@ impl Scratch {
         Ok(Self { dir, _owner: owner })
     }
 
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
     pub fn work_dir(&self) -> Result<WorkDir> {
         files::require_space(self.dir.path())?;
         WorkDir::create(self.dir.path(), "")
@@ -80,6 +84,19 @@ impl WorkDir {
     /// The folder that the job's program starts in.
     pub fn workspace(&self) -> PathBuf {
         self.0.join("ws")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
+    /// All that the job may write.
+    pub fn own_folders(&self) -> [PathBuf; 3] {
+        [self.workspace(), self.home(), self.tmp()]
     }
 }
 

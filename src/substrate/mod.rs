@@ -14,7 +14,7 @@ pub use self::pi_install::install_steps as pi_install_steps;
 use crate::error::Result;
 use crate::harness::{self, Surface, Tree};
 use crate::model::{Effort, Endpoint, Spend};
-use crate::sandbox::{Ended, Environment, Program};
+use crate::sandbox::{Ended, Program, Sandbox};
 use crate::settings::Settings;
 use crate::store::scratch::WorkDir;
 use crate::trajectory::{Outcome, Trajectory};
@@ -103,7 +103,7 @@ pub trait Substrate {
         &'a self,
         _tree: &'a Tree,
         _work: &'a WorkDir,
-        _env: &'a Environment,
+        _sandbox: &'a Sandbox,
     ) -> LocalBoxFuture<'a, Result<Vec<String>>> {
         Box::pin(async { Ok(Vec::new()) })
     }

@@ -10,7 +10,7 @@ use super::{Access, Name, Session, Substrate, Transcript, events, pi_install, pi
 use crate::error::{Error, Result};
 use crate::harness::{Component, Plugins, Surface, Tree};
 use crate::model::{Endpoint, Wire};
-use crate::sandbox::{self, Ended, Environment, Exit, Program};
+use crate::sandbox::{self, Ended, Exit, Program, Sandbox};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::scratch::WorkDir;
@@ -38,6 +38,10 @@ const ISOLATION: [&str; 8] = [
     "--no-themes",
     "--no-mcp",
 ];
+const OWN_DIR: &str = ".pi/agent";
+/// What Pi needs to read of the folder with the user's logins.
+const LOGIN_FILES: [&str; 5] =
+    ["SYSTEM.md", "models.json", "models-store.json", "settings.json", "bin"];
 const LOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The events that an extension can listen to. Pi accepts any other name and never fires it.
@@ -76,6 +80,7 @@ impl Pi {
 
     fn command(&self, agent_dir: &Path, workspace: &Path, harness: Option<&Tree>) -> Program {
         let mut program = Program::new(&self.program)
+            .reading(pi_install::installation(&self.program))
             .args(ISOLATION)
             .env("PI_CODING_AGENT_DIR", text_of(agent_dir))
             .env("PI_OFFLINE", "1")
@@ -93,19 +98,13 @@ impl Pi {
             .fold(program, |program, plugin| program.arg("-e").arg(workspace.join(plugin)))
     }
 
-    async fn load(&self, tree: &Tree, work: &WorkDir, env: &Environment) -> Result<Vec<String>> {
+    async fn load(&self, tree: &Tree, work: &WorkDir, sandbox: &Sandbox) -> Result<Vec<String>> {
         let command = self
-            .command(&work.path().join("pi"), &work.workspace(), Some(tree))
+            .command(&work.home().join(OWN_DIR), &work.workspace(), Some(tree))
             .args(["--mode", "rpc"]);
         let program = Program { final_line: Some(r#"{"type":"response""#.to_owned()), ..command };
-        let ended = sandbox::run(
-            program,
-            "{\"type\":\"get_commands\"}\n",
-            work,
-            env,
-            sandbox::after(LOAD_TIMEOUT),
-        )
-        .await?;
+        let question = "{\"type\":\"get_commands\"}\n";
+        let ended = sandbox.run(program, question, work, sandbox::after(LOAD_TIMEOUT)).await?;
         let response =
             events::<Value>(&ended.stdout).find(|event| event["command"] == "get_commands");
         let Some(response) = response else {
@@ -145,7 +144,7 @@ impl Substrate for Pi {
     }
 
     fn launch(&self, session: &Session) -> Result<(Program, String)> {
-        let own_dir = session.work.path().join("pi");
+        let own_dir = session.work.home().join(OWN_DIR);
         let (agent_dir, model) = match session.access {
             Access::Gateway(endpoint) => (&own_dir, configure(&own_dir, endpoint)?),
             // The folder itself, not a copy: Pi locks it to refresh a token that works only once.
@@ -153,7 +152,13 @@ impl Substrate for Pi {
                 (self.logins.as_ref().unwrap_or(&own_dir), model.to_owned())
             }
         };
-        let command = self.command(agent_dir, &session.work.workspace(), session.harness);
+        let mut command = self.command(agent_dir, &session.work.workspace(), session.harness);
+        if *agent_dir != own_dir {
+            // Not the whole folder: it holds the user's sessions, and extensions that their own Pi runs.
+            command = command.reading(LOGIN_FILES.map(|name| agent_dir.join(name)));
+            command.grants.write.push(agent_dir.join("auth.json"));
+            command.grants.lock.push(agent_dir.clone());
+        }
         let program = Program {
             final_line: Some(pi_stream::FINAL_LINE.to_owned()),
             noise: pi_stream::NOISE.map(|kind| format!(r#"{{"type":"{kind}""#)).to_vec(),
@@ -183,9 +188,9 @@ impl Substrate for Pi {
         &'a self,
         tree: &'a Tree,
         work: &'a WorkDir,
-        env: &'a Environment,
+        sandbox: &'a Sandbox,
     ) -> LocalBoxFuture<'a, Result<Vec<String>>> {
-        Box::pin(self.load(tree, work, env))
+        Box::pin(self.load(tree, work, sandbox))
     }
 }
 

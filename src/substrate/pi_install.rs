@@ -76,6 +76,14 @@ pub fn locate(settings: &Settings) -> Result<PathBuf> {
     }
 }
 
+/// The folder that holds the program with all the packages that it loads.
+pub fn installation(program: &Path) -> Option<PathBuf> {
+    let program = program.canonicalize().ok()?;
+    let outermost = program.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
+    let package = || program.ancestors().take(4).find(|dir| dir.join("package.json").is_file());
+    outermost.or_else(package).map(Path::to_owned)
+}
+
 /// Read from the package's manifest, since starting Pi takes a second.
 pub fn package_version(program: &Path) -> Option<String> {
     #[derive(Deserialize)]

@@ -1,0 +1,202 @@
+//! Makes a request's cost knowable before it is sent, and keeps the provider from acting on the web.
+
+use serde_json::{Map, Value, json};
+
+use super::request::Request;
+use crate::budget::WorstCase;
+use crate::model::{Model, Wire};
+use crate::text::pattern;
+
+const USUAL_OUTPUT_LIMIT: u64 = 32_000;
+const LEAST_OUTPUT_LIMIT: u64 = 256;
+/// Presumed where a request points to input that the provider holds, and the context is unknown.
+const LARGE_CONTEXT: u64 = 1_000_000;
+const STORED_INPUT: [&str; 4] = ["previous_response_id", "conversation", "prompt", "cachedContent"];
+/// These run tools or other models at the provider, or raise the price.
+const EXTRAS: [&str; 12] = [
+    "web_search_options",
+    "mcp_servers",
+    "container",
+    "plugins",
+    "models",
+    "route",
+    "fallbacks",
+    "prediction",
+    "audio",
+    "speed",
+    "inference_geo",
+    "service_tier",
+];
+
+pattern!(
+    OWN_TOOL,
+    "^(function|custom|namespace|local_shell|apply_patch|tool_search)$|^(bash|text_editor|computer|memory)_"
+);
+pattern!(
+    ABOUT_LIMIT,
+    r"(?i)max_?(output_?|completion_?)?tokens|in the (completion|output)|output tokens"
+);
+pattern!(WANTS_NEW_NAME, r"(?i)use .?max_completion_tokens");
+
+/// The output limit that we add to a request which has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct OwnLimit {
+    tokens: u64,
+    /// Chat completions has two names for it. Some servers ignore the new one, and some reject the old.
+    by_new_name: bool,
+}
+
+impl OwnLimit {
+    pub fn first_for(model: &Model) -> Self {
+        let within_context =
+            model.context_tokens.map_or(u64::MAX, |context| u64::from(context) / 4);
+        let tokens = model.output_tokens.map_or(USUAL_OUTPUT_LIMIT.min(within_context), u64::from);
+        Self { tokens, by_new_name: false }
+    }
+
+    /// What to try next, if the rejection is about this limit. The agent must not be blamed for it.
+    pub fn after(self, rejection: &str) -> Option<Self> {
+        if WANTS_NEW_NAME.is_match(rejection) && !self.by_new_name {
+            return Some(Self { by_new_name: true, ..self });
+        }
+        let tokens = self.tokens / 2;
+        (ABOUT_LIMIT.is_match(rejection) && tokens >= LEAST_OUTPUT_LIMIT)
+            .then_some(Self { tokens, ..self })
+    }
+}
+
+impl Request {
+    fn generation(&self) -> &Map<String, Value> {
+        self.body.get("generationConfig").and_then(Value::as_object).unwrap_or(&self.body)
+    }
+
+    pub fn output_limit(&self, wire: Wire) -> Option<u64> {
+        let names: &[&str] = match wire {
+            Wire::Chat => &["max_tokens", "max_completion_tokens"],
+            Wire::Responses => &["max_output_tokens"],
+            Wire::Anthropic => &["max_tokens"],
+            Wire::Gemini => &["maxOutputTokens"],
+        };
+        names
+            .iter()
+            .filter_map(|name| self.generation().get(*name)?.as_u64())
+            .filter(|limit| *limit > 0)
+            .max()
+    }
+
+    pub fn limit_output(&mut self, wire: Wire, limit: OwnLimit) {
+        self.remove(&["max_tokens", "max_completion_tokens"]);
+        let (name, value) = match wire {
+            Wire::Chat if limit.by_new_name => ("max_completion_tokens", json!(limit.tokens)),
+            Wire::Chat | Wire::Anthropic => ("max_tokens", json!(limit.tokens)),
+            Wire::Responses => ("max_output_tokens", json!(limit.tokens)),
+            Wire::Gemini => {
+                let config = self.body.get("generationConfig").and_then(Value::as_object);
+                let mut config = config.cloned().unwrap_or_default();
+                config.insert("maxOutputTokens".to_owned(), json!(limit.tokens));
+                ("generationConfig", config.into())
+            }
+        };
+        self.body.insert(name.to_owned(), value);
+    }
+
+    /// No token is shorter than a byte, so the size of the request bounds its input.
+    pub fn worst_case(&self, model: &Model) -> WorstCase {
+        let points_elsewhere = STORED_INPUT
+            .iter()
+            .any(|name| self.body.get(*name).is_some_and(|value| !value.is_null()));
+        let context = model.context_tokens.map_or(LARGE_CONTEXT, u64::from);
+        let input = self.size.max(if points_elsewhere { context } else { 0 });
+        let replies =
+            ["n", "candidateCount"].iter().find_map(|name| self.generation().get(*name)?.as_u64());
+        let limit = self.output_limit(model.wire).unwrap_or(OwnLimit::first_for(model).tokens);
+        let output = limit.saturating_mul(replies.unwrap_or(1).max(1)).min(u32::MAX.into());
+        WorstCase::new(input, output, model.price.as_ref())
+    }
+
+    /// Says whether the request had any.
+    pub fn remove_extras(&mut self, model: &Model) -> bool {
+        let mut had_any = EXTRAS.iter().filter_map(|name| self.body.remove(*name)).count() > 0;
+        // Left out, it would be the tier of the user's project, which may cost more.
+        if model.base_url.host_str() == Some("api.openai.com") {
+            self.body.insert("service_tier".to_owned(), json!("default"));
+        }
+        let Some(tools) = self.body.get_mut("tools").and_then(Value::as_array_mut) else {
+            return had_any;
+        };
+        let offered = tools.len();
+        tools.retain(|tool| match model.wire {
+            Wire::Gemini => tool
+                .as_object()
+                .is_some_and(|parts| parts.keys().all(|part| part.starts_with("function"))),
+            _ => tool["type"].as_str().is_none_or(|kind| OWN_TOOL.is_match(kind)),
+        });
+        had_any |= tools.len() < offered;
+        if tools.is_empty() && offered > 0 {
+            self.remove(&["tools", "tool_choice"]);
+        }
+        had_any
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gateway::request::tests::{model, request};
+
+    #[test]
+    fn the_worst_case_covers_every_reply_and_input_held_elsewhere() {
+        let worst = |body| {
+            let worst = request("ollama/m", "chat/completions", body)
+                .unwrap()
+                .worst_case(&model("ollama/m"));
+            (worst.input, worst.output)
+        };
+        assert_eq!(worst(json!({"max_tokens": 10, "n": 3})), (23, 30));
+        assert_eq!(
+            worst(json!({"max_tokens": -1, "conversation": "c"})),
+            (LARGE_CONTEXT, USUAL_OUTPUT_LIMIT)
+        );
+    }
+
+    #[test]
+    fn only_tools_that_the_agent_runs_itself_are_kept() {
+        let tools =
+            json!([{"name": "own"}, {"type": "web_fetch_20250910"}, {"type": "bash_20250124"}]);
+        let mut claude =
+            request("vertex/claude-x", "messages", json!({"tools": tools, "mcp_servers": []}))
+                .unwrap();
+        assert!(
+            claude.remove_extras(&model("vertex/claude-x"))
+                && !claude.remove_extras(&model("vertex/claude-x"))
+        );
+        assert_eq!(
+            (&claude.body["tools"], claude.body.get("mcp_servers")),
+            (&json!([tools[0], tools[2]]), None)
+        );
+        let tools = json!([{"functionDeclarations": []}, {"urlContext": {}}]);
+        let mut gemini =
+            request("vertex/g", "models/g:generateContent", json!({"tools": tools})).unwrap();
+        gemini.remove_extras(&model("vertex/g"));
+        assert_eq!(gemini.body["tools"], json!([tools[0]]));
+    }
+
+    #[test]
+    fn our_own_limit_gives_way_to_each_providers_wording() {
+        let first = OwnLimit::first_for(&model("ollama/m"));
+        for rejection in [
+            "max_tokens is too large: 32000",
+            "a maxOutputTokens value of 32000 but the supported range is from 1",
+            "maximum context length is 8192 (200 in the messages, 32000 in the completion)",
+        ] {
+            assert_eq!(first.after(rejection), Some(OwnLimit { tokens: 16_000, ..first }));
+        }
+        assert!(
+            first
+                .after("'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
+                .unwrap()
+                .by_new_name
+        );
+        assert_eq!(first.after("prompt is too long"), None);
+    }
+}

@@ -1,0 +1,95 @@
+//! Which hosts `--network filtered` keeps from a job.
+
+use std::net::IpAddr;
+
+use reqwest::Url;
+
+/// Where the public benchmarks' rubrics and solutions are. Each stands for its subdomains too.
+const ANSWER_HOSTS: [&str; 5] =
+    ["huggingface.co", "hf.co", "hf-mirror.com", "github.com", "githubusercontent.com"];
+
+/// A host as the user typed it, or pasted it within an address, in the form that requests have.
+pub fn parse_host(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().trim_start_matches(['*', '.']);
+    if let Ok(address) = text.parse::<IpAddr>() {
+        return Ok(address.to_string());
+    }
+    let url =
+        Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") });
+    let host =
+        url.ok().and_then(|url| Some(url.host_str()?.trim_matches(['[', ']', '.']).to_owned()));
+    let is_plain = |host: &String| {
+        !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
+    };
+    host.filter(is_plain).ok_or("use a host such as example.com, which covers its subdomains too")
+}
+
+pub(super) struct Filter(Vec<String>);
+
+impl Filter {
+    pub fn new(denied: &[String]) -> Self {
+        Self(ANSWER_HOSTS.map(str::to_owned).into_iter().chain(denied.iter().cloned()).collect())
+    }
+
+    pub fn allows_name(&self, host: &str) -> bool {
+        match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
+            // A public address could be that of any denied host.
+            Ok(address) => is_nearby(address) && self.allows_address(address),
+            Err(_) => {
+                let host = format!(".{}", host.trim_end_matches('.'));
+                !self.0.iter().any(|denied| host.ends_with(&format!(".{denied}")))
+            }
+        }
+    }
+
+    pub fn allows_address(&self, address: IpAddr) -> bool {
+        let address = address.to_canonical();
+        // A cloud machine is handed its credentials at a link-local address.
+        let is_link_local = match address {
+            IpAddr::V4(address) => address.is_link_local(),
+            IpAddr::V6(address) => {
+                address.is_unicast_link_local() || address.segments()[..2] == [0xfd00, 0xec2]
+            }
+        };
+        let is_this_machine = address.is_loopback() || address.is_unspecified();
+        let is_denied = |denied: &String| {
+            *denied == address.to_string() || (denied == "localhost" && is_this_machine)
+        };
+        !is_link_local && !self.0.iter().any(is_denied)
+    }
+}
+
+fn is_nearby(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_loopback() || address.is_private(),
+        IpAddr::V6(address) => address.is_loopback() || address.is_unique_local(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_is_denied_however_it_is_written() {
+        let denied = ["HTTPS://Example.COM./a", " *.münchen.test", "localhost:80", "10.0.0.9"];
+        let filter = Filter::new(&denied.map(|host| parse_host(host).unwrap()));
+        let allows = |host: &str| filter.allows_name(&parse_host(host).unwrap());
+        for host in [
+            "example.com",
+            "a.b.EXAMPLE.com.",
+            "xn--mnchen-3ya.test",
+            "raw.githubusercontent.com",
+            "2130706433",
+            "::ffff:10.0.0.9",
+            "192.0.2.1",
+            "169.254.0.1",
+        ] {
+            assert!(!allows(host), "{host}");
+        }
+        assert!(["notexample.com", "example.com.test", "10.0.0.8"].into_iter().all(allows));
+        assert!(
+            ["", "a b", "a*b.com", "a.com,b.com"].into_iter().all(|host| parse_host(host).is_err())
+        );
+    }
+}

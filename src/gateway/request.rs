@@ -1,0 +1,128 @@
+//! A job's request as the provider wants it: at its address, and for the job's model.
+
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use serde_json::{Map, Value, json};
+
+use crate::model::{Model, Wire};
+
+const PASSED_HEADERS: [&str; 3] = ["anthropic-version", "anthropic-beta", "user-agent"];
+
+pub struct Request {
+    pub streams: bool,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Map<String, Value>,
+    /// In bytes, as the job sent it.
+    pub size: u64,
+}
+
+impl Request {
+    /// `None` unless this is a model call: a job's token opens nothing else that the key could.
+    pub fn new(model: &Model, path: &str, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
+        let size = body.len() as u64;
+        let mut body: Map<String, Value> = serde_json::from_slice(body).ok()?;
+        let method = path
+            .strip_prefix("models/")
+            .and_then(|rest| rest.rsplit_once(':'))
+            .map(|(_, method)| method);
+        let streams =
+            method == Some("streamGenerateContent") || body.get("stream") == Some(&json!(true));
+        let id = &model.id;
+        let path = match (model.wire, path, method) {
+            (Wire::Gemini, _, Some(method @ ("generateContent" | "streamGenerateContent"))) => {
+                format!(
+                    "{}models/{id}:{method}",
+                    if model.is_vertex() { "publishers/google/" } else { "" }
+                )
+            }
+            (Wire::Anthropic, "messages", _) if model.is_vertex() => {
+                body.remove("model");
+                body.insert("anthropic_version".to_owned(), json!("vertex-2023-10-16"));
+                format!(
+                    "publishers/anthropic/models/{id}:{}",
+                    if streams { "streamRawPredict" } else { "rawPredict" }
+                )
+            }
+            (Wire::Anthropic, "messages", _)
+            | (Wire::Responses, "responses", _)
+            | (Wire::Chat, "chat/completions", _) => {
+                body.insert("model".to_owned(), json!(id));
+                path.to_owned()
+            }
+            _ => return None,
+        };
+        let mut url = model.base_url.clone();
+        url.set_path(&format!("{}/{path}", model.base_url.path().trim_end_matches('/')));
+        match model.wire {
+            Wire::Chat if streams => {
+                drop(body.insert("stream_options".to_owned(), json!({"include_usage": true})))
+            }
+            Wire::Gemini if streams => drop(url.query_pairs_mut().append_pair("alt", "sse")),
+            _ => {}
+        }
+        let passed = headers.iter().filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str()));
+        let headers = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Some(Self { streams, url, headers, body, size })
+    }
+
+    pub fn conversation(&self) -> &Value {
+        let found = ["messages", "input", "contents"].iter().find_map(|name| self.body.get(*name));
+        found.unwrap_or(&Value::Null)
+    }
+
+    /// Says whether any of the keys was there.
+    pub fn remove(&mut self, keys: &[&str]) -> bool {
+        let remove = |object: &mut Map<String, Value>| {
+            keys.iter().filter_map(|key| object.remove(*key)).count()
+        };
+        let nested =
+            self.body.get_mut("generationConfig").and_then(Value::as_object_mut).map_or(0, remove);
+        nested + remove(&mut self.body) > 0
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::settings::Settings;
+
+    pub fn model(name: &str) -> Model {
+        let settings = [("GOOGLE_CLOUD_PROJECT", "p"), ("GOOGLE_CLOUD_LOCATION", "us-east5")];
+        Model::resolve(name, &Settings::of(&settings)).unwrap()
+    }
+
+    pub fn request(name: &str, path: &str, body: Value) -> Option<Request> {
+        Request::new(&model(name), path, &HeaderMap::new(), body.to_string().as_bytes())
+    }
+
+    #[test]
+    fn vertex_gets_each_publishers_own_path() {
+        let base = "https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5/publishers";
+        let claude =
+            request("vertex/claude-x", "messages", json!({"model": "m", "stream": true})).unwrap();
+        assert_eq!(
+            claude.url.as_str(),
+            format!("{base}/anthropic/models/claude-x:streamRawPredict")
+        );
+        assert_eq!(
+            Value::Object(claude.body),
+            json!({"stream": true, "anthropic_version": "vertex-2023-10-16"})
+        );
+        let gemini =
+            request("vertex/gemini-x", "models/other:streamGenerateContent", json!({})).unwrap();
+        assert_eq!(
+            gemini.url.as_str(),
+            format!("{base}/google/models/gemini-x:streamGenerateContent?alt=sse")
+        );
+    }
+
+    #[test]
+    fn a_token_opens_one_model_and_nothing_else() {
+        assert_eq!(
+            request("ollama/small", "chat/completions", json!({"model": "dear"})).unwrap().body["model"],
+            "small"
+        );
+        assert!(request("ollama/small", "files", json!({})).is_none());
+    }
+}

@@ -1,0 +1,92 @@
+//! How the supervisor confines one job, and the doors that it keeps open in a closed network.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use serde::{Deserialize, Serialize};
+use tokio::net::{TcpListener, UnixStream};
+
+use super::environment::PROXIES;
+use super::{Grants, platform};
+
+/// A Unix socket beside the jobs' folders, which reaches across network namespaces.
+#[derive(Clone, Copy)]
+pub enum Door {
+    Gateway,
+    Proxy,
+}
+
+impl Door {
+    pub(super) fn file_name(self) -> &'static str {
+        match self {
+            Self::Gateway => "gateway.sock",
+            Self::Proxy => "proxy.sock",
+        }
+    }
+
+    /// Passes every connection to a loopback port on to this door. Gives the port.
+    async fn relay_from(self, port: u16) -> io::Result<u16> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        let port = listener.local_addr()?.port();
+        tokio::spawn(async move {
+            loop {
+                // Running out of descriptors passes, and the job must not lose its model over it.
+                let Ok((mut inside, _)) = listener.accept().await else {
+                    tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+                    continue;
+                };
+                tokio::spawn(async move {
+                    inside.set_nodelay(true)?;
+                    let mut outside =
+                        UnixStream::connect(Path::new("..").join(self.file_name())).await?;
+                    tokio::io::copy_bidirectional(&mut inside, &mut outside).await
+                });
+            }
+        });
+        Ok(port)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Confinement {
+    /// `None` without Landlock.
+    pub grants: Option<Grants>,
+    pub own_devices: bool,
+    pub closed: Option<ClosedNetwork>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct ClosedNetwork {
+    /// Otherwise Landlock closes all ports but those of the doors.
+    pub namespace: bool,
+    pub gateway_port: u16,
+    pub has_proxy: bool,
+}
+
+impl Confinement {
+    /// The calling process must have one thread, and must be in the job's folder.
+    pub async fn spawn(mut self, mut command: Command) -> io::Result<Child> {
+        let own_network = self.closed.is_some_and(|closed| closed.namespace);
+        if own_network || self.own_devices {
+            platform::enter(own_network, self.own_devices)?;
+        }
+        let mut ports = Vec::from_iter(self.closed.map(|closed| closed.gateway_port));
+        if own_network {
+            Door::Gateway.relay_from(ports[0]).await?;
+        }
+        if self.closed.is_some_and(|closed| closed.has_proxy) {
+            let port = Door::Proxy.relay_from(0).await?;
+            command.envs(PROXIES.map(|name| (name, format!("http://127.0.0.1:{port}"))));
+            command.env("NODE_USE_ENV_PROXY", "1");
+            ports.push(port);
+        }
+        let Some(grants) = &mut self.grants else { return command.spawn() };
+        if self.own_devices {
+            grants.write.extend(["/dev/shm", "/dev/pts", "/dev/ptmx"].map(PathBuf::from));
+        }
+        let by_port = self.closed.is_some() && !own_network;
+        platform::spawn_confined(&mut command, grants, by_port.then_some(&ports))
+    }
+}

@@ -1,0 +1,163 @@
+//! Which files a job may touch. Landlock can only allow, so a folder that holds something private
+//! is allowed piece by piece.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use super::environment::Environment;
+use crate::settings::Settings;
+use crate::store::files;
+
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/etc/resolv.conf",
+    "/opt",
+    "/proc",
+    "/sys",
+    "/snap",
+    "/nix/store",
+    "/gnu/store",
+    "/home/linuxbrew/.linuxbrew",
+    "/var/cache/fontconfig",
+    "/var/lib/texmf",
+];
+pub const DEVICES: [&str; 5] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Root owns these, and so could read them without any privilege.
+const SYSTEM_SECRETS: &[&str] = &[
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/ssh",
+    "/etc/ssl/private",
+    "/etc/krb5.keytab",
+];
+/// What the programs in a `bin` folder need of its neighbours. `share` is not among them, since
+/// `~/.local/share` holds logins.
+const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
+const PATH_VARIABLES: [&str; 7] = [
+    "LD_LIBRARY_PATH",
+    "JAVA_HOME",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+];
+const PYTHON_PLACES: &str =
+    "import sys; print(sys.prefix, sys.base_prefix, sys.executable, *sys.path, sep='\\n')";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Grants {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Folders in which only empty folders may be made and removed, which is how some programs lock.
+    pub lock: Vec<PathBuf>,
+}
+
+/// The places that no job sees unless the user says so.
+pub struct Private(Vec<PathBuf>);
+
+impl Private {
+    pub fn new(settings: &Settings) -> Self {
+        let in_home = ["", ".ssh", ".config", ".local/share", ".local/state"]
+            .into_iter()
+            .filter_map(|name| Some(settings.path("HOME")?.join(name)));
+        let places = (settings.private_places().into_iter().map(|(_, path)| path))
+            .chain([settings.absolute("")])
+            .chain(in_home)
+            .chain(SYSTEM_SECRETS.iter().map(PathBuf::from));
+        let is_readable =
+            |path: &PathBuf| rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok();
+        Self(places.filter_map(|path| path.canonicalize().ok()).filter(is_readable).collect())
+    }
+
+    /// `path`, or its parts if something private lies within it.
+    pub fn around(&self, path: &Path) -> Vec<PathBuf> {
+        let Ok(path) = path.canonicalize() else { return Vec::new() };
+        if !self.0.iter().any(|private| private.starts_with(&path) && *private != path) {
+            return vec![path];
+        }
+        let parts = files::list(&path).unwrap_or_default().into_iter();
+        parts
+            .filter(|part| !part.is_symlink() && !self.0.contains(part))
+            .flat_map(|part| self.around(&part))
+            .collect()
+    }
+
+    /// The system, and the programs on the PATH with what they load.
+    pub fn common_reads(&self, settings: &Settings, environment: &Environment) -> Vec<PathBuf> {
+        // A PATH or a PYTHONPATH may name the project or the home itself.
+        let programs = program_places(settings, environment).into_iter().filter(|path| {
+            path.is_absolute()
+                && path
+                    .canonicalize()
+                    .is_ok_and(|real| real.parent().is_some() && !self.0.contains(&real))
+        });
+        let roots = SYSTEM.iter().map(PathBuf::from).chain(programs);
+        let mut reads: Vec<_> = roots.flat_map(|root| self.around(&root)).collect();
+        reads.sort();
+        reads.dedup_by(|inner, outer| inner.starts_with(outer));
+        reads
+    }
+}
+
+fn program_places(settings: &Settings, environment: &Environment) -> Vec<PathBuf> {
+    let listed = |name| settings.get(name).into_iter().flat_map(std::env::split_paths);
+    let interpreters = ["python3", "python", "node"].map(|name| settings.find_program(name));
+    let real_dir = |program: &PathBuf| Some(program.canonicalize().ok()?.parent()?.to_owned());
+    let program_dirs = listed("PATH").chain(interpreters.iter().flatten().filter_map(real_dir));
+    let python = interpreters[..2].iter().flatten().next();
+    program_dirs
+        .flat_map(with_libraries)
+        .chain(PATH_VARIABLES.into_iter().flat_map(listed))
+        .chain(python.into_iter().flat_map(|python| python_places(python, environment)))
+        .collect()
+}
+
+fn with_libraries(dir: PathBuf) -> Vec<PathBuf> {
+    let prefix = dir.parent().unwrap_or(&dir).to_owned();
+    let mut places = match files::name_of(&dir).as_str() {
+        // pyenv and its kin keep every version beside their shims.
+        "shims" => vec![prefix],
+        "bin" if prefix.join("conda-meta").is_dir() => vec![prefix],
+        "bin" => BESIDE_BIN.map(|name| prefix.join(name)).into(),
+        _ => Vec::new(),
+    };
+    places.push(dir);
+    places
+}
+
+/// Only Python knows where its virtual environment, user packages and editable installs are.
+fn python_places(python: &Path, environment: &Environment) -> Vec<PathBuf> {
+    let mut command = Command::new(python);
+    command.args(["-c", PYTHON_PLACES]).env_clear().envs(environment.variables()).current_dir("/");
+    let output = command.stdin(Stdio::null()).output().map(|output| output.stdout);
+    crate::text::decode(&output.unwrap_or_default()).lines().map(PathBuf::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_inside_a_system_folder_is_left_out_of_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let usr = dir.path().canonicalize().unwrap();
+        for name in ["bin/sh", "src/linux/a.h", "src/app/.env"] {
+            files::write(&usr.join(name), "").unwrap();
+        }
+        files::link(&usr.join("src/app"), &usr.join("shortcut")).unwrap();
+        let private = Private(vec![usr.join("src/app")]);
+        assert_eq!(private.around(&usr), [usr.join("bin"), usr.join("src/linux")]);
+    }
+}

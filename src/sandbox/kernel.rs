@@ -1,0 +1,114 @@
+//! What this kernel can enforce. It is found by trying, since a version number does not tell.
+
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Network, Policy, descendants, platform};
+use crate::error::{At, Error, Result};
+
+pub const SUBCOMMAND: &str = "__probe";
+
+const LANDLOCK_TCP: u32 = 4;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Kernel {
+    /// The version of Landlock's interface, or 0.
+    pub landlock: u32,
+    pub network_namespace: bool,
+    /// A job can have a `/dev/shm` and terminals of its own.
+    pub private_devices: bool,
+}
+
+/// Something that a confined job cannot do, if the kernel is able to stop it.
+#[derive(Serialize)]
+pub struct Protection {
+    pub against: &'static str,
+    pub enforced: bool,
+    pub needs: &'static str,
+}
+
+/// The process that does the trying, which cannot be undone.
+pub fn main() -> Result<()> {
+    serde_json::to_writer(std::io::stdout(), &platform::probe()).at("stdout")
+}
+
+impl Kernel {
+    pub fn here() -> Result<Self> {
+        static FOUND: LazyLock<Result<Kernel>> = LazyLock::new(|| {
+            let program = descendants::own_executable().at("harness2")?;
+            let output = Command::new(&program).arg(SUBCOMMAND).stdin(Stdio::null()).output();
+            serde_json::from_slice(&output.at(&program)?.stdout).at(&program)
+        });
+        FOUND.clone().map_err(|error| error.about("the test of the sandbox failed"))
+    }
+
+    pub fn protections(&self) -> Vec<Protection> {
+        let (since, has_namespace) = (|version| self.landlock >= version, self.network_namespace);
+        [
+            ("reading or writing other files", since(1), "Linux 5.13 with Landlock"),
+            ("emptying other files", since(3), "Linux 6.2"),
+            ("signals to other processes", since(6), "Linux 6.12"),
+            ("other programs' Unix sockets", since(9), "Linux 7.1"),
+            (
+                "TCP past a closed network",
+                has_namespace || since(LANDLOCK_TCP),
+                "user namespaces, or Linux 6.7",
+            ),
+            (
+                "UDP past a closed network",
+                has_namespace || since(10),
+                "user namespaces, or Linux 7.2",
+            ),
+            ("all other traffic past a closed network", has_namespace, "user namespaces"),
+        ]
+        .map(|(against, enforced, needs)| Protection { against, enforced, needs })
+        .into()
+    }
+
+    /// Refuses a network that cannot be closed here. Gives a warning about lesser gaps.
+    pub fn vet(&self, policy: &Policy) -> Result<Option<String>> {
+        let is_closed = policy.network != Network::Open;
+        Ok(Some(match (self.landlock, self.network_namespace) {
+            _ if policy.lifted => "THE SANDBOX IS OFF (--no-sandbox): code that a model wrote runs with \
+                your files, your environment and your network, and can read your keys and the checks"
+                .to_owned(),
+            (..LANDLOCK_TCP, false) if is_closed => {
+                return Err(Error::fatal(format!("this system cannot enforce --network {}", policy.network))
+                    .hint("it needs user namespaces or Linux 6.7; --network open runs without"));
+            }
+            (0, _) => "JOBS ARE NOT CONFINED, as this system has no Landlock: code that a model wrote \
+                can read and change your files"
+                .to_owned(),
+            (_, false) if is_closed => "this system gives no network namespace, so the network is closed \
+                by port alone, and an agent cannot run a server of its own"
+                .to_owned(),
+            _ => return Ok(None),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_kernel_is_never_passed_off_as_a_sandbox() {
+        let (old, closed) =
+            (Kernel::default(), Policy { network: Network::Model, ..Policy::default() });
+        assert!(old.vet(&Policy::default()).unwrap().unwrap().contains("NOT CONFINED"));
+        assert!(old.protections().iter().all(|protection| !protection.enforced));
+        assert!(
+            Kernel { landlock: 3, ..old }
+                .vet(&closed)
+                .unwrap_err()
+                .message
+                .contains("cannot enforce")
+        );
+        assert_eq!(
+            Kernel { landlock: 3, network_namespace: true, ..old }.vet(&closed).unwrap(),
+            None
+        );
+    }
+}

@@ -1,0 +1,76 @@
+//! A network and devices of a job's own. All of this must happen before a second thread starts.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
+use rustix::thread::UnshareFlags;
+use tokio::net::UnixListener;
+
+pub fn enter(own_network: bool, own_devices: bool) -> io::Result<()> {
+    let mut flags = UnshareFlags::empty();
+    flags.set(UnshareFlags::NEWNET, own_network);
+    flags.set(UnshareFlags::NEWNS, own_devices);
+    unshare(flags)?;
+    if own_network {
+        raise_loopback()?;
+    }
+    if own_devices { mount_devices() } else { Ok(()) }
+}
+
+pub fn unshare_mounts_and_network() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)
+}
+
+#[expect(deprecated, reason = "it is unsound only for the table of open files, which stays shared")]
+fn unshare(flags: UnshareFlags) -> io::Result<()> {
+    if rustix::thread::unshare(flags).is_ok() {
+        return Ok(());
+    }
+    // An ordinary user gets the right to it within a user namespace, and keeps their ids there.
+    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    rustix::thread::unshare(flags | UnshareFlags::NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
+}
+
+/// `ip link set lo up`, as one netlink message.
+pub fn raise_loopback() -> io::Result<()> {
+    const SET_LINK: u16 = 19;
+    const REQUEST_WITH_ACK: u16 = 1 | 4;
+    const LOOPBACK_INDEX: u32 = 1;
+    const UP: u32 = 1;
+    let header = [
+        &32u32.to_ne_bytes()[..],
+        &SET_LINK.to_ne_bytes(),
+        &REQUEST_WITH_ACK.to_ne_bytes(),
+        &[0; 8],
+    ];
+    let link = [0, LOOPBACK_INDEX, UP, UP].map(u32::to_ne_bytes);
+    let socket = net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
+    net::send(&socket, &[header.concat(), link.concat()].concat(), SendFlags::empty())?;
+    let mut reply = [0; 20];
+    net::recv(&socket, &mut reply, RecvFlags::empty())?;
+    let [.., a, b, c, d] = reply;
+    match i32::from_ne_bytes([a, b, c, d]) {
+        0 => Ok(()),
+        error => Err(io::Error::from_raw_os_error(-error)),
+    }
+}
+
+/// Python's `multiprocessing` needs `/dev/shm`, and the real one is shared with every other program.
+pub fn mount_devices() -> io::Result<()> {
+    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=1777")?;
+    Ok(mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666")?)
+}
+
+/// A Unix socket in `dir`, whose own path may be longer than a socket's can be.
+pub fn listen_in(dir: &Path, name: &str) -> io::Result<UnixListener> {
+    let dir = File::open(dir)?;
+    UnixListener::bind(format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()))
+}

@@ -1,0 +1,72 @@
+//! The Landlock rules of one job.
+
+use std::io;
+use std::process::{Child, Command};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, LandlockStatus, NetPort, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+};
+use rustix::process::DumpableBehavior;
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use crate::sandbox::Grants;
+
+const LATEST: ABI = ABI::V10;
+
+/// Restricts the calling thread to find out.
+pub fn version() -> u32 {
+    let status = Ruleset::default()
+        .handle_access(AccessFs::MakeBlock)
+        .and_then(|rules| rules.create()?.restrict_self());
+    match status.map(|status| status.landlock) {
+        Ok(LandlockStatus::Available { effective_abi, .. }) => effective_abi as u32,
+        _ => 0,
+    }
+}
+
+/// Starts a program that keeps to `grants` and, if `ports` is given, connects to those alone.
+/// Landlock binds a thread and what it starts, so a thread is given up for it and we stay free.
+pub fn spawn_confined(
+    command: &mut Command,
+    grants: &Grants,
+    ports: Option<&[u16]>,
+) -> io::Result<Child> {
+    // For a moment that thread is within the job's reach, and it shares our memory.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let start = || {
+        if restrict(grants, ports).map_err(io::Error::other)? == RulesetStatus::NotEnforced {
+            return Err(io::Error::other("Landlock is not in force"));
+        }
+        // With its capabilities, root could still read the keys in another process's environment.
+        let none = CapabilitySet::empty();
+        rustix::thread::set_capabilities(
+            None,
+            CapabilitySets { effective: none, permitted: none, inheritable: none },
+        )?;
+        command.spawn()
+    };
+    std::thread::scope(|scope| scope.spawn(start).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn restrict(grants: &Grants, ports: Option<&[u16]>) -> Result<RulesetStatus, RulesetError> {
+    let mut rules = Ruleset::default()
+        .handle_access(AccessFs::from_all(LATEST))?
+        .scope(Scope::from_all(LATEST))?;
+    if ports.is_some() {
+        rules = rules.handle_access(AccessNet::from_all(LATEST))?;
+    }
+    let ports = ports
+        .unwrap_or_default()
+        .iter()
+        .map(|port| Ok::<_, RulesetError>(NetPort::new(*port, AccessNet::ConnectTcp)));
+    let status = rules
+        .create()?
+        .add_rules(path_beneath_rules(&grants.read, AccessFs::from_read(LATEST)))?
+        .add_rules(path_beneath_rules(&grants.write, AccessFs::from_all(LATEST)))?
+        .add_rules(path_beneath_rules(&grants.lock, AccessFs::MakeDir | AccessFs::RemoveDir))?
+        .add_rules(ports)?
+        .restrict_self()?;
+    Ok(status.ruleset)
+}

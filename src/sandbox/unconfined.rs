@@ -1,0 +1,25 @@
+//! Systems other than Linux. The probe finds nothing, so the run says that jobs are not confined.
+
+use std::io;
+use std::path::Path;
+use std::process::{Child, Command};
+
+use tokio::net::UnixListener;
+
+use super::{Grants, Kernel};
+
+pub fn probe() -> Kernel {
+    Kernel::default()
+}
+
+pub fn enter(_own_network: bool, _own_devices: bool) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn spawn_confined(_: &mut Command, _: &Grants, _: Option<&[u16]>) -> io::Result<Child> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn listen_in(_dir: &Path, _name: &str) -> io::Result<UnixListener> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,54 @@
+//! The keys that `harness2 key` keeps: one file in the user's config folder, for them alone.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{At, Error, Result};
+use crate::store::{FormatVersion, files};
+
+/// Has no `Debug`, so that it cannot reach a log by accident.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Keys {
+    #[serde(default)]
+    format_version: FormatVersion,
+    /// By the name of the variable that each stands in for.
+    pub keys: BTreeMap<String, String>,
+}
+
+impl Keys {
+    pub fn load(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        // The parser's own message may quote a key.
+        serde_json::from_str(&files::read_text(path)?).map_err(|error| {
+            let (path, line) = (path.display(), error.line());
+            Error::fatal(format!("`{path}` is damaged at line {line}, or is from a newer harness2"))
+                .hint("mend it, or delete it and set the keys again")
+        })
+    }
+
+    /// Loads, changes and stores, while no other process does.
+    pub fn update<T>(path: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let dir = path.parent().unwrap_or(path);
+        DirBuilder::new().recursive(true).mode(0o700).create(dir).at(dir)?;
+        let _lock = File::open(dir).and_then(|dir| dir.lock().map(|()| dir)).at(dir)?;
+        let mut keys = Self::load(path)?;
+        let value = change(&mut keys)?;
+        // It has mode 0600 from its first byte.
+        let mut file = tempfile::NamedTempFile::new_in(dir).at(dir)?;
+        writeln!(file.as_file_mut(), "{}", serde_json::to_string_pretty(&keys).at(path)?)
+            .at(path)?;
+        file.as_file().sync_data().at(path)?;
+        file.persist(path).map(|_| value).at(path)
+    }
+
+    pub fn is_open_to_others(path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0)
+    }
+}
