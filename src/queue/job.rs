@@ -227,7 +227,7 @@ impl<'a> Attempt<'a> {
             result,
             usage,
             cost_usd: usage.usd(),
-            wall_clock_seconds: took.as_millis() as f64 / 1000.0,
+            wall_clock_seconds: took.as_micros() as f64 / 1e6,
             confined: terms.confines_files(),
             network: terms.policy.network,
             completed_at: format!("{:.0}", jiff::Timestamp::now()),

@@ -6,12 +6,16 @@
 mod support;
 
 mod agent;
+mod budgets;
 mod commands;
 mod components;
 mod demo;
 mod false_results;
+mod isolation;
 mod judging;
+mod keys;
 mod method;
+mod network;
 mod processes;
 mod providers;
 mod resume;

@@ -1,3 +1,4 @@
+mod acts;
 pub mod model;
 pub mod project;
 pub mod script;
@@ -6,6 +7,7 @@ mod wire;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use self::acts::Acts;
 pub use self::model::{Model, Reply, Request, Role};
 pub use self::project::Project;
 pub use self::script::{RULE, standard};

@@ -65,6 +65,8 @@ pub enum Reply {
     Shell(String),
     /// The reply ends at the output limit.
     AtLimit(Box<Reply>),
+    /// The reply is billed with this many tokens of output. For chat completions only.
+    Costing(u64, Box<Reply>),
     /// The connection closes before the reply's end.
     Cut(Box<Reply>),
     /// A status, further header lines, and the error's message.

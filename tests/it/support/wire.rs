@@ -75,6 +75,10 @@ impl Wire {
         let (reply, at_limit, is_cut) = match reply {
             Reply::AtLimit(reply) => (*reply, true, false),
             Reply::Cut(reply) => (*reply, false, true),
+            Reply::Costing(tokens, reply) => {
+                let billed = format!("\"completion_tokens\":{tokens}");
+                return self.encode(request, *reply).replace("\"completion_tokens\":10", &billed);
+            }
             reply => (reply, false, false),
         };
         let id = format!("call_{}", request.results.len());
