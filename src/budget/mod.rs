@@ -74,8 +74,13 @@ impl Budget {
             let freed = self.freed.notified();
             if let Some(call) = self.try_to_reserve(payer, worst)? {
                 let (budget, model) = (Arc::clone(self), payer.model.clone());
-                let usage = Spend::of_call(Tokens::default(), None);
-                return Ok(Reservation { budget, call, model, usage, is_whole: false });
+                return Ok(Reservation {
+                    budget,
+                    call,
+                    model,
+                    usage: Spend::default(),
+                    is_whole: true,
+                });
             }
             freed.await;
         }
@@ -156,7 +161,7 @@ fn reserve_in(ledger: &mut Ledger, payer: &Payer, worst: WorstCase) -> Result<u6
         .map(|()| call)
 }
 
-/// Room held for one call. It is settled when dropped: at its worst case, unless the usage came whole.
+/// Room held for one call, and settled when dropped.
 pub struct Reservation {
     budget: Arc<Budget>,
     call: u64,
@@ -166,6 +171,11 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    /// From here on the call counts at its worst case, until its usage comes whole.
+    pub fn sending(&mut self) {
+        self.meter(Spend::of_call(Tokens::default(), None), false);
+    }
+
     pub fn meter(&mut self, usage: Spend, is_whole: bool) {
         (self.usage, self.is_whole) = (usage, is_whole);
     }
@@ -230,10 +240,11 @@ mod tests {
         let first = try_now(&budget).unwrap().unwrap();
         assert!(try_now(&budget).is_none(), "the first call goes alone");
         pay(first, 0.1);
-        let (a, b) = (try_now(&budget).unwrap().unwrap(), try_now(&budget).unwrap().unwrap());
+        let (a, mut b) = (try_now(&budget).unwrap().unwrap(), try_now(&budget).unwrap().unwrap());
         assert!(try_now(&budget).is_none());
         a.release();
         pay(try_now(&budget).unwrap().unwrap(), 0.4);
+        b.sending();
         drop(b);
         let stop = try_now(&budget).unwrap().err().unwrap();
         assert_eq!(

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::flags::{BenchName, Subset};
 use super::preflight::{self, Findings, Ready};
 use super::safety::{BudgetFlags, SandboxFlags};
-use super::{Status, load_settings, queue_options};
+use super::{Status, queue_options, settings_for_jobs};
 use crate::budget::{Budget, Caps, Role};
 use crate::error::{At, Error, Result};
 use crate::gateway::{self, Gateway};
@@ -42,7 +42,7 @@ pub struct Args {
 pub async fn check(args: &Args, json: bool) -> Result<Status> {
     args.subset.refuse()?;
     let mut findings = Findings::default();
-    let settings = findings.keep(load_settings());
+    let settings = findings.keep(settings_for_jobs());
     let ready = settings.as_ref().and_then(|settings| {
         preflight::prepare(args.bench, args.substrate, None, settings, &mut findings)
     });

@@ -42,7 +42,8 @@ pub struct Args {
 }
 
 pub async fn demo(args: Args, json: bool) -> Result<Status> {
-    let settings = Settings::from_environment()?;
+    let mut settings = Settings::from_environment()?;
+    settings.see_through_shims();
     let identity = Identity {
         bench: "demo".into(),
         substrate: NATIVE.name.into(),

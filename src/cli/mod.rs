@@ -114,8 +114,8 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Init(args) => init::init(&args, json),
         Command::Setup(args) => setup::setup(&args, &load_settings()?, json),
         Command::Check(args) => check::check(&args, json).await,
-        Command::Run(args) => run::run(args, &load_settings()?, json).await,
-        Command::Judge(args) => judge::judge(&args, &load_settings()?, json).await,
+        Command::Run(args) => run::run(args, &settings_for_jobs()?, json).await,
+        Command::Judge(args) => judge::judge(&args, &settings_for_jobs()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
         Command::Key(action) => key::key(&action, json),
@@ -148,6 +148,12 @@ fn exit(result: Result<Status>) -> ExitCode {
 fn load_settings() -> Result<Settings> {
     let settings = Settings::load()?;
     settings.notices().iter().for_each(console::warn);
+    Ok(settings)
+}
+
+fn settings_for_jobs() -> Result<Settings> {
+    let mut settings = load_settings()?;
+    settings.see_through_shims();
     Ok(settings)
 }
 

@@ -101,6 +101,10 @@ pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> 
             domains: &choose_tasks(&args, bench)?,
             modes,
             slots: jobs,
+            seed: bench
+                .base_tree(args.substrate.surface())
+                .ok()
+                .map(|(tree, _)| tree.fingerprint()),
         };
         dry_run::show(&question, args.substrate, &args.budget.caps(settings)?, settings, json)?;
         return Ok(Status::Success);

@@ -30,6 +30,8 @@ struct State {
     calls: Vec<(Spend, Option<Reservation>)>,
     /// Why the watchdog ended the job.
     ending: Option<Outcome>,
+    /// The output limit that the gateway chose for its latest request.
+    own_limit: Option<u64>,
     fault: Option<Error>,
     /// A failure that the agent was left to retry. An answer after it shows that it did.
     setback: Option<Error>,
@@ -55,6 +57,20 @@ impl Account {
             state.ending = state.ending.or(ending);
             self.closed.cancel();
         }
+    }
+
+    pub fn limited_to(&self, tokens: u64) {
+        lock(&self.state).own_limit = Some(tokens);
+    }
+
+    pub fn cutoff_fault(&self) -> Option<Error> {
+        let limit = lock(&self.state).own_limit.filter(|_| self.model.output_tokens.is_none())?;
+        let message =
+            format!("a reply reached {limit} tokens, the output limit that was added for the cap");
+        Some(
+            Error::failed(message)
+                .hint(format!("set {}_OUTPUT_TOKENS to the model's own limit", self.model.prefix)),
+        )
     }
 
     pub fn ending(&self) -> Option<Outcome> {

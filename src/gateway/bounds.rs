@@ -11,6 +11,8 @@ const USUAL_OUTPUT_LIMIT: u64 = 32_000;
 const LEAST_OUTPUT_LIMIT: u64 = 256;
 /// Presumed where a request points to input that the provider holds, and the context is unknown.
 const LARGE_CONTEXT: u64 = 1_000_000;
+/// More than any listed model counts for one image, however large its file.
+const IMAGE_TOKENS: u64 = 50_000;
 const STORED_INPUT: [&str; 4] = ["previous_response_id", "conversation", "prompt", "cachedContent"];
 /// These run tools or other models at the provider, or raise the price.
 const EXTRAS: [&str; 12] = [
@@ -41,7 +43,7 @@ pattern!(WANTS_NEW_NAME, r"(?i)use .?max_completion_tokens");
 /// The output limit that we add to a request which has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct OwnLimit {
-    tokens: u64,
+    pub tokens: u64,
     /// Chat completions has two names for it. Some servers ignore the new one, and some reject the old.
     by_new_name: bool,
 }
@@ -106,7 +108,10 @@ impl Request {
             .iter()
             .any(|name| self.body.get(*name).is_some_and(|value| !value.is_null()));
         let context = model.context_tokens.map_or(LARGE_CONTEXT, u64::from);
-        let input = self.size.max(if points_elsewhere { context } else { 0 });
+        let input = self
+            .size
+            .saturating_sub(image_excess(self.conversation()))
+            .max(if points_elsewhere { context } else { 0 });
         let replies =
             ["n", "candidateCount"].iter().find_map(|name| self.generation().get(*name)?.as_u64());
         let limit = self.output_limit(model.wire).unwrap_or(OwnLimit::first_for(model).tokens);
@@ -139,6 +144,25 @@ impl Request {
     }
 }
 
+/// By how much the bytes of inline images overstate their tokens.
+fn image_excess(value: &Value) -> u64 {
+    let excess = |data: &str| (data.len() as u64).saturating_sub(IMAGE_TOKENS);
+    let is_image =
+        |name: &&str| value[*name].as_str().is_some_and(|kind| kind.starts_with("image/"));
+    match value {
+        Value::Object(_) if ["media_type", "mimeType", "mime_type"].iter().any(is_image) => {
+            value["data"].as_str().map_or(0, excess)
+        }
+        Value::Object(fields) => {
+            let address = ["url", "image_url"].iter().find_map(|name| value[*name].as_str());
+            let inline = address.filter(|address| address.starts_with("data:image/"));
+            inline.map_or_else(|| fields.values().map(image_excess).sum(), excess)
+        }
+        Value::Array(items) => items.iter().map(image_excess).sum(),
+        _ => 0,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -152,6 +176,9 @@ mod tests {
                 .worst_case(&model("ollama/m"));
             (worst.input, worst.output)
         };
+        let image = format!("data:image/png;base64,{}", "A".repeat(3_000_000));
+        assert!(worst(json!({"messages": [{"image_url": {"url": image}}]})).0 < IMAGE_TOKENS + 100);
+        assert!(worst(json!({"messages": [{"content": image}]})).0 > 3_000_000);
         assert_eq!(worst(json!({"max_tokens": 10, "n": 3})), (23, 30));
         assert_eq!(
             worst(json!({"max_tokens": -1, "conversation": "c"})),

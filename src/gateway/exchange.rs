@@ -70,15 +70,16 @@ async fn exchange(
     let mut own_limit = needs_limit.then(|| shared.upstream.own_limit(model));
     let mut failures = 0;
     loop {
-        own_limit.iter().for_each(|limit| request.limit_output(model.wire, *limit));
+        if let Some(limit) = own_limit {
+            request.limit_output(model.wire, limit);
+            account.limited_to(limit.tokens);
+        }
         let started = Instant::now();
         let prepared = shared.upstream.prepare(account, &mut request).await?;
-        let admission = account.uncharged(async {
-            let turn = Arc::new(shared.upstream.throttle(model).turn().await);
-            (turn, shared.budget.reserve(&account.payer, request.worst_case(model)).await)
-        });
-        let (turn, reservation) = admission.await;
-        let reservation = reservation?;
+        let reserving = shared.budget.reserve(&account.payer, request.worst_case(model));
+        let mut reservation = account.uncharged(reserving).await?;
+        let turn = Arc::new(account.uncharged(shared.upstream.throttle(model).turn()).await);
+        reservation.sending();
         account.ask();
         let sent = prepared.send().await;
         let rebuff = match receive(shared, account, &request, sent, &turn, reservation).await {

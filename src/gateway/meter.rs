@@ -13,6 +13,8 @@ pub(super) struct Meter {
     pub saw_done_marker: bool,
     pub saw_event: bool,
     pub error: Option<String>,
+    /// The very first event was an error, so the model never began.
+    was_refused: bool,
 }
 
 impl Meter {
@@ -24,6 +26,7 @@ impl Meter {
             saw_done_marker: false,
             saw_event: false,
             error: None,
+            was_refused: false,
         }
     }
 
@@ -41,7 +44,7 @@ impl Meter {
     }
 
     pub fn read(&mut self, event: &Value) {
-        self.saw_event = true;
+        let is_first = !std::mem::replace(&mut self.saw_event, true);
         let (kind, choice) = (event["type"].as_str().unwrap_or_default(), &event["choices"][0]);
         let gave_up = matches!(
             choice["finish_reason"].as_str(),
@@ -69,6 +72,7 @@ impl Meter {
                 .filter(|(_, value)| !value.is_null())
                 .map(|(name, value)| (name.clone(), value.clone())),
         );
+        self.was_refused |= is_first && self.error.is_some() && self.usage.is_empty();
         let is_given = |reason: &Value| reason.as_str().is_some_and(|reason| !reason.is_empty());
         self.complete |= match self.wire {
             Wire::Chat => is_given(&choice["finish_reason"]) && !gave_up,
@@ -81,12 +85,15 @@ impl Meter {
         };
     }
 
-    /// The call is complete and has reported its usage.
+    /// The call is over, and its usage is known.
     pub fn is_whole(&self) -> bool {
-        self.complete && self.tokens().total() > 0
+        self.was_refused || (self.complete && self.tokens().total() > 0)
     }
 
     pub fn spend(&self, price: Option<&Price>) -> Spend {
+        if self.was_refused {
+            return Spend::default();
+        }
         let tokens = self.tokens();
         let kept_an_hour = self.count("cache_creation.ephemeral_1h_input_tokens");
         let listed = || {
@@ -205,6 +212,15 @@ data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
             [usd(Wire::Chat, own_key), usd(Wire::Anthropic, hour), usd(Wire::Anthropic, compacted)],
             [Some(10.5), Some(13.0), Some(92.0)]
         );
+    }
+
+    #[test]
+    fn only_an_error_that_comes_first_is_free() {
+        let error = r#"{"type": "error", "error": {"type": "overloaded_error"}}"#;
+        assert_eq!(read(Wire::Anthropic, error).spend(None), Spend::default());
+        let mut begun = read(Wire::Anthropic, r#"{"type": "content_block_start"}"#);
+        begun.read(&serde_json::from_str(error).unwrap());
+        assert_eq!((begun.spend(None).calls, begun.is_whole()), (1, false));
     }
 
     #[test]

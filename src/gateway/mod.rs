@@ -173,6 +173,11 @@ impl Lease {
         self.account.ending()
     }
 
+    /// Why a job that an output limit ended is not to blame, if that limit was of our choosing.
+    pub fn cutoff_fault(&self) -> Option<Error> {
+        self.account.cutoff_fault()
+    }
+
     /// Why this job's result must not be kept, whatever its agent says.
     pub fn fault(&self) -> Option<Error> {
         self.account.fault()

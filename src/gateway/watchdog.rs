@@ -50,12 +50,14 @@ impl Watchdog {
 /// A hash of what the agent did last and what came of it.
 pub(super) fn latest_turn(conversation: &Value) -> u64 {
     let mut hasher = DefaultHasher::new();
-    match conversation.as_array() {
-        Some(messages) => {
-            messages.iter().rev().take(2).for_each(|message| add(message, &mut hasher))
-        }
-        None => add(conversation, &mut hasher),
-    }
+    let messages =
+        conversation.as_array().map_or(std::slice::from_ref(conversation), Vec::as_slice);
+    let is_reply = |message: &Value| {
+        matches!(message["role"].as_str(), Some("assistant" | "model"))
+            || message["type"].as_str().is_some_and(|kind| kind.ends_with("_call"))
+    };
+    let latest = messages.iter().rposition(is_reply).unwrap_or(0);
+    messages[latest..].iter().for_each(|message| add(message, &mut hasher));
     hasher.finish()
 }
 
@@ -80,7 +82,7 @@ mod tests {
         let mut watchdog = Watchdog::new(300);
         (1..).find_map(|step| {
             let messages =
-                json!([step, {"id": step, "command": command_of(step)}, {"tool_call_id": step}]);
+                json!([step, {"role": "assistant", "id": step, "command": command_of(step)}, {"tool_call_id": step}, {}]);
             Some((step, watchdog.sees(Some(latest_turn(&messages)))?))
         })
     }

@@ -8,17 +8,22 @@ use crate::bench::Task;
 use crate::bench::deliverables::{self, OUTPUT};
 use crate::error::Result;
 use crate::queue::Attempt;
-use crate::sandbox::{self, Exit, Program, Terms};
+use crate::sandbox::{self, Ended, Exit, Program, Terms};
 use crate::store::files;
 use crate::store::hash::{Key, fingerprint_dir, fingerprint_files};
 use crate::text::{self, pattern};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
+const OPEN_FIRST_ARGUMENT: &str = "import sys; open(sys.argv[1])";
 const MAX_REASON: usize = 2_000;
 
 pattern!(FRAME, r#"(?m)^\s*File "(.*)", line \d+"#);
 pattern!(MISSING_MODULE, r"^ModuleNotFoundError: No module named '(\w+)");
-pattern!(DENIED, r"\[Errno 13\] Permission denied: .([^'\x22\n]+)");
+// The second is what the first version of Landlock makes of a rename between folders.
+pattern!(
+    DENIED,
+    r#"\[Errno 1[38]\] (?:Permission denied|Invalid cross-device link)(?:: ['"]([^'"\n]+)['"])?"#
+);
 pattern!(OWN_BUG, "^(SyntaxError|IndentationError|TabError|NameError):");
 
 /// A check may use anything in its task's folder, and helpers in the two folders above.
@@ -81,20 +86,47 @@ pub async fn run(
     if let Some(bug) = own_failure(&ended.stderr, script, task).filter(|_| code != 0) {
         return unscored(format!("cannot run: {bug}"));
     }
-    let mut denied = DENIED.captures_iter(&ended.stderr).chain(DENIED.captures_iter(&ended.stdout));
-    let is_outside = |path: &str| {
-        path.starts_with("..")
-            || (path.starts_with('/') && !Path::new(path).starts_with(attempt.work.path()))
-    };
-    if let Some(denial) = denied.find(|denial| is_outside(&denial[1])).filter(|_| code != 0) {
+    if code != 0
+        && let Some(denial) = denial(&ended, attempt)
+    {
         return unscored(format!(
-            "was denied `{}`; --allow-read or --allow-write opens it",
-            &denial[1]
+            "was denied something ({denial}); --allow-read or --allow-write opens a path"
         ));
+    }
+    if code != 0 && ended.stdout.is_empty() && !FRAME.is_match(&ended.stderr) {
+        // Such a failure looks the same if Python never got as far as the check.
+        let control = Program::new(python)
+            .reading(readable(script))
+            .args(["-c", OPEN_FIRST_ARGUMENT])
+            .arg(script);
+        let control = attempt.run(control, "", sandbox::after(TIMEOUT)).await?;
+        if control.exit != Exit::Code(0) {
+            return unscored(format!(
+                "cannot start: {}",
+                text::one_line(text::tail(&control.stderr, 300))
+            ));
+        }
     }
     let said = if ended.stdout.trim().is_empty() { &ended.stderr } else { &ended.stdout };
     let reason = text::tail(said.trim(), MAX_REASON).replace(&*copy.to_string_lossy(), OUTPUT);
     Ok(Verdict::Scored(Score::pass_or_fail(code == 0, Some(Metric::Check), reason)))
+}
+
+/// Python's words for a refusal that may be the sandbox's. One about a deliverable is not.
+fn denial<'a>(ended: &'a Ended, attempt: &Attempt) -> Option<&'a str> {
+    let is_delivered = |path: &str| {
+        let workspace = attempt.work.workspace();
+        deliverables::inside(&workspace.join(path), &workspace).is_some()
+    };
+    let mut denials =
+        DENIED.captures_iter(&ended.stderr).chain(DENIED.captures_iter(&ended.stdout));
+    let denial = denials.find(|denial| {
+        denial[0].contains("Errno 18")
+            || !denial.get(1).is_some_and(|path| is_delivered(path.as_str()))
+    });
+    denial
+        .filter(|_| attempt.sandbox().terms.confines_files())
+        .map(|denial| denial.get_match().as_str())
 }
 
 /// The last line of a traceback that no deliverable could have avoided. Other exceptions, such as

@@ -48,6 +48,8 @@ pub struct Question<'a> {
     pub domains: &'a [Domain],
     pub modes: &'a [Mode],
     pub slots: usize,
+    /// The seed's fingerprint, if it can be read.
+    pub seed: Option<String>,
 }
 
 impl Question<'_> {
@@ -76,8 +78,9 @@ impl Question<'_> {
     fn left_of(&self, task: &Task) -> Plan {
         let mut plan = Plan::per_task(self.layout.identity.k, self.modes.len());
         if let Ok(Some(summary)) = files::read_json::<Summary>(&self.layout.summary(&task.id)) {
-            if Inputs::fingerprint_of(task, self.bench.answer_keys()).ok().as_ref()
-                != Some(&summary.task_fingerprint)
+            let inputs = Inputs::fingerprint_of(task, self.bench.answer_keys()).ok();
+            if inputs.as_ref() != Some(&summary.task_fingerprint)
+                || self.seed.as_ref() != Some(&summary.base_fingerprint)
             {
                 return plan;
             }

@@ -122,5 +122,6 @@ impl Pace {
 }
 
 pub(super) fn out_of_time(message: impl Into<String>) -> Error {
-    Error::new(Kind::Capped, message).hint("run the same command again, which gets that time anew")
+    Error::new(Kind::Capped, message)
+        .hint("run the same command again, with a higher --max-time if it got nowhere")
 }

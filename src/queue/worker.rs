@@ -133,6 +133,9 @@ impl Worker {
         };
         let is_cut_off = stop_at_cutoff && transcript.went_past_cutoff;
         let outcome = if is_cut_off { Outcome::OutputLimit } else { outcome };
+        if outcome == Outcome::OutputLimit {
+            lease.as_ref().and_then(Lease::cutoff_fault).map_or(Ok(()), Err)?;
+        }
         let detail = (outcome == Outcome::Killed).then(|| ended.exit.to_string());
         let trajectory = self.complete(transcript.trajectory, attempt, prompt, outcome);
         let path = attempt.dir().join(Run::TRAJECTORY);

@@ -1,6 +1,7 @@
 //! Which files a job may touch. Landlock can only allow, so a folder that holds something private
 //! is allowed piece by piece.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -115,7 +116,21 @@ fn program_places(settings: &Settings, environment: &Environment) -> Vec<PathBuf
     let listed = |name| settings.get(name).into_iter().flat_map(std::env::split_paths);
     let interpreters = ["python3", "python", "node"].map(|name| settings.find_program(name));
     let real_dir = |program: &PathBuf| Some(program.canonicalize().ok()?.parent()?.to_owned());
-    let program_dirs = listed("PATH").chain(interpreters.iter().flatten().filter_map(real_dir));
+    // pipx and uv link each tool into the home's `bin` from an environment of its own.
+    let is_in_home =
+        |dir: &PathBuf| settings.path("HOME").is_some_and(|home| dir.starts_with(home));
+    let in_home =
+        listed("PATH").filter(is_in_home).flat_map(|dir| files::list(&dir).unwrap_or_default());
+    let tool_dirs: BTreeSet<_> = in_home
+        .filter(|tool| tool.is_symlink())
+        .filter_map(|tool| real_dir(&tool))
+        .filter(|dir| dir.ends_with("bin"))
+        .collect();
+    let their_pythons = tool_dirs.iter().filter_map(|dir| real_dir(&dir.join("python")));
+    let program_dirs = listed("PATH")
+        .chain(interpreters.iter().flatten().filter_map(real_dir))
+        .chain(their_pythons)
+        .chain(tool_dirs.iter().cloned());
     let python = interpreters[..2].iter().flatten().next();
     program_dirs
         .flat_map(with_libraries)

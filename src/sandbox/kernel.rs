@@ -81,6 +81,9 @@ impl Kernel {
             (0, _) => "JOBS ARE NOT CONFINED, as this system has no Landlock: code that a model wrote \
                 can read and change your files"
                 .to_owned(),
+            (1, _) => "before Linux 5.19 a confined job cannot rename or link a file from one folder to \
+                another, though `mv` works; --no-sandbox lifts that"
+                .to_owned(),
             (_, false) if is_closed => "this system gives no network namespace, so the network is closed \
                 by port alone, and an agent cannot run a server of its own"
                 .to_owned(),

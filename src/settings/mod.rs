@@ -4,6 +4,7 @@
 mod dotenv;
 mod keys;
 mod known;
+mod shims;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

@@ -273,7 +273,7 @@ fn a_429_slows_the_whole_run_and_then_it_recovers() {
 
 #[test]
 fn the_forecast_goes_by_measured_jobs_and_counts_only_what_is_left() {
-    let project = priced("native", "", standard);
+    let mut project = priced("native", "", standard);
     project.add_task("books/b");
     project.add_task("books/c");
     project.run("--dry-run").ok().says("No job of these models has been measured");
@@ -284,6 +284,8 @@ fn the_forecast_goes_by_measured_jobs_and_counts_only_what_is_left() {
         .says("Left to do: 8 rollouts and 8 improver calls")
         .says("3,520 tokens, $0.32")
         .says("likely to stop at --max-usd");
+    project.seed(&[("AGENTS.md", "Work.\n")]);
+    project.run("--dry-run").ok().says("Left to do: 12 rollouts");
     let forecast = project.run("--dry-run --k 2 --json").ok().json()["forecast"].clone();
     assert!(forecast["seconds"].as_f64().unwrap() > 0.0);
     let spent = Ran::json(&project.run("--k 2 --json").ok())["usage"]["tokens"].clone();
@@ -291,4 +293,16 @@ fn the_forecast_goes_by_measured_jobs_and_counts_only_what_is_left() {
         forecast["tokens"],
         spent["input"].as_u64().unwrap() + spent["output"].as_u64().unwrap()
     );
+}
+
+#[test]
+fn a_reply_cut_off_by_a_limit_of_our_own_is_no_result() {
+    let mut project = Project::new(
+        "native",
+        except(|request| {
+            request.starts(Role::General).then(|| Reply::AtLimit(Reply::say("I").into()))
+        }),
+    );
+    project.run("--max-tokens 1M").exits(2).says("set MOCK_OUTPUT_TOKENS");
+    project.set("MOCK_OUTPUT_TOKENS", "500").run("--max-tokens 1M").ok().says("inv1 fell back");
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 use std::sync::Arc;
@@ -333,4 +334,33 @@ fn an_ordinary_user_gets_the_same_sandbox_with_shared_memory_and_terminals() {
         Ran::from(command.args(project.run_line(flags).split(' ')).output().unwrap()).ok();
         assert_eq!(acts.done_in(project.model.of(Role::Solver)[1].last_result()), expected);
     }
+}
+
+#[test]
+fn a_python_behind_a_shim_works_and_one_that_cannot_start_scores_nothing() {
+    let mut project = Project::new("native", standard);
+    let home = project.path("../home");
+    assert!(
+        Command::new("python3")
+            .args(["-m", "venv", "--without-pip"])
+            .arg(home.join("v3"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    for dir in ["shims", "wrappers"] {
+        project.write(
+            &format!("../home/manager/{dir}/python3"),
+            "#!/bin/sh\nexec $HOME/v3/bin/python \"$@\"\n",
+        );
+        fs::set_permissions(
+            home.join(format!("manager/{dir}/python3")),
+            fs::Permissions::from_mode(0o755),
+        )
+        .unwrap();
+    }
+    project.set("PATH", &format!("{}/manager/wrappers:/usr/bin:/bin", home.display())).run("").ok();
+    project.harness2("judge").exits(2).says("check.py cannot start");
+    project.set("PATH", &format!("{}/manager/shims:/usr/bin:/bin", home.display()));
+    assert_eq!(project.scores(), [1.0]);
 }

@@ -95,6 +95,8 @@ impl Action {
                 if let Some(path) = arguments.remove("file_path") {
                     arguments.entry("path").or_insert(path);
                 }
+                // They also write -1 for "no limit".
+                arguments.retain(|_, value| value.as_i64() != Some(-1));
                 serde_json::from_value(json!({"tool": name, "arguments": arguments}))
                     .map_err(|error| error.to_string())
             }
