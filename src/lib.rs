@@ -19,6 +19,8 @@ mod agent;
 
 mod gateway;
 
+mod translate;
+
 mod budget;
 mod harness;
 mod model;
@@ -33,6 +35,7 @@ mod console;
 mod store;
 
 mod error;
+mod json;
 mod text;
 
 /// The entry point of the `harness2` binary.

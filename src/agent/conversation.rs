@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::harness::hooks::Event as HookEvent;
 use crate::model::client::Reply;
 use crate::model::failure::Failure;
-use crate::trajectory::{self, Metrics, Outcome, Source, Step, ToolResult};
+use crate::trajectory::{self, Outcome, Source, Step, ToolResult};
 
 const MAX_STEPS: usize = 200;
 /// How often in a row an empty or cut-off reply is asked for again.
@@ -316,20 +316,13 @@ fn notice(words: String) -> String {
 }
 
 fn step_of(reply: &Reply) -> Step {
-    let count = |tokens: Option<i32>| tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(0);
     let calls = reply.calls.iter().map(|call| {
         trajectory::ToolCall::new(&call.call_id, &call.fn_name, call.fn_arguments.clone())
     });
     Step {
         reasoning_content: reply.reasoning.clone(),
         tool_calls: calls.collect(),
-        metrics: reply.usage.as_ref().map(|usage| Metrics {
-            prompt_tokens: count(usage.prompt_tokens),
-            completion_tokens: count(usage.completion_tokens),
-            cached_tokens: count(
-                usage.prompt_tokens_details.as_ref().and_then(|details| details.cached_tokens),
-            ),
-        }),
+        metrics: reply.usage.as_ref().map(|_| reply.tokens().into()),
         ..Step::said(Source::Agent, &reply.text)
     }
 }

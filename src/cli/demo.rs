@@ -23,7 +23,7 @@ use crate::sandbox::Policy;
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Protocol};
 use crate::store::{FormatVersion, files};
-use crate::substrate::Name;
+use crate::substrate::{Name, Part};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/benchmarks/demo");
 const DOMAIN: &str = "accounting";
@@ -127,7 +127,7 @@ async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
     let route = Route::Gateway(Box::new(Model::resolve("scripted/demo", &model_settings)?));
     let worker = || -> Result<_> {
         Ok(Worker {
-            substrate: Name::Native.open(settings)?,
+            substrate: Name::Native.open(Part::Solver, settings)?,
             route: route.clone(),
             effort: Effort::Off,
             deadline: IMPROVER_DEADLINE,

@@ -72,11 +72,10 @@ fn substrate_of(dir: &Path) -> Result<Name> {
     let loaded =
         |name: &Name| Tree::load(dir, name.surface()).map_or(0, |reading| reading.found.len());
     let stated = export::substrate_of(dir)?.and_then(|name| Name::parse(&name));
-    Ok(stated.unwrap_or(if loaded(&Name::Native) > loaded(&Name::Pi) {
-        Name::Native
-    } else {
-        Name::Pi
-    }))
+    // Of those that load as much, the last is taken.
+    let likeliest =
+        [Name::Native, Name::Oc, Name::Cc, Name::Dsh, Name::Pi].into_iter().max_by_key(loaded);
+    Ok(stated.or(likeliest).unwrap_or_default())
 }
 
 fn adopted_harness(args: &Args, settings: &Settings) -> Result<(PathBuf, Name)> {

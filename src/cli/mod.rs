@@ -1,5 +1,6 @@
 //! The command line. Each command is one file: arguments in, output out.
 
+mod bridge;
 mod check;
 mod demo;
 mod demo_model;
@@ -74,6 +75,8 @@ enum Command {
     Export(export::Args),
     /// Divide the tasks into train and test
     Split(split::Args),
+    /// Serve any model as a Responses API, for a Codex of your own
+    Bridge(bridge::Args),
     /// Keep providers' keys outside your projects
     #[command(subcommand)]
     Key(key::Action),
@@ -118,6 +121,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Judge(args) => judge::judge(&args, &settings_for_jobs()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
+        Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
         Command::Key(action) => key::key(&action, json),
         Command::Split(args) => split::split(&args, &load_settings()?, json),
     }

@@ -10,13 +10,13 @@ use crate::budget::Caps;
 use crate::error::{Error, Result};
 use crate::harness::{Tree, validate};
 use crate::method::Lab;
-use crate::model::{Effort, Model, Price};
+use crate::model::{Credential, Effort, Model, Price};
 use crate::queue::{Queue, Route, Worker};
 use crate::sandbox::{Network, Policy};
 use crate::settings::Settings;
 use crate::store::layout::{Layout, Mode};
 use crate::store::scratch;
-use crate::substrate::Name;
+use crate::substrate::{Name, Part};
 
 pub const IMPROVER_DEADLINE: Duration = Duration::from_secs(3600);
 
@@ -102,26 +102,25 @@ pub fn prepare(
     let solver = worker(
         substrate,
         solver_model,
-        "HARNESS2_SOLVER_EFFORT",
+        Part::Solver,
         deadline.unwrap_or_default(),
         settings,
         findings,
     );
     let channel = findings.keep(improver_channel(settings)).map(|channel| {
-        let needs_login = improver_model.is_some_and(|model| {
-            matches!(route(Name::Pi, model, settings), Ok(Route::SavedLogin(_)))
+        // The built-in agent, unless only the solver's own program can reach the model.
+        let reaches =
+            |program| improver_model.is_some_and(|model| route(program, model, settings).is_ok());
+        let uses_login = improver_model.is_some_and(|model| {
+            matches!(route(substrate, model, settings), Ok(Route::SavedLogin(_)))
         });
-        channel.unwrap_or(if needs_login { Name::Pi } else { Name::Native })
+        let fallback = [substrate, Name::Pi].into_iter().find(|program| reaches(*program));
+        channel
+            .or(fallback.filter(|_| uses_login || !reaches(Name::Native)))
+            .unwrap_or(Name::Native)
     });
     let improver = channel.and_then(|channel| {
-        worker(
-            channel,
-            improver_model,
-            "HARNESS2_IMPROVER_EFFORT",
-            IMPROVER_DEADLINE,
-            settings,
-            findings,
-        )
+        worker(channel, improver_model, Part::Improver, IMPROVER_DEADLINE, settings, findings)
     });
     let judge = findings.keep(Model::judge(settings));
 
@@ -140,7 +139,7 @@ pub fn prepare(
 /// The solver's model and the improver's.
 pub fn model_names(substrate: Name, settings: &Settings) -> Option<(&str, &str)> {
     let common = settings.get("HARNESS2_SOLVER_MODEL");
-    let solver = settings.get("HARNESS2_PI_MODEL").filter(|_| substrate == Name::Pi).or(common)?;
+    let solver = substrate.model_setting().and_then(|name| settings.get(name)).or(common)?;
     Some((solver, settings.get("HARNESS2_IMPROVER_MODEL").or(common).unwrap_or(solver)))
 }
 
@@ -182,7 +181,7 @@ pub fn improver_channel(settings: &Settings) -> Result<Option<Name>> {
             Error::fatal(format!(
                 "HARNESS2_IMPROVER_CHANNEL is `{name}`, which this version cannot run"
             ))
-            .hint("use native or pi, or unset it")
+            .hint("use native, pi, dsh, oc, cx, cc or cmd, or unset it")
         })
     });
     channel.transpose()
@@ -191,12 +190,14 @@ pub fn improver_channel(settings: &Settings) -> Result<Option<Name>> {
 fn worker(
     program: Name,
     model: Option<&str>,
-    effort: &str,
+    part: Part,
     deadline: Duration,
     settings: &Settings,
     findings: &mut Findings,
 ) -> Option<Worker> {
-    let substrate = findings.keep(program.open(settings));
+    let substrate = findings.keep(program.open(part, settings));
+    let effort =
+        if part == Part::Solver { "HARNESS2_SOLVER_EFFORT" } else { "HARNESS2_IMPROVER_EFFORT" };
     let route = model.and_then(|model| findings.keep(route(program, model, settings)));
     let effort = findings.keep(settings.parse::<Effort>(effort));
     Some(Worker {
@@ -209,12 +210,25 @@ fn worker(
 
 /// The gateway wherever we can reach the model ourselves.
 fn route(program: Name, model: &str, settings: &Settings) -> Result<Route> {
-    let has_login = program == Name::Pi
-        && settings.get("HARNESS2_PI_AGENT_DIR").is_some()
-        && model.contains('/');
-    match Model::resolve(model, settings) {
+    if program == Name::Cx && settings.get("HARNESS2_CODEX_BASE_URL").is_some() {
+        return Ok(Route::Gateway(Box::new(Model::for_codex(model, settings)?)));
+    }
+    let name = match program.own_provider().filter(|_| !model.contains('/')) {
+        Some(provider) => format!("{provider}/{model}"),
+        None => model.to_owned(),
+    };
+    // Pi's login may be for any provider. The others' is for their maker, wherever that is served.
+    let is_makers = program
+        .own_provider()
+        .is_some_and(|provider| name.to_lowercase().starts_with(&format!("{provider}/")));
+    let has_login =
+        program.has_login(settings) && (is_makers || (program == Name::Pi && name.contains('/')));
+    match Model::resolve(&name, settings) {
+        Ok(Model { credential: Credential::None, .. }) if has_login && is_makers => {
+            Ok(Route::SavedLogin(name))
+        }
         Ok(model) => Ok(Route::Gateway(Box::new(model))),
-        Err(_) if has_login => Ok(Route::SavedLogin(model.to_owned())),
+        Err(_) if has_login => Ok(Route::SavedLogin(name)),
         Err(error) => Err(error),
     }
 }

@@ -8,7 +8,8 @@ use super::flags::{BenchName, Subset};
 use super::{Status, preflight};
 use crate::error::{Error, Result};
 use crate::settings::Settings;
-use crate::substrate::{self, Name};
+use crate::substrate::install::{self, Step};
+use crate::substrate::{Name, Part};
 use crate::{console, text};
 
 #[derive(clap::Args)]
@@ -27,18 +28,20 @@ pub struct Args {
 
 pub fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
     args.subset.refuse()?;
-    let needs_pi =
-        args.substrate == Name::Pi || preflight::improver_channel(settings)? == Some(Name::Pi);
-    let steps = if needs_pi { substrate::pi_install_steps(settings) } else { Vec::new() };
+    let mut programs = vec![args.substrate];
+    programs.extend(
+        preflight::improver_channel(settings)?.filter(|channel| *channel != args.substrate),
+    );
+    let steps: Vec<_> = programs.iter().flat_map(|name| install::steps(*name, settings)).collect();
     let say = |line: String| if json { console::talk(line) } else { console::data(line) };
     for step in &steps {
-        say(step.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
+        say(step.words.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
         if !args.dry_run {
             take(step)?;
         }
     }
-    if needs_pi && !args.dry_run {
-        Name::Pi.open(settings)?;
+    for name in programs.iter().filter(|name| !args.dry_run && **name != Name::Cmd) {
+        name.open(Part::Solver, settings)?;
     }
     if steps.is_empty() || !args.dry_run {
         let state = if steps.is_empty() { "Nothing to install" } else { "Installed" };
@@ -49,12 +52,14 @@ pub fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
         ));
     }
     if json {
-        console::json(&json!({"steps": steps, "dry_run": args.dry_run}));
+        console::json(
+            &json!({"steps": steps.iter().map(|step| &step.words).collect::<Vec<_>>(), "dry_run": args.dry_run}),
+        );
     }
     Ok(Status::Success)
 }
 
-fn take(step: &[String]) -> Result<()> {
+fn take(Step { words: step, needs }: &Step) -> Result<()> {
     let program = &step[0];
     let status = Command::new(program)
         .args(&step[1..])
@@ -66,6 +71,6 @@ fn take(step: &[String]) -> Result<()> {
         Ok(status) => Err(Error::fatal(format!("`{program}` failed ({status})"))
             .hint("its messages are above; setup can be repeated")),
         Err(error) => Err(Error::fatal(format!("cannot run `{program}`: {error}"))
-            .hint("it comes with Node.js, which Pi needs in version 22.19 or later")),
+            .hint(format!("install {needs}"))),
     }
 }

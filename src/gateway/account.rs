@@ -1,6 +1,6 @@
 //! What one job has spent, and whether its traffic was sound.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -8,9 +8,10 @@ use tokio_util::sync::CancellationToken;
 use super::watchdog::Watchdog;
 use crate::budget::{Payer, Reservation};
 use crate::error::Error;
-use crate::model::{Model, Spend};
+use crate::model::{Endpoint, Model, Spend};
 use crate::store::lock::lock;
 use crate::trajectory::Outcome;
+use crate::translate::Memory;
 
 /// A job that ends after this much silence ran out of time through the provider's fault.
 const HUNG: Duration = Duration::from_secs(300);
@@ -18,6 +19,9 @@ const HUNG: Duration = Duration::from_secs(300);
 pub(super) struct Account {
     pub payer: Payer,
     pub model: Model,
+    pub endpoint: Endpoint,
+    /// For requests that need translating.
+    pub memory: Arc<Memory>,
     /// Cancelled when the job ends, or meets a fault that it cannot get past.
     pub closed: CancellationToken,
     state: Mutex<State>,
@@ -32,6 +36,8 @@ struct State {
     ending: Option<Outcome>,
     /// The output limit that the gateway chose for its latest request.
     own_limit: Option<u64>,
+    saw_cutoff: bool,
+    ends_at_cutoff: bool,
     fault: Option<Error>,
     /// A failure that the agent was left to retry. An answer after it shows that it did.
     setback: Option<Error>,
@@ -44,15 +50,25 @@ struct State {
 }
 
 impl Account {
-    pub fn new(payer: Payer, model: Model, watchdog: Watchdog) -> Self {
+    pub fn new(payer: Payer, model: Model, endpoint: Endpoint, watchdog: Watchdog) -> Self {
         let (closed, state) = (CancellationToken::new(), Mutex::default());
-        Self { payer, model, closed, state, watchdog: Mutex::new(watchdog) }
+        Self {
+            payer,
+            model,
+            endpoint,
+            memory: Arc::default(),
+            closed,
+            state,
+            watchdog: Mutex::new(watchdog),
+        }
     }
 
     /// Ends the job if this request shows that it loops. `turn` hashes its latest turn.
     pub fn watch(&self, turn: u64) {
         let mut state = lock(&self.state);
         let ending = lock(&self.watchdog).sees(state.setback.is_none().then_some(turn));
+        let ending =
+            ending.or((state.saw_cutoff && state.ends_at_cutoff).then_some(Outcome::OutputLimit));
         if ending.is_some() {
             state.ending = state.ending.or(ending);
             self.closed.cancel();
@@ -61,6 +77,18 @@ impl Account {
 
     pub fn limited_to(&self, tokens: u64) {
         lock(&self.state).own_limit = Some(tokens);
+    }
+
+    pub fn end_at_cutoff(&self) {
+        lock(&self.state).ends_at_cutoff = true;
+    }
+
+    pub fn cut_off(&self) {
+        lock(&self.state).saw_cutoff = true;
+    }
+
+    pub fn saw_cutoff(&self) -> bool {
+        lock(&self.state).saw_cutoff
     }
 
     pub fn cutoff_fault(&self) -> Option<Error> {

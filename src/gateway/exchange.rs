@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::model::failure::Failure;
 use crate::model::{Credential, Model};
 use crate::store::lock::lock;
-use crate::text;
+use crate::{text, translate};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 
@@ -38,6 +38,10 @@ pub(super) async fn handle(
     let Some(account) = account else {
         return refusal(StatusCode::UNAUTHORIZED, "this token belongs to no running job");
     };
+    if let Some(wire) = translate::wire_of(&path).filter(|wire| *wire != account.model.wire) {
+        let (endpoint, memory) = (account.endpoint.clone(), Arc::clone(&account.memory));
+        return translate::respond(wire, &body, endpoint, memory, |error| error).await;
+    }
     let Some(request) = Request::new(&account.model, &path, &headers, &body) else {
         return refusal(StatusCode::NOT_FOUND, "only calls to the job's model pass through here");
     };

@@ -10,6 +10,8 @@ pub(super) struct Meter {
     usage: serde_json::Map<String, Value>,
     /// The model has said why it stopped.
     pub complete: bool,
+    /// It stopped at the output limit.
+    pub was_cut_off: bool,
     pub saw_done_marker: bool,
     pub saw_event: bool,
     pub error: Option<String>,
@@ -23,6 +25,7 @@ impl Meter {
             wire,
             usage: Default::default(),
             complete: false,
+            was_cut_off: false,
             saw_done_marker: false,
             saw_event: false,
             error: None,
@@ -73,6 +76,10 @@ impl Meter {
                 .map(|(name, value)| (name.clone(), value.clone())),
         );
         self.was_refused |= is_first && self.error.is_some() && self.usage.is_empty();
+        self.was_cut_off |= choice["finish_reason"] == "length"
+            || event["response"]["incomplete_details"]["reason"] == "max_output_tokens"
+            || event["delta"]["stop_reason"] == "max_tokens"
+            || event["candidates"][0]["finishReason"] == "MAX_TOKENS";
         let is_given = |reason: &Value| reason.as_str().is_some_and(|reason| !reason.is_empty());
         self.complete |= match self.wire {
             Wire::Chat => is_given(&choice["finish_reason"]) && !gave_up,

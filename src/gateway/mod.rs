@@ -34,10 +34,13 @@ use crate::budget::{Budget, Payer, Role};
 use crate::error::{At, Error, Result};
 use crate::model::{Endpoint, Model, Spend};
 use crate::sandbox;
+use crate::settings::Settings;
 use crate::store::lock::lock;
 use crate::trajectory::Outcome;
 
-const MAX_REQUEST_BYTES: usize = 64 << 20;
+const DEFAULT_RETRIES: u32 = 6;
+const DEFAULT_MAX_CALLS: u64 = 1_000;
+pub const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 /// What the gateway reports as it happens.
 pub enum Notice {
@@ -71,6 +74,18 @@ pub struct Options {
     pub max_calls: u64,
     /// Jobs have a closed network, so the provider must not browse for them.
     pub is_closed: bool,
+}
+
+impl Options {
+    pub fn new(settings: &Settings, is_closed: bool) -> Result<Self> {
+        Ok(Self {
+            retries: settings.parse("HARNESS2_PROVIDER_RETRIES")?.unwrap_or(DEFAULT_RETRIES),
+            max_calls: settings
+                .parse("HARNESS2_MAX_CALLS")?
+                .map_or(DEFAULT_MAX_CALLS, std::num::NonZeroU64::get),
+            is_closed,
+        })
+    }
 }
 
 struct Shared {
@@ -127,12 +142,9 @@ impl Gateway {
     }
 
     pub fn lease(&self, job: &str, role: Role, model: &Model) -> Result<Lease> {
-        let mut secret = [0; 24];
-        getrandom::fill(&mut secret)
-            .map_err(|error| Error::fatal(format!("no random numbers: {error}")))?;
         let endpoint = Endpoint {
             origin: format!("http://127.0.0.1:{}", self.port),
-            token: format!("h2-{}", hex::encode(secret)),
+            token: new_token()?,
             provider: model.provider.clone(),
             id: model.id.clone(),
             wire: model.wire,
@@ -141,10 +153,17 @@ impl Gateway {
         };
         let payer = Payer { job: job.to_owned(), role, model: model.name.clone() };
         let watchdog = Watchdog::new(self.shared.options.max_calls);
-        let account = Arc::new(Account::new(payer, model.clone(), watchdog));
+        let account = Arc::new(Account::new(payer, model.clone(), endpoint.clone(), watchdog));
         lock(&self.shared.accounts).insert(endpoint.token.clone(), Arc::clone(&account));
         Ok(Lease { endpoint, account, shared: Arc::clone(&self.shared) })
     }
+}
+
+pub fn new_token() -> Result<String> {
+    let mut secret = [0; 24];
+    getrandom::fill(&mut secret)
+        .map_err(|error| Error::fatal(format!("no random numbers: {error}")))?;
+    Ok(format!("h2-{}", hex::encode(secret)))
 }
 
 /// One job's use of one model. Dropping it ends the token and any call in flight.
@@ -171,6 +190,16 @@ impl Lease {
     /// How the job ended, if it was the watchdog that ended it.
     pub fn ending(&self) -> Option<Outcome> {
         self.account.ending()
+    }
+
+    /// Refuses any request after a reply that was cut off. Most programs would ask again and again.
+    pub fn end_at_cutoff(&self) {
+        self.account.end_at_cutoff();
+    }
+
+    /// Whether an output limit has cut off any reply.
+    pub fn saw_cutoff(&self) -> bool {
+        self.account.saw_cutoff()
     }
 
     /// Why a job that an output limit ended is not to blame, if that limit was of our choosing.

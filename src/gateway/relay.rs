@@ -139,6 +139,9 @@ impl Call {
         if let Some(error) = self.meter.error.take() {
             return Err(Rebuff::new(error));
         }
+        if self.meter.was_cut_off {
+            self.account.cut_off();
+        }
         if self.meter.complete {
             self.account.answered();
         }

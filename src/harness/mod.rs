@@ -8,5 +8,5 @@ mod surface;
 mod tree;
 pub mod validate;
 
-pub use self::surface::{Component, NATIVE, Plugins, Surface};
+pub use self::surface::{Component, NATIVE, Plugins, Subagents, Surface};
 pub use self::tree::Tree;

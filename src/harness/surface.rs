@@ -10,7 +10,9 @@ pub struct Surface {
     pub always_on_cap: usize,
     /// The file of enforced rules, where guardrails are more than prose.
     pub guardrails: Option<&'static str>,
-    pub subagents: bool,
+    /// The always-on file that says when to read each skill.
+    pub cue_file: &'static str,
+    pub subagents: Subagents,
     pub skills_dir: &'static str,
     /// Skills must state their name, in the Agent Skills form that has no underscores.
     pub strict_skill_names: bool,
@@ -18,7 +20,17 @@ pub struct Surface {
 }
 
 #[derive(Debug, PartialEq, Eq)]
+pub enum Subagents {
+    None,
+    /// `sub_agents/<name>/AGENT.md`
+    Folders,
+    /// `<name>.md` in this folder.
+    Files(&'static str),
+}
+
+#[derive(Debug, PartialEq, Eq)]
 pub enum Plugins {
+    None,
     /// One file of command hooks.
     Hooks(&'static str),
     /// A folder of TypeScript modules.
@@ -29,12 +41,9 @@ pub enum Plugins {
 pub static NATIVE: Surface = Surface {
     name: "native",
     always_on: &["AGENTS.md", "MEMORY.md", "TOOLS.md"],
-    always_on_cap: 12_000,
     guardrails: Some("guardrails.yaml"),
-    subagents: true,
-    skills_dir: ".agents/skills",
-    strict_skill_names: false,
     plugins: Plugins::Hooks(".codex/hooks.json"),
+    ..Surface::PLAIN
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,11 +57,40 @@ pub enum Component<'a> {
     Plugin,
 }
 
+impl Component<'_> {
+    /// Whether a program lists it by name, and may drop it in silence.
+    pub fn is_loaded(self) -> bool {
+        matches!(self, Self::Skill(_) | Self::Subagent(_))
+    }
+}
+
 pattern!(NAME, "^[a-z0-9][a-z0-9_-]*$");
 pattern!(SCRIPT, r"^[a-z0-9_]+\.py$");
 pattern!(SKILL_FILE, "^[A-Za-z0-9_.-]*[A-Za-z0-9_-][A-Za-z0-9_.-]*$");
 
 impl Surface {
+    /// What most programs have in common.
+    pub const PLAIN: Self = Self {
+        name: "",
+        always_on: &["AGENTS.md"],
+        always_on_cap: 12_000,
+        guardrails: None,
+        cue_file: "AGENTS.md",
+        subagents: Subagents::Folders,
+        skills_dir: ".agents/skills",
+        strict_skill_names: false,
+        plugins: Plugins::None,
+    };
+
+    /// With `<name>` in the place of the name.
+    pub fn subagent_path(&self) -> Option<String> {
+        match self.subagents {
+            Subagents::None => None,
+            Subagents::Folders => Some("sub_agents/<name>/AGENT.md".to_owned()),
+            Subagents::Files(dir) => Some(format!("{dir}/<name>.md")),
+        }
+    }
+
     /// `None` for a path that is off the surface.
     pub fn component<'a>(&self, path: &'a str) -> Option<Component<'a>> {
         let under = |dir: &str| {
@@ -72,13 +110,18 @@ impl Surface {
                 _ => None,
             };
         }
-        if let Some(&[name, "AGENT.md"]) = under("sub_agents").as_deref() {
-            return (self.subagents && NAME.is_match(name)).then_some(Component::Subagent(name));
+        let subagent = self.subagent_path().and_then(|shape| {
+            let (before, after) = shape.split_once("<name>")?;
+            path.strip_prefix(before)?.strip_suffix(after)
+        });
+        if let Some(name) = subagent {
+            return NAME.is_match(name).then_some(Component::Subagent(name));
         }
         if let Some(&[file]) = under("scripts").as_deref() {
             return SCRIPT.is_match(file).then_some(Component::Script);
         }
         let is_plugin = match self.plugins {
+            Plugins::None => false,
             Plugins::Hooks(file) => path == file,
             Plugins::Modules(dir) => matches!(under(dir).as_deref(), Some(&[file])
                 if file.strip_suffix(".ts").is_some_and(|name| NAME.is_match(name))),
@@ -95,26 +138,39 @@ impl Surface {
     }
 
     /// The folders that hold components, each with a word on what belongs there.
-    pub fn folders(&self) -> Vec<(&'static str, &'static str)> {
+    pub fn folders(&self) -> Vec<(&'static str, String)> {
+        let split = |file: &'static str| file.rsplit_once('/');
         let plugins = match self.plugins {
-            Plugins::Hooks(file) => (
-                file.rsplit_once('/').map_or(file, |(dir, _)| dir),
-                "Command hooks go in hooks.json.",
-            ),
-            Plugins::Modules(dir) => (dir, "One <name>.ts for each plugin."),
+            Plugins::None => None,
+            Plugins::Hooks(file) => {
+                split(file).map(|(dir, name)| (dir, format!("Command hooks go in {name}.")))
+            }
+            Plugins::Modules(dir) => Some((dir, "One <name>.ts for each plugin.".to_owned())),
         };
-        let mut folders = vec![
+        let subagents = match self.subagents {
+            Subagents::None => None,
+            Subagents::Folders => Some(("sub_agents", "One <name>/AGENT.md for each subagent.")),
+            Subagents::Files(dir) => Some((dir, "One <name>.md for each subagent.")),
+        };
+        let always_on = self
+            .always_on
+            .iter()
+            .filter_map(|file| split(file))
+            .map(|(dir, name)| (dir, format!("Only {name} goes here.")));
+        let common = [
             (
                 self.skills_dir,
                 "One <name>/SKILL.md for each skill, with its helpers in <name>/scripts/.",
             ),
             ("scripts", "One <name>.py for each script that the agent may run."),
-            plugins,
         ];
-        folders.extend(
-            self.subagents.then_some(("sub_agents", "One <name>/AGENT.md for each subagent.")),
-        );
-        folders
+        common
+            .into_iter()
+            .chain(subagents)
+            .map(|(dir, note)| (dir, note.to_owned()))
+            .chain(plugins)
+            .chain(always_on)
+            .collect()
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use similar::TextDiff;
 use walkdir::WalkDir;
 
+use super::front_matter::{self, FrontMatter};
 use super::{Component, Surface};
 use crate::error::{At, Error, Result};
 use crate::store::files;
@@ -167,6 +168,14 @@ impl Tree {
         })
     }
 
+    /// The name and header of each subagent. One whose header is not valid fails validation.
+    pub fn subagents(&self) -> impl Iterator<Item = (&str, FrontMatter<'_>)> {
+        self.components().filter_map(|(component, _, text)| match component {
+            Component::Subagent(name) => Some((name, front_matter::parse(text).ok()?)),
+            _ => None,
+        })
+    }
+
     pub fn paths_of(&self, kind: Component<'static>) -> impl Iterator<Item = &str> {
         self.components().filter(move |(component, ..)| *component == kind).map(|(_, path, _)| path)
     }
@@ -188,12 +197,10 @@ impl Tree {
     }
 
     pub fn census(&self) -> String {
-        let subagents =
-            self.components().filter(|(component, ..)| matches!(component, Component::Subagent(_)));
         let scripts = self.paths_of(Component::Script).chain(self.paths_of(Component::SkillScript));
         [
             text::count(self.skills().count(), "skill"),
-            text::count(subagents.count(), "subagent"),
+            text::count(self.subagents().count(), "subagent"),
             text::count(scripts.count(), "script"),
             text::count(self.paths_of(Component::Plugin).count(), "plugin"),
             text::count(text::length(&self.always_on()), "always-on character"),

@@ -114,7 +114,7 @@ fn loose_ends(tree: &Tree) -> Vec<String> {
 
 /// Adds a line to the always-on text for each skill that it does not name, where there is room.
 pub fn announce_skills(tree: &Tree) -> Tree {
-    let file = tree.surface.always_on[0];
+    let file = tree.surface.cue_file;
     let mut repaired = tree.clone();
     for (name, path, text) in tree.skills() {
         let Ok(header) = front_matter::parse(text) else { continue };

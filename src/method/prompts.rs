@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::bench::Profile;
 use crate::error::{Error, Result};
-use crate::harness::Surface;
+use crate::harness::{Plugins, Surface};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/method/prompts");
 
@@ -58,7 +58,10 @@ pub fn render(
     context["surface"] = json!({
         "name": surface.name,
         "skills_dir": surface.skills_dir,
-        "subagents": surface.subagents,
+        "subagents": surface.subagent_path(),
+        "cue_file": surface.cue_file,
+        "has_plugins": surface.plugins != Plugins::None,
+        "hooks_file": if let Plugins::Hooks(file) = surface.plugins { file } else { "" },
         "always_on_cap": surface.always_on_cap,
     });
     context["may_use_code"] = json!(role != Role::Domain);
@@ -92,6 +95,8 @@ fn fill(template: &str, context: &Value) -> Result<String, minijinja::Error> {
 
 #[cfg(test)]
 mod tests {
+    use clap::ValueEnum;
+
     use super::*;
     use crate::substrate::Name;
 
@@ -118,10 +123,11 @@ mod tests {
 
     #[test]
     fn every_variant_renders_with_the_ground_rules_and_lists_only_what_exists() {
-        for (role, pack, substrate) in ROLES
-            .into_iter()
-            .flat_map(|role| [(role, "adapt", Name::Native), (role, "tts", Name::Pi)])
-        {
+        for (role, pack, substrate) in ROLES.into_iter().flat_map(|role| {
+            Name::value_variants()
+                .iter()
+                .flat_map(move |name| ["adapt", "tts"].map(|pack| (role, pack, *name)))
+        }) {
             for facts in
                 [facts(1, false, 1), facts(3, false, 1), facts(3, true, 1), facts(3, true, 3)]
             {
@@ -176,7 +182,12 @@ mod tests {
         );
         assert!(
             has(Role::General, "adapt", Name::Pi, ".pi/extensions")
-                && !has(Role::General, "adapt", Name::Pi, "sub_agents")
+                && ["sub_agents", "plugin"].iter().all(|part| !has(
+                    Role::General,
+                    "adapt",
+                    Name::Cmd,
+                    part
+                ))
         );
         assert!(
             has(Role::Composer, "tts", Name::Pi, "nothing specific")

@@ -47,7 +47,8 @@ pub async fn with_programs(
 ) -> Result<Vec<String>> {
     let scripts: Vec<_> =
         tree.files().map(|(path, _)| path).filter(|path| path.ends_with(".py")).collect();
-    let should_load = problems.is_empty() && lab.solver.substrate.has_load_check(tree);
+    let load_check = lab.solver.substrate.load_check(tree).filter(|_| problems.is_empty());
+    let should_load = load_check.is_some();
     if scripts.is_empty() && !should_load {
         return Ok(problems);
     }
@@ -65,9 +66,10 @@ pub async fn with_programs(
         let workspace = attempt.work.workspace();
         tree.write(&workspace)?;
         let mut problems = compile(lab, attempt, &scripts).await?;
-        if problems.is_empty() && should_load {
-            let loading = lab.solver.substrate.try_loading(tree, &attempt.work, attempt.sandbox());
-            problems = attempt.unless_interrupted(loading).await??;
+        if let Some(check) = load_check.filter(|_| problems.is_empty()) {
+            let (program, input) = check.start(tree, &attempt.work)?;
+            problems = check
+                .problems(tree, &attempt.run(program, &input, sandbox::after(TIMEOUT)).await?)?;
         }
         let workspace = workspace.to_string_lossy();
         Ok(Findings {

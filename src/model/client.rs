@@ -13,7 +13,7 @@ use genai::{ModelIden, ServiceTarget};
 use serde_json::{Value, json};
 
 use super::failure::{self, Failure};
-use super::{Effort, Endpoint, Wire};
+use super::{Effort, Endpoint, Tokens, Wire};
 use crate::error::{Error, Result, with_causes};
 
 pub struct Client {
@@ -61,10 +61,16 @@ impl Client {
         Ok(text.or(response.reasoning_content).unwrap_or_default())
     }
 
-    pub async fn stream(
+    pub async fn stream(&self, request: ChatRequest, effort: Effort) -> Result<Reply, CallError> {
+        self.stream_with(request, effort, |_| {}).await
+    }
+
+    /// `on_text` gets each piece of the reply's text as it arrives.
+    pub async fn stream_with(
         &self,
         mut request: ChatRequest,
         effort: Effort,
+        on_text: impl Fn(&str),
     ) -> Result<Reply, CallError> {
         let wire = self.endpoint.wire;
         let chat = Arc::new(Mutex::new(ChatFrames::default()));
@@ -101,7 +107,13 @@ impl Client {
         let mut stream =
             self.client.exec_chat_stream(self.target(), request, Some(&options)).await?.stream;
         while let Some(event) = stream.next().await {
-            if let ChatStreamEvent::End(end) = event? {
+            let event = event?;
+            if let ChatStreamEvent::Chunk(chunk) = &event
+                && !chunk.content.is_empty()
+            {
+                on_text(&chunk.content);
+            }
+            if let ChatStreamEvent::End(end) = event {
                 let calls =
                     std::mem::take(&mut *chat.lock().unwrap_or_else(PoisonError::into_inner))
                         .finish();
@@ -150,6 +162,20 @@ impl Client {
 }
 
 impl Reply {
+    pub fn tokens(&self) -> Tokens {
+        let count =
+            |tokens: Option<i32>| tokens.and_then(|tokens| tokens.try_into().ok()).unwrap_or(0);
+        let usage = self.usage.clone().unwrap_or_default();
+        let input = usage.prompt_tokens_details.unwrap_or_default();
+        Tokens {
+            input: count(usage.prompt_tokens),
+            cached: count(input.cached_tokens),
+            cache_write: count(input.cache_creation_tokens),
+            output: count(usage.completion_tokens),
+            reasoning: count(usage.completion_tokens_details.unwrap_or_default().reasoning_tokens),
+        }
+    }
+
     fn new(end: StreamEnd, own_calls: Option<Vec<ToolCall>>) -> Self {
         let mut parts = end.captured_content.map(MessageContent::into_parts).unwrap_or_default();
         if let Some(calls) = own_calls {

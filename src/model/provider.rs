@@ -174,6 +174,19 @@ impl Model {
         Ok(Some(model))
     }
 
+    /// A model at the Responses API that `HARNESS2_CODEX_BASE_URL` names.
+    pub fn for_codex(name: &str, settings: &Settings) -> Result<Self> {
+        let is_id = settings.get("HARNESS2_CODEX_MODEL") == Some(name);
+        let id = name.split_once('/').filter(|_| !is_id).map_or(name, |(_, id)| id);
+        let model = Self::resolve(&format!("HARNESS2_CODEX/{id}"), settings)?;
+        Ok(Self {
+            name: name.to_owned(),
+            wire: Wire::Responses,
+            price: Price::find(settings, name, name)?,
+            ..model
+        })
+    }
+
     pub fn is_vertex(&self) -> bool {
         self.provider == VERTEX
     }

@@ -41,8 +41,6 @@ use crate::store::layout::Layout;
 use crate::store::lock::Lock;
 
 const MAX_ATTEMPTS: u32 = 3;
-const DEFAULT_PROVIDER_RETRIES: u32 = 6;
-const DEFAULT_MAX_CALLS: u64 = 1_000;
 /// After this many tasks in a row have lost a job of one kind, the next would only lose more.
 const MAX_FAILING_TASKS: usize = 3;
 
@@ -308,13 +306,7 @@ async fn connect(
     budget: &Arc<Budget>,
     notices: &Arc<Notices>,
 ) -> Result<(Gateway, Sandbox)> {
-    let options = gateway::Options {
-        retries: settings.parse("HARNESS2_PROVIDER_RETRIES")?.unwrap_or(DEFAULT_PROVIDER_RETRIES),
-        max_calls: settings
-            .parse("HARNESS2_MAX_CALLS")?
-            .map_or(DEFAULT_MAX_CALLS, std::num::NonZeroU64::get),
-        is_closed: policy.network != Network::Open,
-    };
+    let options = gateway::Options::new(settings, policy.network != Network::Open)?;
     let (for_gateway, for_proxy) = (Arc::clone(notices), Arc::clone(notices));
     let gateway = Gateway::start(options, Arc::clone(budget), move |job, notice| {
         for_gateway.of_gateway(job, notice)

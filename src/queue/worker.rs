@@ -80,15 +80,19 @@ impl Run {
 impl Worker {
     /// What of the worker a result depends on. An address or a deadline may change under a run.
     pub fn key(&self) -> Key {
-        Key::of([self.substrate.name().as_str(), self.route.name(), &self.effort.to_string()])
+        let key =
+            Key::of([self.substrate.name().as_str(), self.route.name(), &self.effort.to_string()]);
+        self.substrate.variant().into_iter().fold(key, Key::with)
     }
 
     /// Runs the agent in the attempt's workspace, which the caller has filled.
     pub async fn run(&self, attempt: &Attempt<'_>, order: Order<'_>) -> Result<Run> {
         let Order { prompt, harness, stop_at_cutoff, shown } = order;
         let lease = self.route.model().map(|model| attempt.lease(model)).transpose()?;
-        if lease.is_none() {
-            attempt.require_room()?;
+        match &lease {
+            Some(lease) if stop_at_cutoff => lease.end_at_cutoff(),
+            Some(_) => {}
+            None => attempt.require_room()?,
         }
         let access = lease.as_ref().map_or(Access::SavedLogin(self.route.name()), |lease| {
             Access::Gateway(&lease.endpoint)
@@ -131,7 +135,9 @@ impl Worker {
             Some(outcome) => outcome,
             None => outcome(&ended, transcript.ending, last_chance, has_plugin)?,
         };
-        let is_cut_off = stop_at_cutoff && transcript.went_past_cutoff;
+        let saw_cutoff =
+            transcript.went_past_cutoff || lease.as_ref().is_some_and(Lease::saw_cutoff);
+        let is_cut_off = stop_at_cutoff && saw_cutoff;
         let outcome = if is_cut_off { Outcome::OutputLimit } else { outcome };
         if outcome == Outcome::OutputLimit {
             lease.as_ref().and_then(Lease::cutoff_fault).map_or(Ok(()), Err)?;
@@ -165,9 +171,12 @@ impl Worker {
         prompt: &str,
         outcome: Outcome,
     ) -> Trajectory {
-        // The format needs at least one step.
-        if trajectory.steps.is_empty() {
-            trajectory.push(Step::said(Source::User, prompt));
+        // Some programs' streams leave out what they were asked.
+        if trajectory.steps.iter().all(|step| step.source != Source::User) {
+            let steps = [Step::said(Source::User, prompt)]
+                .into_iter()
+                .chain(std::mem::take(&mut trajectory.steps));
+            steps.for_each(|step| trajectory.push(step));
         }
         let spend = attempt.spend();
         trajectory.session_id = Some(attempt.job.run_id.clone());

@@ -33,7 +33,10 @@ const MIN_SECRET_BYTES: usize = 12;
 
 pattern!(SECRET, "(?i)(^|_)(KEY|TOKEN|SECRET|PASSWORD)$");
 // Even without a sandbox: keys, and what would lead an agent program back to the user's own set-up.
-pattern!(WITHHELD, "(?i)_API_KEY$|_BASE_URL$|_PROXY$|^(HARNESS2|XDG|PI)_|^(OLD)?PWD$");
+pattern!(
+    WITHHELD,
+    "(?i)_API_KEY$|_BASE_URL$|_PROXY$|^(HARNESS2|XDG|PI|DSH|OPENCODE|CODEX|CLAUDE|ANTHROPIC)_|^CLAUDECODE$|^(OLD)?PWD$"
+);
 
 pub struct Environment {
     variables: BTreeMap<String, String>,
@@ -74,9 +77,12 @@ impl Environment {
     }
 
     /// A job that was given a secret, or found one, may print it.
-    pub fn redact(&self, text: String) -> String {
-        self.secrets.iter().fold(text, |text, secret| {
-            if text.contains(secret) { text.replace(secret, "[redacted]") } else { text }
-        })
+    pub fn redact(&self, text: String, more: &[String]) -> String {
+        self.secrets
+            .iter()
+            .chain(more.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES))
+            .fold(text, |text, secret| {
+                if text.contains(secret) { text.replace(secret, "[redacted]") } else { text }
+            })
     }
 }

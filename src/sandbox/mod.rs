@@ -6,6 +6,7 @@ mod descendants;
 mod environment;
 mod grants;
 pub mod kernel;
+mod logs;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
 mod platform;
@@ -95,11 +96,14 @@ impl Sandbox {
     ) -> Result<Ended> {
         let (dir, mut env) = (work.path(), self.environment.variables().clone());
         work.own_folders().iter().try_for_each(|folder| files::create_dir(folder))?;
+        files::create_dir(&work.logs())?;
         files::write(&dir.join(supervisor::STDIN), input)?;
         for (name, folder) in [("HOME", work.home()), ("TMPDIR", work.tmp())] {
             env.insert(name.to_owned(), folder.display().to_string());
         }
         env.append(&mut program.env);
+        let secrets = std::mem::take(&mut program.secrets);
+        let redact = |text| self.environment.redact(text, &secrets);
         let plan = supervisor::Plan {
             confinement: self.confinement(&program, work),
             program: Program { env, ..program },
@@ -111,9 +115,15 @@ impl Sandbox {
             let path = dir.join(name);
             // Without a sandbox an agent can delete these. That spoils this attempt, not the run.
             let gone = |error| Error::transient(format!("the job's output is gone: {error}"));
-            Ok(self.environment.redact(text::decode(&fs::read(path).map_err(gone)?)))
+            Ok(redact(text::decode(&fs::read(path).map_err(gone)?)))
         };
-        Ok(Ended { exit, stdout: read(supervisor::STDOUT)?, stderr: read(supervisor::STDERR)? })
+        let logs = logs::collect(work).into_iter().map(redact).collect();
+        Ok(Ended {
+            exit,
+            stdout: read(supervisor::STDOUT)?,
+            stderr: read(supervisor::STDERR)?,
+            logs,
+        })
     }
 
     fn confinement(&self, program: &Program, work: &WorkDir) -> Confinement {

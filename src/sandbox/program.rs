@@ -23,6 +23,9 @@ pub struct Program {
     pub noise: Vec<String>,
     /// What it needs beyond the files that every job has.
     pub grants: Grants,
+    /// What it is given that must not be stored with its output.
+    #[serde(skip)]
+    pub secrets: Vec<String>,
 }
 
 impl Program {
@@ -95,4 +98,5 @@ pub struct Ended {
     pub exit: Exit,
     pub stdout: String,
     pub stderr: String,
+    pub logs: Vec<String>,
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
-use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -40,12 +39,7 @@ impl Keys {
         let _lock = File::open(dir).and_then(|dir| dir.lock().map(|()| dir)).at(dir)?;
         let mut keys = Self::load(path)?;
         let value = change(&mut keys)?;
-        // It has mode 0600 from its first byte.
-        let mut file = tempfile::NamedTempFile::new_in(dir).at(dir)?;
-        writeln!(file.as_file_mut(), "{}", serde_json::to_string_pretty(&keys).at(path)?)
-            .at(path)?;
-        file.as_file().sync_data().at(path)?;
-        file.persist(path).map(|_| value).at(path)
+        files::write_privately(path, &keys).map(|()| value)
     }
 
     pub fn is_open_to_others(path: &Path) -> bool {

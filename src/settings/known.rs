@@ -5,12 +5,26 @@ pub const PREFIX: &str = "HARNESS2_";
 pub const USED: &[&str] = &[
     "ALLOW_READ",
     "ALLOW_WRITE",
+    "CLAUDE_BIN",
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_TOKEN",
+    "CMD",
+    "CODEX_API_KEY",
+    "CODEX_BASE_URL",
+    "CODEX_BIN",
+    "CODEX_HOME",
+    "CODEX_MODEL",
     "CUSTOM_SEED",
     "CUSTOM_TASKS",
     "DEADLINE",
     "DENY_HOST",
     "DEPENDENCIES_DIR",
+    "DSH_BIN",
+    "DSH_MODEL",
+    "DSH_PATCH",
+    "DSH_PERMISSION_MODE",
     "IMPROVER_CHANNEL",
+    "IMPROVER_CMD",
     "IMPROVER_EFFORT",
     "IMPROVER_MODEL",
     "JOBS",
@@ -23,6 +37,7 @@ pub const USED: &[&str] = &[
     "MAX_TOKENS",
     "MAX_USD",
     "NETWORK",
+    "OPENCODE_BIN",
     "PASS_ENV",
     "PI_AGENT_DIR",
     "PI_BIN",
@@ -37,19 +52,7 @@ pub const USED: &[&str] = &[
 ];
 
 /// Settings of the Python reference for parts that this program does not have.
-const IDLE: &[&str] = &[
-    "BRIDGE_KEY",
-    "CODEX_API_KEY",
-    "CODEX_BASE_URL",
-    "CODEX_BIN",
-    "CODEX_CONTAINER_URL",
-    "CODEX_MODEL",
-    "DSH_BIN",
-    "DSH_MODEL",
-    "DSH_PATCH",
-    "DSH_PERMISSION_MODE",
-    "WB_VERTEX_URL",
-];
+const IDLE: &[&str] = &["BRIDGE_KEY", "CODEX_CONTAINER_URL", "WB_VERTEX_URL"];
 
 pub fn notice(variable: &str) -> Option<String> {
     let name = variable.strip_prefix(PREFIX).filter(|name| !USED.contains(name))?;

@@ -178,7 +178,8 @@ impl Settings {
             .filter(|file| file.is_file())
             .map(|file| ("your settings and keys", file))
             .collect();
-        places.extend(self.path("HARNESS2_PI_AGENT_DIR").map(|dir| ("your logins", dir)));
+        let logins = ["HARNESS2_PI_AGENT_DIR", "HARNESS2_CODEX_HOME", "HARNESS2_CLAUDE_CONFIG_DIR"];
+        places.extend(logins.iter().filter_map(|name| Some(("your logins", self.path(name)?))));
         places.extend([
             ("the tasks' checks", self.tasks_dir()),
             ("other jobs' work", self.runs_dir()),

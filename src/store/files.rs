@@ -39,8 +39,12 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, content, 0o666)
+}
+
+fn write_with_mode(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<()> {
     let mut file = tempfile::Builder::new()
-        .permissions(fs::Permissions::from_mode(0o666))
+        .permissions(fs::Permissions::from_mode(mode))
         .tempfile_in(create_parent(path)?)
         .at(path)?;
     file.as_file_mut().write_all(content.as_ref()).at(path)?;
@@ -50,6 +54,11 @@ pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_atomically(path, serde_json::to_string_pretty(value).at(path)? + "\n")
+}
+
+/// Like [`write_json`], for a file that only its owner may read. It has that mode from its first byte.
+pub fn write_privately(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_with_mode(path, serde_json::to_string_pretty(value).at(path)? + "\n", 0o600)
 }
 
 /// `None` if the file does not exist.

@@ -94,6 +94,11 @@ impl WorkDir {
         self.0.join("tmp")
     }
 
+    /// Where its program is told to keep logs, which are read when it has ended.
+    pub fn logs(&self) -> PathBuf {
+        self.home().join("logs")
+    }
+
     /// All that the job may write.
     pub fn own_folders(&self) -> [PathBuf; 3] {
         [self.workspace(), self.home(), self.tmp()]

@@ -1,23 +1,26 @@
 //! Substrates: the agent programs that a harness runs on.
 
+mod claude;
+mod codex;
+mod command;
+mod dsh;
+pub mod install;
 mod native;
+mod opencode;
 mod pi;
-mod pi_install;
-mod pi_stream;
+mod transcript;
 
 use std::path::Path;
 
 use clap::ValueEnum;
-use futures::future::LocalBoxFuture;
 
-pub use self::pi_install::install_steps as pi_install_steps;
-use crate::error::Result;
+pub use self::transcript::Transcript;
+use crate::error::{Error, Result};
 use crate::harness::{self, Surface, Tree};
-use crate::model::{Effort, Endpoint, Spend};
-use crate::sandbox::{Ended, Program, Sandbox};
+use crate::model::{Effort, Endpoint};
+use crate::sandbox::{Ended, Program};
 use crate::settings::Settings;
 use crate::store::scratch::WorkDir;
-use crate::trajectory::{Outcome, Trajectory};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Name {
@@ -26,6 +29,26 @@ pub enum Name {
     Native,
     /// The Pi coding agent
     Pi,
+    /// DeepSeek Harness
+    Dsh,
+    /// OpenCode
+    #[value(alias = "opencode")]
+    Oc,
+    /// Codex
+    #[value(alias = "codex")]
+    Cx,
+    /// Claude Code
+    #[value(aliases = ["claude", "claude_cli"])]
+    Cc,
+    /// Your own agent, as HARNESS2_CMD starts it
+    Cmd,
+}
+
+/// What an agent program is there for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Solver,
+    Improver,
 }
 
 impl Name {
@@ -33,6 +56,11 @@ impl Name {
         match self {
             Self::Native => &harness::NATIVE,
             Self::Pi => &pi::SURFACE,
+            Self::Dsh => &dsh::SURFACE,
+            Self::Oc => &opencode::SURFACE,
+            Self::Cx => &codex::SURFACE,
+            Self::Cc => &claude::SURFACE,
+            Self::Cmd => &command::SURFACE,
         }
     }
 
@@ -45,19 +73,72 @@ impl Name {
     }
 
     /// Finds the program, and says what it lacks if it cannot run here.
-    pub fn open(self, settings: &Settings) -> Result<Box<dyn Substrate>> {
+    pub fn open(self, part: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
         Ok(match self {
             Self::Native => Box::new(native::Native),
             Self::Pi => Box::new(pi::Pi::find(settings)?),
+            Self::Dsh => Box::new(dsh::Dsh::find(settings)?),
+            Self::Oc => Box::new(opencode::OpenCode::find(settings)?),
+            Self::Cx => Box::new(codex::Codex::find(settings)?),
+            Self::Cc => Box::new(claude::Claude::find(settings)?),
+            Self::Cmd => Box::new(command::Command::find(part, settings)?),
         })
+    }
+
+    /// The setting that names the solver's model on this program alone.
+    pub fn model_setting(self) -> Option<&'static str> {
+        match self {
+            Self::Pi => Some("HARNESS2_PI_MODEL"),
+            Self::Dsh => Some("HARNESS2_DSH_MODEL"),
+            Self::Cx => Some("HARNESS2_CODEX_MODEL"),
+            Self::Native | Self::Oc | Self::Cc | Self::Cmd => None,
+        }
+    }
+
+    /// The provider that a bare model id belongs to.
+    pub fn own_provider(self) -> Option<&'static str> {
+        match self {
+            Self::Dsh => Some("deepseek"),
+            Self::Cx => Some("openai"),
+            Self::Cc => Some("anthropic"),
+            Self::Native | Self::Pi | Self::Oc | Self::Cmd => None,
+        }
+    }
+
+    /// Whether the user has pointed us to a login of this program's.
+    pub fn has_login(self, settings: &Settings) -> bool {
+        let names: &[&str] = match self {
+            Self::Pi => &["HARNESS2_PI_AGENT_DIR"],
+            Self::Cx => &[codex::LOGIN_SETTING],
+            Self::Cc => &claude::LOGIN_SETTINGS,
+            Self::Native | Self::Dsh | Self::Oc | Self::Cmd => &[],
+        };
+        names.iter().any(|name| settings.get(name).is_some())
     }
 }
 
 /// How an agent program gets to its model.
 pub enum Access<'a> {
     Gateway(&'a Endpoint),
-    /// On its own, with a login that it saved. The value is `provider/model`.
+    /// On its own, with a login that it saved. The value is the model's name.
     SavedLogin(&'a str),
+}
+
+impl Access<'_> {
+    fn gateway(&self) -> Result<&Endpoint> {
+        match self {
+            Self::Gateway(endpoint) => Ok(endpoint),
+            Self::SavedLogin(_) => Err(Error::fatal("this agent program cannot use a saved login")),
+        }
+    }
+
+    /// The model's name without its provider.
+    fn model_id(&self) -> &str {
+        match self {
+            Self::Gateway(endpoint) => &endpoint.id,
+            Self::SavedLogin(name) => name.split_once('/').map_or(name, |(_, id)| id),
+        }
+    }
 }
 
 /// One run of an agent program.
@@ -72,41 +153,35 @@ pub struct Session<'a> {
     pub stop_at_cutoff: bool,
 }
 
-/// What a program's stream says.
-pub struct Transcript {
-    pub trajectory: Trajectory,
-    /// `None` if the stream stops before its last event. An error is a fault that it reports.
-    pub ending: Option<Result<Outcome>>,
-    pub reply: String,
-    /// The output limit cut off a reply, and the program may have gone on by itself.
-    pub went_past_cutoff: bool,
-    /// The program's own count, which is all there is under a saved login.
-    pub spend: Spend,
-}
+/// A program and its standard input.
+pub type Launch = (Program, String);
 
 /// A program must load the given harness and nothing else, and its exit status is not trusted.
 pub trait Substrate {
     fn name(&self) -> Name;
 
-    /// The program to run in the session's workspace, and its standard input.
-    fn launch(&self, session: &Session) -> Result<(Program, String)>;
+    /// What else than its name decides how it works.
+    fn variant(&self) -> Option<&str> {
+        None
+    }
+
+    /// Prepares the session's folders. The program will run in its workspace.
+    fn launch(&self, session: &Session) -> Result<Launch>;
 
     fn read(&self, ended: &Ended) -> Transcript;
 
-    /// Whether [`Self::try_loading`] could find anything in this tree.
-    fn has_load_check(&self, _tree: &Tree) -> bool {
-        false
+    /// How the program can show, with no model, that it loads this tree. `None` if it would find nothing.
+    fn load_check(&self, _tree: &Tree) -> Option<&dyn LoadCheck> {
+        None
     }
+}
 
-    /// Has the program load a tree that is in the workspace, with no model. Gives the problems.
-    fn try_loading<'a>(
-        &'a self,
-        _tree: &'a Tree,
-        _work: &'a WorkDir,
-        _sandbox: &'a Sandbox,
-    ) -> LocalBoxFuture<'a, Result<Vec<String>>> {
-        Box::pin(async { Ok(Vec::new()) })
-    }
+pub trait LoadCheck {
+    /// The tree is in the workspace.
+    fn start(&self, tree: &Tree, work: &WorkDir) -> Result<Launch>;
+
+    /// Each says how to mend the tree. An error means that the check itself failed.
+    fn problems(&self, tree: &Tree, ended: &Ended) -> Result<Vec<String>>;
 }
 
 /// The JSON objects of a stream. Other lines, such as half a last one, are skipped.
@@ -119,4 +194,10 @@ fn events<T: serde::de::DeserializeOwned>(stream: &str) -> impl Iterator<Item = 
 
 fn text_of(path: &Path) -> String {
     path.to_string_lossy().into_owned()
+}
+
+/// For a check that never got as far as the tree.
+fn check_failed(title: &str, ended: &Ended) -> Error {
+    let last_words = crate::text::one_line(crate::text::tail(&ended.stderr, 500));
+    Error::transient(format!("{title} {} while loading a harness: {last_words}", ended.exit))
 }

@@ -1,12 +1,10 @@
 //! The built-in agent as a substrate.
 
-use super::{Access, Name, Session, Substrate, Transcript, events};
+use super::{Launch, Name, Session, Substrate, Transcript, events};
 use crate::agent::event::{Event, FINAL_LINE};
 use crate::agent::{self, Assignment};
 use crate::error::{At, Error, Result};
-use crate::model::Spend;
 use crate::sandbox::{Ended, Program};
-use crate::trajectory::{SubagentRef, ToolResult, Trajectory};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -17,13 +15,10 @@ impl Substrate for Native {
         Name::Native
     }
 
-    fn launch(&self, session: &Session) -> Result<(Program, String)> {
-        let Access::Gateway(endpoint) = session.access else {
-            return Err(Error::fatal("the built-in agent cannot use a saved login"));
-        };
+    fn launch(&self, session: &Session) -> Result<Launch> {
         let assignment = Assignment {
             prompt: session.prompt.to_owned(),
-            endpoint: endpoint.clone(),
+            endpoint: session.access.gateway()?.clone(),
             effort: session.effort,
             has_harness: session.harness.is_some(),
             recover_from_cutoffs: !session.stop_at_cutoff,
@@ -36,52 +31,34 @@ impl Substrate for Native {
     }
 
     fn read(&self, ended: &Ended) -> Transcript {
-        let mut main = Trajectory::new("harness2", VERSION);
+        let mut main = Transcript::new("harness2", VERSION);
         // The subagent at work, or just done, with the call that started it.
-        let (mut child, mut child_is_done): (Option<(Trajectory, String)>, bool) = (None, false);
-        let (mut ending, mut last_words) = (None, String::new());
+        let (mut child, mut child_is_done): (Option<(String, Transcript)>, bool) = (None, false);
         for event in events(&ended.stdout) {
             let speaker =
-                child.as_mut().filter(|_| !child_is_done).map_or(&mut main, |(child, _)| child);
+                child.as_mut().filter(|_| !child_is_done).map_or(&mut main, |(_, child)| child);
             match event {
-                Event::Step { step } => speaker.push(step),
-                Event::ToolResult { result } => match child.take_if(|_| child_is_done) {
-                    Some((child, _)) => adopt(&mut main, child, result),
-                    None => child.as_mut().map_or(&mut main, |(child, _)| child).observe(result),
-                },
+                Event::Step { step } => speaker.trajectory.push(step),
+                Event::ToolResult { result } => {
+                    speaker.trajectory.observe(result);
+                    if let Some((call, child)) = child.take_if(|_| child_is_done) {
+                        main.adopt(&call, child);
+                    }
+                }
                 Event::SubagentStart { name, call_id } => {
                     (child, child_is_done) =
-                        (Some((Trajectory::new(&name, VERSION), call_id)), false);
+                        (Some((call_id, Transcript::new(&name, VERSION))), false)
                 }
                 Event::SubagentEnd => child_is_done = true,
-                Event::End { outcome, reply } => (ending, last_words) = (Some(Ok(outcome)), reply),
-                Event::Fault { message } => ending = Some(Err(Error::transient(message))),
+                Event::End { outcome, reply } => {
+                    (main.ending, main.reply) = (Some(Ok(outcome)), reply)
+                }
+                Event::Fault { message } => main.ending = Some(Err(Error::transient(message))),
             }
         }
-        if let Some((child, call_id)) = child.filter(|(child, _)| !child.steps.is_empty()) {
-            adopt(
-                &mut main,
-                child,
-                ToolResult::new(&call_id, "The subagent was cut off.".to_owned(), true),
-            );
+        if let Some((call, child)) = child {
+            main.adopt(&call, child);
         }
-        Transcript {
-            trajectory: main,
-            ending,
-            reply: last_words,
-            went_past_cutoff: false,
-            spend: Spend::default(),
-        }
+        main
     }
-}
-
-fn adopt(parent: &mut Trajectory, child: Trajectory, result: ToolResult) {
-    let trajectory_id = format!("subagent-{}", parent.subagent_trajectories.len() + 1);
-    parent
-        .subagent_trajectories
-        .push(Trajectory { trajectory_id: Some(trajectory_id.clone()), ..child });
-    parent.observe(ToolResult {
-        subagent_trajectory_ref: vec![SubagentRef { trajectory_id }],
-        ..result
-    });
 }

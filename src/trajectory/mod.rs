@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::outcome::Outcome;
+use crate::model::Tokens;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trajectory {
@@ -117,6 +118,16 @@ pub struct FinalMetrics {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub total_cost_usd: Option<f64>,
     pub total_steps: usize,
+}
+
+impl From<Tokens> for Metrics {
+    fn from(tokens: Tokens) -> Self {
+        Self {
+            prompt_tokens: tokens.input,
+            completion_tokens: tokens.output,
+            cached_tokens: tokens.cached,
+        }
+    }
 }
 
 impl Flags {

@@ -1,16 +1,19 @@
 //! The Pi coding agent, run headless with nothing but the harness loaded.
 
+mod stream;
+
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use futures::future::LocalBoxFuture;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Access, Name, Session, Substrate, Transcript, events, pi_install, pi_stream, text_of};
+use super::install::Installed;
+use super::{
+    Access, Launch, LoadCheck, Name, Session, Substrate, Transcript, check_failed, events, text_of,
+};
 use crate::error::{Error, Result};
 use crate::harness::{Component, Plugins, Surface, Tree};
 use crate::model::{Endpoint, Wire};
-use crate::sandbox::{self, Ended, Exit, Program, Sandbox};
+use crate::sandbox::{Ended, Exit, Program};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::scratch::WorkDir;
@@ -18,13 +21,9 @@ use crate::text::{self, pattern};
 
 pub static SURFACE: Surface = Surface {
     name: "pi",
-    always_on: &["AGENTS.md"],
-    always_on_cap: 12_000,
-    guardrails: None,
-    subagents: false,
-    skills_dir: ".agents/skills",
     strict_skill_names: true,
     plugins: Plugins::Modules(".pi/extensions"),
+    ..Surface::PLAIN
 };
 
 /// Without these Pi loads what it finds above the workspace and in the user's home.
@@ -42,7 +41,6 @@ const OWN_DIR: &str = ".pi/agent";
 /// What Pi needs to read of the folder with the user's logins.
 const LOGIN_FILES: [&str; 5] =
     ["SYSTEM.md", "models.json", "models-store.json", "settings.json", "bin"];
-const LOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The events that an extension can listen to. Pi accepts any other name and never fires it.
 const EVENTS: &str = "project_trust resources_discover session_start session_info_changed \
@@ -57,8 +55,7 @@ tool_call tool_result user_bash input";
 pattern!(LISTENER, r#"\bpi\.on\(\s*["'`]([^"'`]+)["'`]"#);
 
 pub struct Pi {
-    program: PathBuf,
-    version: String,
+    installed: Installed,
     /// The folder with the user's saved logins.
     logins: Option<PathBuf>,
 }
@@ -73,14 +70,13 @@ impl Pi {
             ))
             .hint("Pi keeps its logins in ~/.pi/agent"));
         }
-        let program = pi_install::locate(settings)?;
-        let version = pi_install::package_version(&program).unwrap_or_else(|| "unknown".to_owned());
-        Ok(Self { program, version, logins })
+        Ok(Self { installed: Installed::find(Name::Pi, settings)?, logins })
     }
 
     fn command(&self, agent_dir: &Path, workspace: &Path, harness: Option<&Tree>) -> Program {
-        let mut program = Program::new(&self.program)
-            .reading(pi_install::installation(&self.program))
+        let mut program = self
+            .installed
+            .program()
             .args(ISOLATION)
             .env("PI_CODING_AGENT_DIR", text_of(agent_dir))
             .env("PI_OFFLINE", "1")
@@ -97,14 +93,19 @@ impl Pi {
         tree.paths_of(Component::Plugin)
             .fold(program, |program, plugin| program.arg("-e").arg(workspace.join(plugin)))
     }
+}
 
-    async fn load(&self, tree: &Tree, work: &WorkDir, sandbox: &Sandbox) -> Result<Vec<String>> {
-        let command = self
-            .command(&work.home().join(OWN_DIR), &work.workspace(), Some(tree))
-            .args(["--mode", "rpc"]);
-        let program = Program { final_line: Some(r#"{"type":"response""#.to_owned()), ..command };
-        let question = "{\"type\":\"get_commands\"}\n";
-        let ended = sandbox.run(program, question, work, sandbox::after(LOAD_TIMEOUT)).await?;
+impl LoadCheck for Pi {
+    fn start(&self, tree: &Tree, work: &WorkDir) -> Result<Launch> {
+        let command = self.command(&work.home().join(OWN_DIR), &work.workspace(), Some(tree));
+        let program = Program {
+            final_line: Some(r#"{"type":"response""#.to_owned()),
+            ..command.args(["--mode", "rpc"])
+        };
+        Ok((program, "{\"type\":\"get_commands\"}\n".to_owned()))
+    }
+
+    fn problems(&self, tree: &Tree, ended: &Ended) -> Result<Vec<String>> {
         let response =
             events::<Value>(&ended.stdout).find(|event| event["command"] == "get_commands");
         let Some(response) = response else {
@@ -112,7 +113,7 @@ impl Pi {
             let why = format!("{}: {}", ended.exit, text::head(ended.stderr.trim(), 1000));
             return match has_plugins && !matches!(ended.exit, Exit::NotStarted(_)) {
                 true => Ok(vec![format!("Pi could not load the plugins. It {why}")]),
-                false => Err(Error::transient(format!("Pi {why}"))),
+                false => Err(check_failed("Pi", ended)),
             };
         };
         let commands = response["data"]["commands"].as_array().cloned().unwrap_or_default();
@@ -143,7 +144,7 @@ impl Substrate for Pi {
         Name::Pi
     }
 
-    fn launch(&self, session: &Session) -> Result<(Program, String)> {
+    fn launch(&self, session: &Session) -> Result<Launch> {
         let own_dir = session.work.home().join(OWN_DIR);
         let (agent_dir, model) = match session.access {
             Access::Gateway(endpoint) => (&own_dir, configure(&own_dir, endpoint)?),
@@ -159,39 +160,48 @@ impl Substrate for Pi {
             command.grants.write.push(agent_dir.join("auth.json"));
             command.grants.lock.push(agent_dir.clone());
         }
+        let effort = session.effort.to_string();
+        command = command.args(["-p", "--mode", "json", "--model", &model, "--thinking", &effort]);
+        if let Some(tree) = session.harness.filter(|tree| tree.subagents().next().is_some()) {
+            let extension = write_subagent_tool(tree, &command, session.work)?;
+            command = command.arg("-e").arg(extension);
+        }
         let program = Program {
-            final_line: Some(pi_stream::FINAL_LINE.to_owned()),
-            noise: pi_stream::NOISE.map(|kind| format!(r#"{{"type":"{kind}""#)).to_vec(),
-            ..command.args([
-                "-p",
-                "--mode",
-                "json",
-                "--model",
-                &model,
-                "--thinking",
-                &session.effort.to_string(),
-            ])
+            final_line: Some(stream::FINAL_LINE.to_owned()),
+            noise: stream::NOISE.map(|kind| format!(r#"{{"type":"{kind}""#)).to_vec(),
+            ..command
         };
         // On stdin, because an argument that starts with `-` or `@` would not be a prompt.
         Ok((program, session.prompt.to_owned()))
     }
 
     fn read(&self, ended: &Ended) -> Transcript {
-        pi_stream::read(ended, &self.version)
+        stream::read(ended, &self.installed.version)
     }
 
-    fn has_load_check(&self, tree: &Tree) -> bool {
-        tree.skills().next().is_some() || tree.paths_of(Component::Plugin).next().is_some()
+    fn load_check(&self, tree: &Tree) -> Option<&dyn LoadCheck> {
+        tree.components()
+            .any(|(component, ..)| matches!(component, Component::Skill(_) | Component::Plugin))
+            .then_some(self)
     }
+}
 
-    fn try_loading<'a>(
-        &'a self,
-        tree: &'a Tree,
-        work: &'a WorkDir,
-        sandbox: &'a Sandbox,
-    ) -> LocalBoxFuture<'a, Result<Vec<String>>> {
-        Box::pin(self.load(tree, work, sandbox))
+/// Pi has no subagents of its own. Gives the extension that starts each as `command` does the parent.
+fn write_subagent_tool(tree: &Tree, command: &Program, work: &WorkDir) -> Result<PathBuf> {
+    let (dir, mut roles) = (work.home().join("subagents"), Map::new());
+    for (name, header) in tree.subagents() {
+        let persona = dir.join(format!("{name}.md"));
+        files::write(&persona, header.body)?;
+        roles.insert(
+            name.to_owned(),
+            json!({"description": header.description, "personaFile": text_of(&persona)}),
+        );
     }
+    let args: Vec<_> = command.args.iter().map(|arg| arg.to_string_lossy()).collect();
+    let plan = json!({"program": text_of(&command.path), "args": args, "logs": text_of(&work.logs()), "roles": roles});
+    files::write(&dir.join("subagents.json"), plan.to_string())?;
+    files::write(&dir.join("subagents.ts"), include_str!("subagents.ts"))
+        .map(|()| dir.join("subagents.ts"))
 }
 
 /// Points Pi at the gateway, and gives the model's name as Pi then knows it.

@@ -1,0 +1,5 @@
+mod shim;
+
+fn main() -> std::process::ExitCode {
+    shim::main()
+}

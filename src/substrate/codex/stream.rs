@@ -1,0 +1,95 @@
+//! Reads what Codex did. Its stream has the ending, but only its logs have blocked calls and subagents.
+
+use serde_json::{Value, json};
+
+use crate::json::{count, string, text_of};
+use crate::model::Tokens;
+use crate::sandbox::Ended;
+use crate::substrate::transcript::after_failure;
+use crate::substrate::{Transcript, events};
+use crate::text::pattern;
+use crate::trajectory::{Source, Step};
+
+pattern!(FAILED, r"(?m)^Process exited with code [1-9]|\A(Command|Tool call) blocked by");
+
+pub fn read(ended: &Ended, version: &str) -> Transcript {
+    let mut threads: Vec<_> = ended.logs.iter().map(|log| read_log(log, version)).collect();
+    let main = threads.iter().position(|(meta, _)| meta["parent_thread_id"].is_null());
+    let mut transcript =
+        main.map_or_else(|| Transcript::new("codex", version), |main| threads.remove(main).1);
+    for (meta, child) in threads {
+        transcript.adopt(string(&meta["id"]), child);
+    }
+    for event in events::<Value>(&ended.stdout) {
+        match string(&event["type"]) {
+            "item.completed" if event["item"]["type"] == "agent_message" => {
+                transcript.reply = string(&event["item"]["text"]).to_owned()
+            }
+            "turn.completed" => transcript.ending = Some(Ok(transcript.finished())),
+            "turn.failed" => {
+                transcript.ending = Some(after_failure(
+                    "Codex",
+                    None,
+                    string(&event["error"]["message"]),
+                    super::LOGIN_HINT,
+                ))
+            }
+            _ => {}
+        }
+    }
+    transcript
+}
+
+/// One thread's header and work.
+fn read_log(log: &str, version: &str) -> (Value, Transcript) {
+    let mut entries = events::<Value>(log);
+    let meta = entries.next().unwrap_or_default()["payload"].take();
+    let role = meta["source"]["subagent"]["thread_spawn"]["agent_role"].as_str();
+    let mut transcript = Transcript::new(role.unwrap_or("codex"), version);
+    for entry in entries {
+        let item = &entry["payload"];
+        match (string(&entry["type"]), string(&item["type"])) {
+            ("event_msg", "item_completed") if item["item"]["type"] == "UserMessage" => {
+                transcript.hears(Step::said(Source::User, text_of(&item["item"]["content"])));
+            }
+            ("response_item", "message") if item["role"] == "assistant" => {
+                transcript.says(&text_of(&item["content"]))
+            }
+            ("response_item", "reasoning") => transcript.thinks(&text_of(&item["summary"])),
+            ("response_item", "function_call") => transcript.calls(
+                string(&item["call_id"]),
+                string(&item["name"]),
+                &item["arguments"],
+            ),
+            ("response_item", "custom_tool_call") => {
+                transcript.calls(
+                    string(&item["call_id"]),
+                    string(&item["name"]),
+                    &json!({"input": item["input"]}),
+                );
+            }
+            ("response_item", "function_call_output" | "custom_tool_call_output") => {
+                let output = text_of(&item["output"]);
+                let is_error = FAILED.is_match(&output);
+                transcript.observes(string(&item["call_id"]), output, is_error);
+            }
+            ("compacted", _) => transcript.hears(Step::said(
+                Source::System,
+                "The context was full, so Codex summarised the earlier turns.",
+            )),
+            ("token_usage_record", _) => {
+                let usage = |field: &str| count(&item["usage"][field]);
+                let tokens = Tokens {
+                    input: usage("input_tokens"),
+                    cached: usage("cached_input_tokens"),
+                    cache_write: usage("cache_write_input_tokens"),
+                    output: usage("output_tokens"),
+                    reasoning: usage("reasoning_output_tokens"),
+                };
+                transcript.replied(Some(tokens), None);
+            }
+            _ => {}
+        }
+    }
+    (meta, transcript)
+}
