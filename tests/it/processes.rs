@@ -18,27 +18,6 @@ on_each_substrate!(
     hostile_deliverables_are_refused_by_name,
 );
 
-/// A `sleep` that can be told from all others by its argument.
-struct Sleeper(String);
-
-impl Sleeper {
-    fn new() -> Self {
-        Self(format!("600.{}", fastrand::u64(..)))
-    }
-
-    /// Starts it in a session of its own, deaf to the polite signal.
-    fn command(&self) -> String {
-        format!("(trap '' TERM; setsid sleep {} &)", self.0)
-    }
-
-    fn is_alive(&self) -> bool {
-        let processes = std::fs::read_dir("/proc").unwrap().flatten();
-        let mut commands =
-            processes.filter_map(|entry| std::fs::read(entry.path().join("cmdline")).ok());
-        commands.any(|command| command == format!("sleep\0{}\0", self.0).as_bytes())
-    }
-}
-
 fn no_child_inherits_our_open_stdin(substrate: &str) {
     let project = Project::new(substrate, base_runs("cat; SOLVE"));
     let mut child =

@@ -2,6 +2,7 @@ mod acts;
 pub mod model;
 pub mod project;
 pub mod script;
+mod sleeper;
 mod wire;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ pub use self::acts::Acts;
 pub use self::model::{Model, Reply, Request, Role};
 pub use self::project::Project;
 pub use self::script::{RULE, standard};
+pub use self::sleeper::Sleeper;
 
 /// Turns each `fn(substrate: &str)` into one test for each agent program.
 macro_rules! on_each_substrate {

@@ -147,7 +147,10 @@ impl Model {
 }
 
 fn answer(mut stream: TcpStream, shared: &Shared) -> io::Result<()> {
-    let mut request = read_request(&stream)?;
+    let Ok(mut request) = read_request(&stream) else {
+        return stream
+            .write_all(b"HTTP/1.1 404 \r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+    };
     {
         let mut requests = shared.requests.lock().unwrap();
         request.number = requests.len() + 1;

@@ -55,9 +55,13 @@ impl Project {
         let url = project.model.url.clone();
         project.set("HARNESS2_SOLVER_MODEL", "mock/m").set("MOCK_BASE_URL", &url);
         project.set("MOCK_API_KEY", KEY);
-        if substrate == "pi" {
+        if substrate == "cmd" {
+            project.write("agent.py", include_str!("../../../examples/agent.py"));
+            project.set("HARNESS2_CMD", "python3 agent.py");
+        } else if substrate != "native" {
             require_no_network();
-            let path = format!("{}:{}", tool("node/bin").display(), project.env["PATH"]);
+            let (node, ripgrep) = (tool("node/bin"), tool("ripgrep/bin"));
+            let path = format!("{}:{}:{}", node.display(), ripgrep.display(), project.env["PATH"]);
             project.set("PATH", &path).set("HARNESS2_DEPENDENCIES_DIR", tool("").to_str().unwrap());
         }
         project

@@ -20,7 +20,8 @@ pub fn standard(request: &Request) -> Reply {
              lesson: {LESSON}\nevidence: the edited runs\nconfidence: high\n</experience>"
         )),
         (_, true) => Reply::shell(format!(
-            "cd context; grep -q '{RULE}' harness/AGENTS.md || echo '{RULE}' >> harness/AGENTS.md; \
+            "cd context; file=$(ls harness/AGENTS.md harness/CLAUDE.md harness/systemprompt.md 2> /dev/null); \
+             grep -q '{RULE}' $file || echo '{RULE}' >> $file; \
              cat task.md library/INDEX.md library/harnesses/*/EXPERIENCE.md 2> /dev/null; true"
         )),
         (_, false) => Reply::say("<notes>AGENTS.md: base1 dropped a refund.</notes>"),

@@ -36,7 +36,7 @@ fn text(value: &Value) -> String {
 
 impl Wire {
     pub fn of(path: &str) -> Self {
-        match path.rsplit('/').next().unwrap_or_default() {
+        match path.trim_end_matches("?beta=true").rsplit('/').next().unwrap_or_default() {
             "completions" => Self::Chat,
             "responses" => Self::Responses,
             "messages" => Self::Anthropic,
@@ -50,7 +50,23 @@ impl Wire {
             ["messages", "input", "contents"].iter().flat_map(|key| items(&body[key])).collect();
         let by = |role: &'static str| messages.iter().copied().filter(move |m| m["role"] == role);
         let beside = ["system", "instructions", "systemInstruction"].map(|key| &body[key]);
-        let system = by("system").chain(by("developer")).chain(beside).map(text).collect();
+        let system: String = by("system").chain(by("developer")).chain(beside).map(text).collect();
+        // Some programs send their harness as the user's words, before or after the assignment.
+        let from_user = by("user").flat_map(|m| match m.get("content").unwrap_or(&m["parts"]) {
+            Value::Array(parts) => parts.iter().map(text).collect(),
+            whole => vec![text(whole)],
+        });
+        // Translation joins them with it.
+        let from_user = from_user.flat_map(|words: String| {
+            let ends = ["</system-reminder>", "</environment_context>"]
+                .map(|end| words.rfind(end).map(|at| at + end.len()));
+            let (before, after) = words.split_at(ends.into_iter().flatten().max().unwrap_or(0));
+            let after = if before.is_empty() { after } else { after.trim_start() };
+            [before, after].map(str::to_owned).into_iter().filter(|part| !part.is_empty())
+        });
+        let injected = ["<system-reminder>", "# AGENTS.md instructions", "<environment_context>"];
+        let (harness, prompts): (Vec<_>, Vec<_>) =
+            from_user.partition(|words| injected.iter().any(|start| words.starts_with(start)));
         let parts = || messages.iter().flat_map(|m| items(&m["content"]).chain(items(&m["parts"])));
         let results: Vec<_> = match self {
             Self::Chat => by("tool").collect(),
@@ -64,8 +80,8 @@ impl Wire {
             .flat_map(|tool| [tool].into_iter().chain(items(&tool["functionDeclarations"])));
         let names = tools.filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str());
         (
-            system,
-            by("user").next().map(text).unwrap_or_default(),
+            system + &harness.concat(),
+            prompts.into_iter().next().unwrap_or_default(),
             results.into_iter().map(text).collect(),
             names.map(str::to_owned).collect(),
         )
@@ -86,9 +102,16 @@ impl Wire {
             Reply::Say(text) => Content::Text(text),
             Reply::Call(name, arguments) => Content::Call { id, name: name.into(), arguments },
             Reply::Shell(command) => {
-                let is_shell = |name: &&String| ["run_command", "bash"].contains(&name.as_str());
+                let is_shell = |name: &&String| {
+                    ["run_command", "bash", "Bash", "exec_command"].contains(&name.as_str())
+                };
                 let name = request.tools.iter().find(is_shell).expect("a shell tool").clone();
-                Content::Call { id, name, arguments: json!({"command": command}).to_string() }
+                let arguments = match name.as_str() {
+                    "run_command" => json!({"command": command}),
+                    "exec_command" => json!({"cmd": command}),
+                    _ => json!({"command": command, "description": "A step"}),
+                };
+                Content::Call { id, name, arguments: arguments.to_string() }
             }
             _ => unreachable!("these have no body"),
         };
@@ -101,7 +124,8 @@ impl Wire {
         if self == Self::Chat && request.body["stream"] != true {
             let message = &events[0]["choices"][0]["delta"];
             let choice = json!({"index": 0, "message": message, "finish_reason": "stop"});
-            return json!({"choices": [choice], "usage": events[2]["usage"]}).to_string();
+            let whole = json!({"choices": [choice], "usage": events[2]["usage"]}).to_string();
+            return if is_cut { whole[..whole.len() / 2].to_owned() } else { whole };
         }
         if is_cut {
             events.truncate(events.len() / 2);
