@@ -10,7 +10,7 @@ use crate::budget::Caps;
 use crate::error::{Error, Result};
 use crate::harness::{Tree, validate};
 use crate::method::Lab;
-use crate::model::{Credential, Effort, Model, Price};
+use crate::model::{Credential, Effort, Model, Price, key_variables};
 use crate::queue::{Queue, Route, Worker};
 use crate::sandbox::{Network, Policy};
 use crate::settings::Settings;
@@ -223,12 +223,14 @@ fn route(program: Name, model: &str, settings: &Settings) -> Result<Route> {
         .is_some_and(|provider| name.to_lowercase().starts_with(&format!("{provider}/")));
     let has_login =
         program.has_login(settings) && (is_makers || (program == Name::Pi && name.contains('/')));
+    let variables = key_variables(&name.split('/').next().unwrap_or_default().to_lowercase());
+    let has_key = is_makers && variables.iter().any(|variable| settings.get(variable).is_some());
     match Model::resolve(&name, settings) {
         Ok(Model { credential: Credential::None, .. }) if has_login && is_makers => {
             Ok(Route::SavedLogin(name))
         }
         Ok(model) => Ok(Route::Gateway(Box::new(model))),
-        Err(_) if has_login => Ok(Route::SavedLogin(name)),
+        Err(_) if has_login && !has_key => Ok(Route::SavedLogin(name)),
         Err(error) => Err(error),
     }
 }

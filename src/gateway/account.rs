@@ -75,8 +75,8 @@ impl Account {
         }
     }
 
-    pub fn limited_to(&self, tokens: u64) {
-        lock(&self.state).own_limit = Some(tokens);
+    pub fn limited_to(&self, tokens: Option<u64>) {
+        lock(&self.state).own_limit = tokens;
     }
 
     pub fn end_at_cutoff(&self) {
@@ -94,7 +94,7 @@ impl Account {
     pub fn cutoff_fault(&self) -> Option<Error> {
         let limit = lock(&self.state).own_limit.filter(|_| self.model.output_tokens.is_none())?;
         let message =
-            format!("a reply reached {limit} tokens, the output limit that was added for the cap");
+            format!("a reply reached {limit} tokens, an output limit that the gateway chose");
         Some(
             Error::failed(message)
                 .hint(format!("set {}_OUTPUT_TOKENS to the model's own limit", self.model.prefix)),

@@ -40,7 +40,7 @@ pattern!(
 );
 pattern!(WANTS_NEW_NAME, r"(?i)use .?max_completion_tokens");
 
-/// The output limit that we add to a request which has none.
+/// The output limit that we give a request which has none, or one that its model rejects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct OwnLimit {
     pub tokens: u64,
@@ -54,6 +54,14 @@ impl OwnLimit {
             model.context_tokens.map_or(u64::MAX, |context| u64::from(context) / 4);
         let tokens = model.output_tokens.map_or(USUAL_OUTPUT_LIMIT.min(within_context), u64::from);
         Self { tokens, by_new_name: false }
+    }
+
+    pub fn as_asked(tokens: u64) -> Self {
+        Self { tokens, by_new_name: false }
+    }
+
+    pub fn at_most(self, tokens: u64) -> Self {
+        Self { tokens: self.tokens.min(tokens), ..self }
     }
 
     /// What to try next, if the rejection is about this limit. The agent must not be blamed for it.
@@ -100,6 +108,19 @@ impl Request {
             }
         };
         self.body.insert(name.to_owned(), value);
+    }
+
+    /// Anthropic refuses a thinking budget that is not below the output limit, or is under 1,024.
+    pub fn fit_thinking(&mut self) {
+        let budget =
+            self.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
+        match budget.zip(self.output_limit(Wire::Anthropic)) {
+            Some((budget, limit @ 2048..)) if budget >= limit => {
+                self.body["thinking"]["budget_tokens"] = json!(limit / 2)
+            }
+            Some((budget, limit)) if budget >= limit => drop(self.body.remove("thinking")),
+            _ => {}
+        }
     }
 
     /// No token is shorter than a byte, so the size of the request bounds its input.
@@ -184,6 +205,17 @@ mod tests {
             worst(json!({"max_tokens": -1, "conversation": "c"})),
             (LARGE_CONTEXT, USUAL_OUTPUT_LIMIT)
         );
+    }
+
+    #[test]
+    fn thinking_is_fitted_into_the_output_limit() {
+        let budget_within = |limit: u64| {
+            let body = json!({"max_tokens": limit, "thinking": {"budget_tokens": 24_000}});
+            let mut request = request("vertex/claude-x", "messages", body).unwrap();
+            request.fit_thinking();
+            request.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64())
+        };
+        assert_eq!([32_000, 16_000, 500].map(budget_within), [Some(24_000), Some(8_000), None]);
     }
 
     #[test]

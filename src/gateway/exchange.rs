@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::account::Account;
+use super::bounds::OwnLimit;
 use super::rebuff::{Rebuff, backoff};
 use super::relay::{Call, read_body};
 use super::request::Request;
@@ -70,14 +71,20 @@ async fn exchange(
     if (is_capped || shared.options.is_closed) && request.remove_extras(model) {
         shared.tell(account, Notice::RemovedExtras);
     }
-    let needs_limit = is_capped && request.output_limit(model.wire).is_none();
-    let mut own_limit = needs_limit.then(|| shared.upstream.own_limit(model));
+    let (asked, learned) = (request.output_limit(model.wire), shared.upstream.learned_limit(model));
+    let mut own_limit = match asked {
+        Some(asked) => learned.map(|learned| learned.at_most(asked)),
+        None => is_capped.then(|| learned.unwrap_or(OwnLimit::first_for(model))),
+    };
     let mut failures = 0;
     loop {
         if let Some(limit) = own_limit {
             request.limit_output(model.wire, limit);
-            account.limited_to(limit.tokens);
         }
+        account.limited_to(
+            own_limit.map(|limit| limit.tokens).filter(|tokens| Some(*tokens) != asked),
+        );
+        request.fit_thinking();
         let started = Instant::now();
         let prepared = shared.upstream.prepare(account, &mut request).await?;
         let reserving = shared.budget.reserve(&account.payer, request.worst_case(model));
@@ -92,7 +99,9 @@ async fn exchange(
         };
         let (why, failure) = (rebuff.describe(model), rebuff.failure());
         if matches!(failure, Failure::BadRequest | Failure::ContextFull)
-            && let Some(next) = own_limit.and_then(|limit| limit.after(&rebuff.body))
+            && let Some(next) = own_limit
+                .or(asked.map(OwnLimit::as_asked))
+                .and_then(|limit| limit.after(&rebuff.body))
         {
             // What fits the context depends on the request, and so is no lesson for others.
             if failure == Failure::BadRequest {

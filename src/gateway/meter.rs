@@ -75,6 +75,9 @@ impl Meter {
                 .filter(|(_, value)| !value.is_null())
                 .map(|(name, value)| (name.clone(), value.clone())),
         );
+        if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+            self.error = Some(format!("the content filter blocked the prompt: {reason}"));
+        }
         self.was_refused |= is_first && self.error.is_some() && self.usage.is_empty();
         self.was_cut_off |= choice["finish_reason"] == "length"
             || event["response"]["incomplete_details"]["reason"] == "max_output_tokens"

@@ -102,8 +102,8 @@ impl Upstream {
         Some((name, lock(&self.rejected).insert((model.name.clone(), name))))
     }
 
-    pub fn own_limit(&self, model: &Model) -> OwnLimit {
-        lock(&self.own_limits).get(&model.name).copied().unwrap_or(OwnLimit::first_for(model))
+    pub fn learned_limit(&self, model: &Model) -> Option<OwnLimit> {
+        lock(&self.own_limits).get(&model.name).copied()
     }
 
     pub fn remember_limit(&self, model: &Model, limit: OwnLimit) {

@@ -100,6 +100,8 @@ impl Client {
             Wire::Responses => {
                 let reasoning =
                     if effort == Effort::Off { json!({}) } else { json!({"effort": effort}) };
+                // Left unsaid, strictness is presumed, and makes every argument of a tool required.
+                request.tools.iter_mut().flatten().for_each(|tool| tool.strict = Some(false));
                 options = options.with_extra_body(json!({"reasoning": reasoning}));
             }
             Wire::Gemini => {}

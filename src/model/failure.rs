@@ -25,7 +25,7 @@ pattern!(
 );
 pattern!(
     QUOTA,
-    r"(?i)insufficient[ _](quota|balance|credits)|credit[ _]balance|(UsageLimit|Credits|MonthlyLimit|UserLimit)Error|billing_|spend(ing)?[ _](cap|limit)|usage[ _]limit(s|_exceeded)|key limit exceeded|quotaId\W+\w*(PerDay|Daily)|FAILED_PRECONDITION"
+    r"(?i)insufficient[ _](quota|balance|credits)|credit[ _]balance|(UsageLimit|Credits|MonthlyLimit|UserLimit)Error|billing_|spend(ing)?[ _](cap|limit)|usage[ _]limit(s|_exceeded)|key limit exceeded|hit your (usage )?limit|quotaId\W+\w*(PerDay|Daily)|FAILED_PRECONDITION"
 );
 pattern!(
     KEY,

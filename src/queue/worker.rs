@@ -135,6 +135,12 @@ impl Worker {
             Some(outcome) => outcome,
             None => outcome(&ended, transcript.ending, last_chance, has_plugin)?,
         };
+        if outcome == Outcome::TimedOut && lease.is_none() && attempt.spend().calls == 0 {
+            return Err(Error::failed(format!(
+                "`{}` gave no answer before the deadline",
+                self.route.name()
+            )));
+        }
         let saw_cutoff =
             transcript.went_past_cutoff || lease.as_ref().is_some_and(Lease::saw_cutoff);
         let is_cut_off = stop_at_cutoff && saw_cutoff;

@@ -13,8 +13,8 @@ use crate::store::lock::lock;
 
 const MAX_REMEMBERED: usize = 2_000;
 
-/// Providers want a reply with tool calls sent back with its signed thinking, for which another
-/// format has no place. So such replies are kept here, by the id of their first call.
+/// Providers want a reply sent back with its thinking, signed or not, for which another format has
+/// no place. So such replies are kept here.
 #[derive(Default)]
 pub struct Memory(Mutex<VecDeque<(String, ChatMessage)>>);
 
@@ -31,10 +31,11 @@ impl Memory {
             copy.call_id = call.call_id.clone();
         }
         reply.message.content = MessageContent::from_parts(parts);
-        if let Some(first) = reply.calls.first() {
+        let is_plain = reply.calls.is_empty() && reply.reasoning.is_none();
+        if let Some(key) = key_of(reply.message.content.parts()).filter(|_| !is_plain) {
             let mut kept = lock(&self.0);
             kept.truncate(MAX_REMEMBERED - 1);
-            kept.push_front((first.call_id.clone(), reply.message.clone()));
+            kept.push_front((key, reply.message.clone()));
         }
         reply
     }
@@ -123,10 +124,9 @@ impl Dialogue {
         let kept = lock(&memory.0);
         let kept: HashMap<_, _> = kept.iter().map(|(id, message)| (id, message)).collect();
         let messages = self.turns.into_iter().map(|(role, parts)| {
-            let original = parts
-                .iter()
-                .find_map(ContentPart::as_tool_call)
-                .and_then(|call| kept.get(&call.call_id));
+            let original = key_of(&parts)
+                .filter(|_| role == ChatRole::Assistant)
+                .and_then(|key| kept.get(&key));
             original.map_or_else(
                 || ChatMessage::new(role, MessageContent::from_parts(parts)),
                 |message| (*message).clone(),
@@ -136,6 +136,30 @@ impl Dialogue {
         let tools = Some(self.tools).filter(|tools| !tools.is_empty());
         ChatRequest { system, tools, ..ChatRequest::new(messages.collect()) }
     }
+}
+
+/// What a reply is known by when it comes back: its first call's id, else its text.
+fn key_of(parts: &[ContentPart]) -> Option<String> {
+    let call = parts.iter().find_map(ContentPart::as_tool_call).map(|call| call.call_id.clone());
+    call.or_else(|| Some(parts.iter().find_map(ContentPart::as_text)?.trim().to_owned()))
+}
+
+/// The request for a model that reads only text, if it held anything else.
+pub(super) fn without_files(request: &ChatRequest) -> Option<ChatRequest> {
+    let has_file =
+        |message: &ChatMessage| message.content.parts().iter().any(ContentPart::is_binary);
+    let mut request = request.messages.iter().any(has_file).then(|| request.clone())?;
+    for message in &mut request.messages {
+        let parts =
+            std::mem::take(&mut message.content).into_parts().into_iter().map(|part| match part {
+                ContentPart::Binary(_) => {
+                    ContentPart::from_text("(This model cannot see images or files.)")
+                }
+                part => part,
+            });
+        message.content = MessageContent::from_parts(parts.collect::<Vec<_>>());
+    }
+    Some(request)
 }
 
 fn parts_of(content: &Value) -> Vec<ContentPart> {

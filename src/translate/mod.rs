@@ -95,8 +95,17 @@ pub async fn respond(
     tokio::spawn(async move {
         let on_text =
             |piece: &str| drop(streams.then(|| sender.send(Piece::Text(piece.to_owned()))));
+        let asking = async {
+            let plain = dialogue::without_files(&request);
+            match (client.stream_with(request, effort, on_text).await, plain) {
+                (Err(CallError { failure: Failure::BadRequest, .. }), Some(plain)) => {
+                    client.stream_with(plain, effort, on_text).await
+                }
+                (reply, _) => reply,
+            }
+        };
         let reply = tokio::select! {
-            reply = client.stream_with(request, effort, on_text) => reply,
+            reply = asking => reply,
             () = sender.closed() => return,
         };
         sender

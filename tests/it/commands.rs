@@ -58,6 +58,12 @@ fn pi_can_use_the_users_own_login() {
         assert_eq!(request.headers["authorization"], "Bearer saved-secret");
         assert_lacks(&request.system, "PRIVATE-NOTES");
     }
+    project.model.switch_to(script::base_runs("SOLVE; cat $PI_CODING_AGENT_DIR/auth.json"));
+    project.run("--seed 2").ok();
+    assert_has(project.model.of(Role::Solver)[1].last_result(), "saved-secret");
+    files_under(&project.path("runs"))
+        .iter()
+        .for_each(|file| assert_lacks(&project.read(file), "saved-secret"));
     project.model.switch_to(|_| Reply::error(401, "expired"));
     project.run("--seed 1").exits(1).says("log in with `pi`");
 }

@@ -100,6 +100,21 @@ fn the_bridge_serves_responses_to_those_with_its_key_and_keeps_its_settings() {
         &bridge.post(&project, &key, &json!({"input": "Hello.", "stream": true})),
         "event: response.output_text.delta",
     );
+    project.model.switch_to(|request| {
+        match (request.body["max_tokens"].as_u64(), request.body.to_string().contains("image_url"))
+        {
+            (Some(5_000..), _) => Reply::error(400, "max_tokens is too large"),
+            (_, true) => Reply::error(400, "unknown variant `image_url`"),
+            _ => standard(request),
+        }
+    });
+    let picture = json!([{"role": "user", "content": [{"type": "input_image", "image_url": "data:image/png;base64,AA"}]}]);
+    assert!(
+        bridge
+            .post(&project, &key, &json!({"input": picture, "max_output_tokens": 9_000}))
+            .starts_with("200")
+    );
+    assert_has(&project.model.requests().pop().unwrap().prompt, "cannot see images");
     assert!(bridge.post(&project, &key, &json!([])).starts_with("400"));
     project.model.switch_to(|_| Reply::error(400, "maximum context length"));
     assert_has(

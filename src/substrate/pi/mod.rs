@@ -158,6 +158,18 @@ impl Substrate for Pi {
             // Not the whole folder: it holds the user's sessions, and extensions that their own Pi runs.
             command = command.reading(LOGIN_FILES.map(|name| agent_dir.join(name)));
             command.grants.write.push(agent_dir.join("auth.json"));
+            let logins = files::read_json::<Value>(&agent_dir.join("auth.json"))
+                .ok()
+                .flatten()
+                .unwrap_or_default();
+            let secrets = ["key", "access", "refresh"].map(|field| {
+                logins
+                    .as_object()
+                    .into_iter()
+                    .flat_map(Map::values)
+                    .filter_map(move |login| login[field].as_str())
+            });
+            command.secrets = secrets.into_iter().flatten().map(str::to_owned).collect();
             command.grants.lock.push(agent_dir.clone());
         }
         let effort = session.effort.to_string();

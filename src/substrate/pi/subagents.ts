@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { appendFileSync, readFileSync } from "node:fs";
-import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
 
 interface Plan {
   program: string;
@@ -23,6 +23,16 @@ interface Result {
 
 const plan: Plan = JSON.parse(readFileSync(new URL("subagents.json", import.meta.url), "utf8"));
 
+// Not `readline`, which may also split at U+2028, and Pi writes that raw.
+async function* linesOf(stream: Readable): AsyncGenerator<string> {
+  let held = "";
+  for await (const chunk of stream.setEncoding("utf8")) {
+    const lines = (held + chunk).split("\n");
+    held = lines.pop() ?? "";
+    yield* lines;
+  }
+}
+
 async function delegate(call: string, { name, task }: { name: string; task: string }, signal?: AbortSignal): Promise<Result> {
   const log = `${plan.logs}/${Date.now()}-${randomUUID()}.jsonl`;
   appendFileSync(log, `${JSON.stringify({ call, name })}\n`);
@@ -32,7 +42,7 @@ async function delegate(call: string, { name, task }: { name: string; task: stri
   child.on("error", () => {});
   child.stdin.on("error", () => {}).end(task);
   let last: Message | undefined;
-  for await (const line of createInterface({ input: child.stdout })) {
+  for await (const line of linesOf(child.stdout)) {
     if (line.startsWith('{"type":"agent_settled"')) break;
     if (!line.startsWith('{"type":"message_end"')) continue;
     appendFileSync(log, `${line}\n`);
