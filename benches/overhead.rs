@@ -112,7 +112,7 @@ fn sandbox() {
         let started = Instant::now();
         assert!(
             project
-                .command("python3")
+                .command("/usr/bin/python3")
                 .arg("custom_tasks/books/0/check.py")
                 .status()
                 .unwrap()

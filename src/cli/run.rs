@@ -156,7 +156,7 @@ pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> 
     } else {
         let unfinished =
             if unfinished > 0 { format!(", {unfinished} not finished") } else { String::new() };
-        let earlier = if bill.total.calls > spent.calls {
+        let earlier = if bill.total.tokens.total() > spent.tokens.total() {
             format!(" In all: {}.", bill.total)
         } else {
             String::new()
