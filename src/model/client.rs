@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::failure::{self, Failure};
 use super::{Effort, Endpoint, Tokens, Wire};
 use crate::error::{Error, Result, with_causes};
+use crate::store::hash::Key;
 
 pub struct Client {
     client: genai::Client,
@@ -80,6 +81,10 @@ impl Client {
             .with_capture_content(true)
             .with_capture_tool_calls(true)
             .with_capture_reasoning_content(true);
+        // Without a key the library turns caching off for OpenAI's newer models.
+        if self.endpoint.id.starts_with("gpt-") && !self.endpoint.id.starts_with("gpt-oss") {
+            options = options.with_prompt_cache_key(Key::of([&self.endpoint.token]).finish());
+        }
         match wire {
             Wire::Chat => {
                 let chat = Arc::clone(&chat);

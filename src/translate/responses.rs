@@ -29,6 +29,8 @@ struct Offered {
 }
 
 fn flat_name(namespace: Option<&str>, name: &str) -> String {
+    // That one is the default, and the model is told of its tools by their plain names.
+    let namespace = namespace.filter(|namespace| *namespace != "functions");
     namespace.map_or(name.to_owned(), |namespace| format!("{namespace}__{name}"))
 }
 

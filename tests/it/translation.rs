@@ -218,3 +218,28 @@ fn claude_code_can_use_the_users_login() {
         login,
     );
 }
+
+#[test]
+#[ignore = "needs Codex"]
+fn codex_works_with_a_model_that_it_gives_one_free_text_tool() {
+    let mut project = Project::new("cx", standard);
+    let result = one_rollout(
+        project.set("HARNESS2_SOLVER_MODEL", "mock/gpt-6.1-sol"),
+        "",
+        |request| {
+            let code = "text((await tools.exec_command({cmd: 'echo 12 | tee output/total.txt | rev'})).output);";
+            if request.is_first() {
+                Reply::call("exec", json!({"input": code}))
+            } else {
+                Reply::say("Done.")
+            }
+        },
+    );
+    assert_eq!(result["deliverables"], json!(["total.txt"]));
+    assert_has(&project.read(project.job("base1").join("trajectory.json")), "21\\n");
+    let last = project.model.of(Role::Solver).pop().unwrap();
+    assert!(
+        last.body["prompt_cache_key"].is_string()
+            && last.body.get("prompt_cache_options").is_none()
+    );
+}
