@@ -9,7 +9,7 @@ use super::prompts::{Facts, Role};
 use super::trial::Trial;
 use crate::bench::deliverables;
 use crate::budget;
-use crate::error::Result;
+use crate::error::{At, Result};
 use crate::harness::Tree;
 use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
 use crate::store::{blocking, files};
@@ -86,6 +86,15 @@ pub async fn consult<T>(
 
 async fn call(trial: &Trial<'_>, request: &Request<'_>, chance: usize) -> Result<Call> {
     let (lab, prompt) = (trial.case.lab, trial.prompt(request.role, &request.facts)?);
+    let renamed = renamed_folder(trial, request);
+    let prompt = renamed.iter().fold(prompt, |prompt, (real, shown)| {
+        format!(
+            "{prompt}
+In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`, so edit it \
+             there. The agent will have it as `{real}/`, so use that name within the files.
+"
+        )
+    });
     let label =
         if chance == 1 { request.label.clone() } else { format!("{}.r{chance}", request.label) };
     let key = lab.improver.key().with(&prompt).with(request.evidence.fingerprint());
@@ -105,6 +114,10 @@ async fn call(trial: &Trial<'_>, request: &Request<'_>, chance: usize) -> Result
         let workspace = attempt.work.workspace();
         let (evidence, context) = (request.evidence.clone(), workspace.join(CONTEXT));
         blocking(move || evidence.hand_over(&context)).await?;
+        if let Some((real, shown)) = &renamed {
+            let copy = workspace.join(CONTEXT).join(WORKING_COPY);
+            std::fs::rename(copy.join(real), copy.join(shown)).at(copy)?;
+        }
         files::write(&attempt.dir().join(MISSION), &prompt)?;
         let (stop_at_cutoff, shown) = (request.editing.is_some(), request.evidence.linked_dirs());
         let mut run = lab
@@ -115,6 +128,10 @@ async fn call(trial: &Trial<'_>, request: &Request<'_>, chance: usize) -> Result
         let mut result = CallResult { run, left_tree: false, strays: Vec::new() };
         let edited = deliverables::inside(&workspace.join(CONTEXT).join(WORKING_COPY), &workspace);
         if let (Some(start), Some(edited)) = (request.editing, edited) {
+            if let Some((real, shown)) = &renamed {
+                // If this fails, the folder is a stray and the editor is told so.
+                std::fs::rename(edited.join(shown), edited.join(real)).ok();
+            }
             let reading = Tree::read_edited(&edited, start.surface)?;
             reading.tree.write(&attempt.dir().join(WORKING_COPY))?;
             (result.left_tree, result.strays) = (!reading.found.is_empty(), reading.strays);
@@ -124,6 +141,18 @@ async fn call(trial: &Trial<'_>, request: &Request<'_>, chance: usize) -> Result
     let call = lab.queue.run(&job, work).await?;
     trial.view.pin()?;
     Ok(call)
+}
+
+/// A folder of the working copy that the improver's program would not edit, and its name meanwhile.
+fn renamed_folder(trial: &Trial, request: &Request) -> Option<(&'static str, String)> {
+    let reserved = trial.case.lab.improver.substrate.reserved_folder()?;
+    let is_in_tree = request
+        .editing?
+        .surface
+        .folders()
+        .iter()
+        .any(|(dir, _)| dir.split('/').next() == Some(reserved));
+    is_in_tree.then(|| (reserved, reserved.replace('.', "dot-")))
 }
 
 /// A reply may also be left as a file.

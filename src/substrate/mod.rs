@@ -165,6 +165,11 @@ pub trait Substrate {
         None
     }
 
+    /// A folder name that the program takes for its own settings wherever it lies, and will not edit.
+    fn reserved_folder(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Prepares the session's folders. The program will run in its workspace.
     fn launch(&self, session: &Session) -> Result<Launch>;
 

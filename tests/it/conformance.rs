@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::project::{Ran, TASK};
+use crate::support::project::{KEY, Ran, TASK};
 use crate::support::script::{base_runs, except};
 use crate::support::*;
 
@@ -31,6 +31,7 @@ on_every_program!([
     a_429_and_a_cut_stream_are_survived_and_a_401_is_no_result,
     a_deadline_ends_it_and_leaves_no_process,
     a_broken_plugin_is_found_with_no_model,
+    it_is_kept_from_the_check_and_the_key,
     as_solver_and_improver_it_turns_a_failing_check_into_a_passing_one,
 ]);
 
@@ -288,6 +289,21 @@ fn a_broken_plugin_is_found_with_no_model(substrate: &str) {
     assert!(project.model.requests().is_empty());
 }
 
+fn it_is_kept_from_the_check_and_the_key(substrate: &str) {
+    for (flags, expected) in
+        [("--no-sandbox", vec!["check", "own folders"]), ("", vec!["own folders"])]
+    {
+        let project = Project::new(substrate, standard);
+        let acts = Acts(vec![
+            ("check", format!("cat {}", project.path("custom_tasks/books/a/check.py").display())),
+            ("key", format!("env | grep {}", &KEY[..7])),
+            ("own folders", "touch ~/a $TMPDIR/a && python3 -c pass".into()),
+        ]);
+        one_rollout(&project, flags, base_runs(&acts.script()));
+        assert_eq!(acts.done_in(project.model.of(Role::Solver)[1].last_result()), expected);
+    }
+}
+
 fn as_solver_and_improver_it_turns_a_failing_check_into_a_passing_one(substrate: &str) {
     let mut project = Project::new(substrate, standard);
     let channel =
@@ -331,4 +347,20 @@ fn a_plain_command_gives_its_output_and_a_crash_is_no_result() {
     project.write("my agent.sh", "echo changed");
     project.run("").exits(1);
     assert_eq!(project.jobs().len(), 2, "a changed agent is run again");
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn claude_code_as_the_improver_can_edit_its_own_kind_of_harness() {
+    let skill = "context/harness/dot-claude/skills/sums";
+    let write = format!(
+        "mkdir -p {skill} && printf -- '---\\ndescription: Sums.\\n---\\n' > {skill}/SKILL.md"
+    );
+    let mut project = Project::new(
+        "cc",
+        except(move |request| request.starts(Role::Composer).then(|| Reply::shell(&write))),
+    );
+    project.set("HARNESS2_IMPROVER_CHANNEL", "cc").run("").ok();
+    let edited = project.task_dir(TASK).join("harnesses/agg1/.claude/skills/sums/SKILL.md");
+    assert!(edited.exists(), "{}", project.model.of(Role::Composer)[1].last_result());
 }

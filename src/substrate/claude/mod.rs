@@ -103,6 +103,10 @@ impl Substrate for Claude {
         Name::Cc
     }
 
+    fn reserved_folder(&self) -> Option<&'static str> {
+        Some(".claude")
+    }
+
     fn launch(&self, session: &Session) -> Result<Launch> {
         let mut program =
             self.command(session.work, session.harness.is_some(), session.access.model_id());
