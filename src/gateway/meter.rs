@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::json;
 use crate::model::{Price, Spend, Tokens, Wire};
 
 pub(super) struct Meter {
@@ -129,7 +130,7 @@ impl Meter {
                 Some((object, field)) => usage.get(object).map(|object| &object[field]),
                 None => usage.get(path),
             };
-            value.and_then(Value::as_u64).unwrap_or(0).min(u32::MAX.into())
+            value.map_or(0, json::count)
         };
         // Anthropic's totals leave out the passes in which it compacts the conversation.
         let passes = self.usage.get("iterations").and_then(Value::as_array).into_iter().flatten();

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::failure::{self, Failure};
 use super::{Effort, Endpoint, Tokens, Wire};
 use crate::error::{Error, Result, with_causes};
+use crate::json::items;
 use crate::store::hash::Key;
 
 pub struct Client {
@@ -230,7 +231,7 @@ struct PartialCall {
 
 impl ChatFrames {
     fn add(&mut self, frame: &Value) {
-        for delta in frame["choices"][0]["delta"]["tool_calls"].as_array().into_iter().flatten() {
+        for delta in items(&frame["choices"][0]["delta"]["tool_calls"]) {
             let (index, function) = (delta["index"].as_u64(), &delta["function"]);
             let (id, name) =
                 (delta["id"].as_str().unwrap_or(""), function["name"].as_str().unwrap_or(""));

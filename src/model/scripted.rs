@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::error::{At, Result};
+use crate::json::items;
 
 /// What a script sees of a request.
 pub struct Conversation {
@@ -38,7 +39,7 @@ pub async fn serve(script: fn(&Conversation) -> Move) -> Result<String> {
 
 fn stream(script: fn(&Conversation) -> Move, request: &Value) -> String {
     let said_by = |role: &'static str| {
-        let messages = request["messages"].as_array().into_iter().flatten();
+        let messages = items(&request["messages"]);
         messages
             .filter(move |message| message["role"] == role)
             .map(|message| message["content"].as_str().unwrap_or_default().to_owned())

@@ -13,13 +13,16 @@ const PASSED: &[&str] = &[
     "LC_CTYPE",
     "TZ",
     "USER",
-    "LD_LIBRARY_PATH",
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
     "PYENV_ROOT",
     "PYENV_VERSION",
     "PYTHONPATH",
     "PYTHONUSERBASE",
+];
+/// Also passed. A job may read what they point to.
+pub const PATH_VARIABLES: [&str; 7] = [
+    "LD_LIBRARY_PATH",
     "JAVA_HOME",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
@@ -46,7 +49,8 @@ pub struct Environment {
 impl Environment {
     pub fn new(settings: &Settings, policy: &Policy) -> Self {
         let value = |name: &str| Some((name.to_owned(), settings.get(name)?.to_owned()));
-        let mut env: BTreeMap<_, _> = PASSED.iter().copied().filter_map(value).collect();
+        let mut env: BTreeMap<_, _> =
+            PASSED.iter().copied().chain(PATH_VARIABLES).filter_map(value).collect();
         if policy.lifted {
             let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
             env.extend(

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use super::environment::Environment;
+use super::environment::{Environment, PATH_VARIABLES};
 use crate::settings::Settings;
 use crate::store::files;
 
@@ -45,15 +45,6 @@ const SYSTEM_SECRETS: &[&str] = &[
 /// What the programs in a `bin` folder need of its neighbours. `share` is not among them, since
 /// `~/.local/share` holds logins.
 const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
-const PATH_VARIABLES: [&str; 7] = [
-    "LD_LIBRARY_PATH",
-    "JAVA_HOME",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-];
 const PYTHON_PLACES: &str =
     "import sys; print(sys.prefix, sys.base_prefix, sys.executable, *sys.path, sep='\\n')";
 

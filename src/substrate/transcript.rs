@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::json::string;
 use crate::model::failure::{self, Failure};
 use crate::model::{Spend, Tokens};
 use crate::text::pattern;
@@ -89,6 +90,22 @@ impl Transcript {
     /// The outcome of a program that says it is done.
     pub(super) fn finished(&self) -> Outcome {
         if self.reply.trim().is_empty() { Outcome::NoReply } else { Outcome::Finished }
+    }
+
+    /// Joins logs, each with its header. The main agent's is the one whose header lacks `parent_field`.
+    pub(super) fn of_family(
+        mut logs: Vec<(Value, Self)>,
+        parent_field: &str,
+        agent: &str,
+        version: &str,
+    ) -> Self {
+        let main = logs.iter().position(|(header, _)| header[parent_field].is_null());
+        let mut transcript =
+            main.map_or_else(|| Self::new(agent, version), |main| logs.remove(main).1);
+        for (header, child) in logs {
+            transcript.adopt(string(&header["id"]), child);
+        }
+        transcript
     }
 
     /// Files a subagent's work under the call that has `clue` as its id. A clue as long as a

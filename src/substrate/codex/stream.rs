@@ -13,13 +13,8 @@ use crate::trajectory::{Source, Step};
 pattern!(FAILED, r"(?m)^Process exited with code [1-9]|\A(Command|Tool call) blocked by");
 
 pub fn read(ended: &Ended, version: &str) -> Transcript {
-    let mut threads: Vec<_> = ended.logs.iter().map(|log| read_log(log, version)).collect();
-    let main = threads.iter().position(|(meta, _)| meta["parent_thread_id"].is_null());
-    let mut transcript =
-        main.map_or_else(|| Transcript::new("codex", version), |main| threads.remove(main).1);
-    for (meta, child) in threads {
-        transcript.adopt(string(&meta["id"]), child);
-    }
+    let logs = ended.logs.iter().map(|log| read_log(log, version)).collect();
+    let mut transcript = Transcript::of_family(logs, "parent_thread_id", "codex", version);
     for event in events::<Value>(&ended.stdout) {
         match string(&event["type"]) {
             "item.completed" if event["item"]["type"] == "agent_message" => {

@@ -12,13 +12,8 @@ use crate::substrate::{Transcript, events};
 use crate::trajectory::{Outcome, Source, Step};
 
 pub fn read(ended: &Ended, version: &str) -> Transcript {
-    let mut sessions: Vec<_> = ended.logs.iter().map(|log| read_log(log, version)).collect();
-    let main = sessions.iter().position(|(header, _)| header["parentSession"].is_null());
-    let mut transcript =
-        main.map_or_else(|| Transcript::new("dsh", version), |main| sessions.remove(main).1);
-    for (header, child) in sessions {
-        transcript.adopt(string(&header["id"]), child);
-    }
+    let logs = ended.logs.iter().map(|log| read_log(log, version)).collect();
+    let mut transcript = Transcript::of_family(logs, "parentSession", "dsh", version);
     if let Some(why) = super::not_loaded(&ended.stderr) {
         transcript.hears(Step::error(format!("A plugin did not load: {why}")));
     }
