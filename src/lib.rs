@@ -26,6 +26,7 @@ mod harness;
 mod model;
 
 mod document;
+
 mod sandbox;
 mod trajectory;
 

@@ -2,20 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use globset::GlobSet;
 
 use super::deliverables::OUTPUT;
-use super::{Bench, Limits, Profile, Task, answer_key_globs};
+use super::{Bench, Limits, Places, Profile, Standard, Task, answer_key_globs};
 use crate::error::{At, Error, Result};
 use crate::harness::{Surface, Tree, export};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::slug;
+use crate::substrate::Name;
 use crate::text;
 
 const ASSIGNMENT: &str = "TASK.md";
+const BRIEF: &str = "task_folder/TASK.md";
+const SOURCE: &str = "task_folder/files";
 /// Every job gets its own copy of a task's files.
 const MAX_SOURCE_BYTES: u64 = 2 << 30;
 const MAX_SOURCE_FILES: usize = 20_000;
@@ -47,14 +49,14 @@ impl Custom {
             return Err(Error::fatal(format!("there is no task folder `{shown}`")).hint(hint));
         }
         let (mut tasks, mut warnings) = (Vec::new(), Vec::new());
-        for area in folders(&root)? {
+        for area in files::folders(&root)? {
             let domain = name(&area)?;
             if files::find_ignoring_case(&area, ASSIGNMENT).is_some() {
                 warnings.push(format!("`{shown}/{domain}` is skipped: a task lies two levels down, so move it into an area's folder"));
                 continue;
             }
             let before = tasks.len();
-            for dir in folders(&area)? {
+            for dir in files::folders(&area)? {
                 let id = format!("{domain}/{}", name(&dir)?);
                 match read_task(&dir, &id, &domain)? {
                     Some(task) => {
@@ -81,15 +83,6 @@ impl Custom {
         require_distinct_slugs(&tasks)?;
         Ok((Self::new(tasks, settings.path("HARNESS2_CUSTOM_SEED"))?, warnings))
     }
-}
-
-fn folders(dir: &Path) -> Result<Vec<PathBuf>> {
-    let is_content =
-        |name: String| !name.starts_with('.') && name != "__MACOSX" && !files::is_litter(&name);
-    Ok(files::list(dir)?
-        .into_iter()
-        .filter(|path| path.is_dir() && is_content(files::name_of(path)))
-        .collect())
 }
 
 fn name(dir: &Path) -> Result<String> {
@@ -120,14 +113,22 @@ pub fn read_task(dir: &Path, id: &str, domain: &str) -> Result<Option<Task>> {
         }
     }
     let check = files::find_ignoring_case(dir, "check.py").filter(|path| path.is_file());
-    Ok(Some(Task { id: id.to_owned(), domain: domain.to_owned(), text, source, check }))
+    let standard = check.map_or(Standard::Rating, Standard::Check);
+    Ok(Some(Task {
+        id: id.to_owned(),
+        domain: domain.to_owned(),
+        work_type: None,
+        text,
+        source,
+        standard,
+    }))
 }
 
 /// Files beside the brief may be a check's helpers. Those that the brief names were meant as inputs.
 fn unseen_files(dir: &Path, task: &Task) -> Result<Option<String>> {
     let beside = files::list(dir)?
         .into_iter()
-        .filter(|path| path.is_file() && Some(path) != task.check.as_ref());
+        .filter(|path| path.is_file() && task.standard != Standard::Check(path.clone()));
     let is_among_inputs =
         |name: &str| task.source.as_ref().is_some_and(|source| source.join(name).exists());
     let names: Vec<_> = beside
@@ -137,7 +138,7 @@ fn unseen_files(dir: &Path, task: &Task) -> Result<Option<String>> {
                 && !name.starts_with('.')
                 && !is_among_inputs(name)
         })
-        .filter(|name| task.check.is_none() || task.text.contains(&format!("files/{name}")))
+        .filter(|name| task.needs_judge_model() || task.text.contains(&format!("files/{name}")))
         .collect();
     let warning = || {
         format!(
@@ -171,10 +172,7 @@ impl Bench for Custom {
     fn base_tree(&self, surface: &'static Surface) -> Result<(Tree, Vec<String>)> {
         let Some(dir) = &self.seed else {
             return Ok((
-                Tree::new(
-                    surface,
-                    [(surface.always_on[0], include_str!("../../seeds/custom/AGENTS.md"))],
-                ),
+                Tree::of_text(surface, include_str!("../../seeds/custom/AGENTS.md")),
                 Vec::new(),
             ));
         };
@@ -200,8 +198,8 @@ impl Bench for Custom {
         &self.profile
     }
 
-    fn limits(&self) -> Limits {
-        Limits { deadline: Duration::from_secs(2400), trajectory: 8_000_000 }
+    fn limits(&self, _: Name) -> Limits {
+        Limits::default()
     }
 
     fn answer_keys(&self) -> &GlobSet {
@@ -212,15 +210,15 @@ impl Bench for Custom {
         true
     }
 
-    fn places(&self) -> (&'static str, &'static str) {
-        ("task_folder/TASK.md", "task_folder/files")
+    fn places(&self) -> Places {
+        Places { brief: Some(BRIEF), source: SOURCE, ..Places::default() }
     }
 
     fn assignment(&self, task: &Task, workspace: &Path) -> String {
-        let ((brief, source), workspace) = (self.places(), workspace.display());
+        let workspace = workspace.display();
         let mut message = format!(
-            "Do the task in {workspace}/{brief}\n\
-             Its reference files are in {workspace}/{source}/\n\
+            "Do the task in {workspace}/{BRIEF}\n\
+             Its reference files are in {workspace}/{SOURCE}/\n\
              Save the final deliverables, and nothing else, in {workspace}/{OUTPUT}/\n\n\
              Read the task and its references first, and open binary formats with code. \
              Stay inside the workspace, apart from online sources that the task names. \

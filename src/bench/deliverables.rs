@@ -25,7 +25,7 @@ pub struct Delivery {
 }
 
 /// Copies the deliverables of `workspace` to `to`. The agent's processes must have ended.
-pub fn collect(workspace: &Path, to: &Path) -> Result<Delivery> {
+pub fn collect(workspace: &Path, to: &Path, drops_dot_files: bool) -> Result<Delivery> {
     files::create_dir(to)?;
     let (mut delivery, mut room) = (Delivery::default(), MAX_TOTAL_BYTES);
     let Some(output) = inside(&workspace.join(OUTPUT), workspace).filter(|output| output.is_dir())
@@ -34,9 +34,11 @@ pub fn collect(workspace: &Path, to: &Path) -> Result<Delivery> {
         return Ok(delivery);
     };
     let walk = WalkDir::new(&output).min_depth(1).sort_by_file_name().into_iter();
-    for (number, entry) in
-        walk.filter_entry(|entry| !files::is_litter(&files::name_of(entry.path()))).enumerate()
-    {
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let name = files::name_of(entry.path());
+        !(files::is_litter(&name) || drops_dot_files && entry.depth() == 1 && name.starts_with('.'))
+    };
+    for (number, entry) in walk.filter_entry(is_wanted).enumerate() {
         let path = entry
             .as_ref()
             .map_or_else(|error| error.path().unwrap_or(&output), |entry| entry.path());

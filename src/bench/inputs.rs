@@ -1,21 +1,28 @@
 //! A task's source files, frozen. Jobs read this copy, so that editing a task during a run cannot
 //! store a result under the key of other contents.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
 
 use super::Task;
-use crate::error::Result;
-use crate::store::files;
+use crate::document;
+use crate::error::{At, Result};
+use crate::sandbox::{Sandbox, View};
 use crate::store::hash::{Key, fingerprint_dir, fingerprint_files};
+use crate::store::{blocking, files};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Inputs {
     /// `None` for a task without source files.
     pub dir: Option<PathBuf>,
     /// Of the task's text and source files together.
     pub fingerprint: String,
+    /// Some of the files need converting before a model can read them.
+    pub has_documents: bool,
+    is_read_only: bool,
 }
 
 impl Inputs {
@@ -25,21 +32,47 @@ impl Inputs {
     }
 
     /// Copies the source files into `store`, unless these very contents are there.
-    pub fn freeze(task: &Task, answer_keys: &GlobSet, store: &Path) -> Result<Self> {
+    pub fn freeze(
+        task: &Task,
+        answer_keys: &GlobSet,
+        is_read_only: bool,
+        store: &Path,
+    ) -> Result<Self> {
         let (names, mut contents) = scan(task, answer_keys)?;
         let Some(source) = task.source.as_ref().filter(|_| !names.is_empty()) else {
-            return Ok(Self { dir: None, fingerprint: combine(task, &contents) });
+            return Ok(Self { fingerprint: combine(task, &contents), ..Self::default() });
         };
         if fingerprint_dir(&store.join(&contents))? != contents {
             files::remove_dir(&store.join(&contents))?;
             let draft = files::draft_dir(store)?;
-            names
-                .iter()
-                .try_for_each(|name| files::copy(&source.join(name), &draft.path().join(name)))?;
+            for name in &names {
+                let copy = draft.path().join(name);
+                files::copy(&source.join(name), &copy)?;
+                if is_read_only {
+                    fs::set_permissions(&copy, Permissions::from_mode(0o444)).at(&copy)?;
+                }
+            }
             contents = fingerprint_dir(draft.path())?;
-            files::commit_dir(draft, &store.join(&contents))?;
+            files::place_dir(draft, &store.join(&contents))?;
         }
-        Ok(Self { fingerprint: combine(task, &contents), dir: Some(store.join(contents)) })
+        Ok(Self {
+            fingerprint: combine(task, &contents),
+            dir: Some(store.join(contents)),
+            has_documents: names.iter().any(|name| document::is_document(name)),
+            is_read_only,
+        })
+    }
+
+    /// Makes the files appear at `at` in a workspace. A view must be granted to the job's program.
+    pub async fn place(&self, sandbox: &Sandbox, at: PathBuf) -> Result<Option<View>> {
+        match self.dir.clone() {
+            None => files::create_dir(&at).map(|()| None),
+            // Only a sandbox can keep a job from changing what the others read.
+            Some(dir) if self.is_read_only && sandbox.terms.confines_files() => {
+                sandbox.view(dir, at).map(Some)
+            }
+            Some(dir) => blocking(move || files::copy_dir(&dir, &at)).await.map(|()| None),
+        }
     }
 }
 
@@ -73,10 +106,10 @@ mod tests {
             domain: "a".into(),
             text: "t".into(),
             source: Some(source.path().into()),
-            check: None,
+            ..Task::default()
         };
         let keys = answer_key_globs(&["RUBRICS.json", "expected/**"]);
-        let inputs = Inputs::freeze(&task, &keys, store.path()).unwrap();
+        let inputs = Inputs::freeze(&task, &keys, false, store.path()).unwrap();
         assert_eq!(
             files::walk(&inputs.dir.unwrap()).unwrap(),
             ["data.csv", "unexpected/x"].map(PathBuf::from)

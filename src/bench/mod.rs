@@ -1,10 +1,15 @@
 //! Benchmarks: where tasks come from, and how one is put before an agent.
 
 pub mod custom;
+pub mod data;
 pub mod deliverables;
+pub mod fetch;
 mod inputs;
+pub mod jb;
+pub mod lab;
 pub mod order;
 mod profile;
+pub mod python;
 pub mod shuffle;
 pub mod split;
 
@@ -15,43 +20,96 @@ pub use self::inputs::Inputs;
 pub use self::profile::Profile;
 use crate::error::Result;
 use crate::harness::{Surface, Tree};
+use crate::substrate::{Conduct, Name};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Task {
     pub id: String,
     pub domain: String,
+    pub work_type: Option<String>,
     /// Free of any grading criteria.
     pub text: String,
     pub source: Option<PathBuf>,
-    /// A script that decides pass or fail. Only `judge` may look at it.
-    pub check: Option<PathBuf>,
+    pub standard: Standard,
+}
+
+/// What an answer is held against. Only `judge` may look into the file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Standard {
+    /// A model rates it against the assignment.
+    #[default]
+    Rating,
+    /// A script decides pass or fail.
+    Check(PathBuf),
+    /// JobBench's weighted rubrics.
+    Rubrics(PathBuf),
+    /// LAB's criteria.
+    Criteria(PathBuf),
+}
+
+impl Task {
+    pub fn needs_judge_model(&self) -> bool {
+        !matches!(self.standard, Standard::Check(_))
+    }
 }
 
 pub struct Limits {
     pub deadline: Duration,
     /// Characters of one trajectory in the evidence.
     pub trajectory: usize,
+    /// Characters of one deliverable in the evidence.
+    pub delivered_file: usize,
+    /// An agent that delivers nothing starts once more.
+    pub has_second_try: bool,
+    pub conduct: Conduct,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            deadline: Duration::from_secs(2400),
+            trajectory: 8_000_000,
+            delivered_file: usize::MAX,
+            has_second_try: false,
+            conduct: Conduct::default(),
+        }
+    }
+}
+
+/// What a workspace holds beside the harness and `output/`.
+#[derive(Default)]
+pub struct Places {
+    /// The task's text, unless that is among the source files or in the assignment.
+    pub brief: Option<&'static str>,
+    pub source: &'static str,
+    /// Then all jobs share one copy of the source files.
+    pub is_read_only: bool,
+    /// The script that prints documents.
+    pub has_reader: bool,
+    /// Hidden files at the top of `output/` are no deliverables.
+    pub drops_dot_files: bool,
 }
 
 pub trait Bench {
     /// Sorted by id.
     fn tasks(&self) -> &[Task];
 
-    /// The tree that every task starts from, and warnings about it.
+    /// The tree that every task starts from, and warnings about it. Its surface may be narrower.
     fn base_tree(&self, surface: &'static Surface) -> Result<(Tree, Vec<String>)>;
 
     fn profile(&self) -> &Profile;
 
-    fn limits(&self) -> Limits;
+    fn limits(&self, substrate: Name) -> Limits;
 
     /// Paths that hold answers, which neither the agent nor the improver may see.
     fn answer_keys(&self) -> &globset::GlobSet;
 
     /// Whether domains with more tasks come first, rather than the order of their names.
-    fn largest_domain_first(&self) -> bool;
+    fn largest_domain_first(&self) -> bool {
+        false
+    }
 
-    /// Where in a workspace the task's text and its source files go.
-    fn places(&self) -> (&'static str, &'static str);
+    fn places(&self) -> Places;
 
     /// What the agent is told.
     fn assignment(&self, task: &Task, workspace: &Path) -> String;

@@ -28,7 +28,7 @@ pub fn stream(
     for task in tasks {
         by_domain.entry(task.domain.clone()).or_default().push(task);
     }
-    let wanted = choice.only_domains.iter().map(|name| find_domain(name, &by_domain));
+    let wanted = choice.only_domains.iter().map(|name| find_domain(name, by_domain.keys()));
     let wanted: Vec<_> = wanted.collect::<Result<_>>()?;
     by_domain.retain(|name, _| wanted.is_empty() || wanted.contains(name));
 
@@ -51,13 +51,16 @@ pub fn stream(
     Ok(domains)
 }
 
-fn find_domain(name: &str, domains: &BTreeMap<String, Vec<Task>>) -> Result<String> {
+pub fn find_domain<'a>(
+    name: &str,
+    domains: impl Iterator<Item = &'a String> + Clone,
+) -> Result<String> {
     let name = name.trim();
-    let exact = domains.keys().find(|known| *known == name);
+    let exact = domains.clone().find(|known| *known == name);
     let found =
-        exact.or_else(|| domains.keys().find(|known| known.to_lowercase() == name.to_lowercase()));
+        exact.or_else(|| domains.clone().find(|known| known.to_lowercase() == name.to_lowercase()));
     found.cloned().ok_or_else(|| {
-        let known: Vec<_> = domains.keys().map(String::as_str).collect();
+        let known: Vec<_> = domains.map(String::as_str).collect();
         Error::fatal(format!("there is no domain `{name}`"))
             .hint(format!("the domains are {}", known.join(", ")))
     })
@@ -68,13 +71,8 @@ pub mod tests {
     use super::*;
 
     pub fn tasks(domain: &str, count: usize) -> Vec<Task> {
-        let task = |number| Task {
-            id: format!("t{number}"),
-            domain: domain.into(),
-            text: String::new(),
-            source: None,
-            check: None,
-        };
+        let task =
+            |number| Task { id: format!("t{number}"), domain: domain.into(), ..Task::default() };
         (1..=count).map(task).collect()
     }
 

@@ -32,7 +32,7 @@ pub struct Profile {
     domain_hints: Vec<String>,
     /// What a sound process looks like in this work.
     yardstick: Option<String>,
-    /// What matters in particular, by domain.
+    /// What matters in particular, by domain or type of work.
     #[serde(default)]
     pub lenses: BTreeMap<String, String>,
     #[serde(default)]

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use super::order::{self, Choice};
+use super::order::{self, Choice, Domain};
 use crate::error::{Error, Result};
 use crate::store::{FormatVersion, files};
 use crate::text;
@@ -27,32 +27,68 @@ pub struct Split {
     benchmark: String,
     seed: Option<i64>,
     train_fraction: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    test_size: Option<usize>,
     pub train: Vec<String>,
     pub test: Vec<String>,
 }
 
 impl Split {
     pub fn new(benchmark: &str, tasks: &[Task], seed: i64, train_fraction: f64) -> Result<Self> {
+        let domains = shuffled(tasks, seed)?;
+        let train_sizes = domains
+            .iter()
+            .map(|domain| (domain, (domain.tasks.len() as f64 * train_fraction) as usize));
+        Ok(Self {
+            train_fraction: Some(train_fraction),
+            ..Self::divide(benchmark, seed, train_sizes)
+        })
+    }
+
+    /// `size` test tasks, of which each domain has its share. The others are train.
+    pub fn with_test_size(benchmark: &str, tasks: &[Task], seed: i64, size: usize) -> Result<Self> {
+        if size > tasks.len() {
+            let tasks = text::count(tasks.len(), "task");
+            return Err(Error::fatal(format!("--test-size is {size}, and there are only {tasks}")));
+        }
+        let domains = shuffled(tasks, seed)?;
+        let shares = || domains.iter().map(|domain| domain.tasks.len() * size);
+        let mut sizes: Vec<_> = shares().map(|share| share / tasks.len()).collect();
+        let mut remainders: Vec<_> =
+            shares().map(|share| share % tasks.len()).enumerate().collect();
+        remainders.sort_by_key(|(_, remainder)| std::cmp::Reverse(*remainder));
+        for (position, _) in remainders.into_iter().take(size - sizes.iter().sum::<usize>()) {
+            sizes[position] += 1;
+        }
+        let train_sizes =
+            domains.iter().zip(sizes).map(|(domain, size)| (domain, domain.tasks.len() - size));
+        Ok(Self { test_size: Some(size), ..Self::divide(benchmark, seed, train_sizes) })
+    }
+
+    /// Each domain comes with the number of its first tasks that are train.
+    fn divide<'a>(
+        benchmark: &str,
+        seed: i64,
+        domains: impl Iterator<Item = (&'a Domain, usize)>,
+    ) -> Self {
         let (mut train, mut test) = (Vec::new(), Vec::new());
-        for domain in
-            order::stream(tasks.to_vec(), &Choice { seed: Some(seed), ..Choice::default() }, false)?
-        {
-            let train_size = (domain.tasks.len() as f64 * train_fraction) as usize;
-            for (position, task) in domain.tasks.into_iter().enumerate() {
-                if position < train_size { &mut train } else { &mut test }.push(task.id);
+        for (domain, train_size) in domains {
+            for (position, task) in domain.tasks.iter().enumerate() {
+                if position < train_size { &mut train } else { &mut test }.push(task.id.clone());
             }
         }
         train.sort();
         test.sort();
-        let benchmark = benchmark.to_owned();
-        Ok(Self {
+        let (benchmark, seed) = (benchmark.to_owned(), Some(seed));
+        Self {
             format_version: FormatVersion,
             benchmark,
-            seed: Some(seed),
-            train_fraction: Some(train_fraction),
+            seed,
+            train_fraction: None,
+            test_size: None,
             train,
             test,
-        })
+        }
     }
 
     pub fn load(path: &Path, benchmark: &str, tasks: &[Task]) -> Result<Self> {
@@ -85,6 +121,10 @@ impl Split {
         let train = self.train.iter().filter(move |_| part != Part::Test);
         train.chain(self.test.iter().filter(move |_| part != Part::Train))
     }
+}
+
+fn shuffled(tasks: &[Task], seed: i64) -> Result<Vec<Domain>> {
+    order::stream(tasks.to_vec(), &Choice { seed: Some(seed), ..Choice::default() }, false)
 }
 
 #[cfg(test)]

@@ -6,12 +6,12 @@ use serde_json::json;
 use super::flags::{BenchName, Subset};
 use super::preflight::{self, Findings, Ready};
 use super::safety::{BudgetFlags, SandboxFlags};
-use super::{Status, queue_options, settings_for_jobs};
+use super::{Status, load_settings, queue_options};
 use crate::budget::{Budget, Caps, Role};
 use crate::error::{At, Error, Result};
 use crate::gateway::{self, Gateway};
 use crate::model::client::Client;
-use crate::model::{Effort, Model};
+use crate::model::{Effort, Model, Question};
 use crate::queue::Queue;
 use crate::sandbox::kernel::Protection;
 use crate::sandbox::{Kernel, Policy, Terms};
@@ -27,9 +27,9 @@ pub struct Args {
     bench: BenchName,
     #[command(flatten)]
     subset: Subset,
-    /// The agent program
-    #[arg(long, ignore_case = true, default_value = "native")]
-    substrate: substrate::Name,
+    /// The agent program [default: native on custom, else oc]
+    #[arg(long, ignore_case = true)]
+    substrate: Option<substrate::Name>,
     /// Also make one small call to each model
     #[arg(long)]
     live: bool,
@@ -42,14 +42,20 @@ pub struct Args {
 pub async fn check(args: &Args, json: bool) -> Result<Status> {
     args.subset.refuse()?;
     let mut findings = Findings::default();
-    let settings = findings.keep(settings_for_jobs());
+    let settings = findings.keep(load_settings()).map(|settings| args.bench.for_jobs(settings));
     let ready = settings.as_ref().and_then(|settings| {
-        preflight::prepare(args.bench, args.substrate, None, settings, &mut findings)
+        preflight::prepare(
+            args.bench,
+            args.bench.substrate(args.substrate),
+            None,
+            settings,
+            &mut findings,
+        )
     });
     let flags = (&args.sandbox, &args.budget);
-    let limits = settings
-        .as_ref()
-        .and_then(|settings| preflight::limits(ready.as_ref(), flags, settings, &mut findings));
+    let limits = settings.as_ref().and_then(|settings| {
+        preflight::limits(args.bench, ready.as_ref(), flags, settings, &mut findings)
+    });
     let terms = findings
         .keep(Kernel::here())
         .map(|kernel| Terms { policy: limits.clone().unwrap_or_default().0, kernel });
@@ -95,7 +101,7 @@ pub async fn check(args: &Args, json: bool) -> Result<Status> {
             console::data(format!(
                 "Ready: {} on {}, {tasks}; solver {solver}, improver {improver}",
                 args.bench.as_str(),
-                args.substrate.as_str()
+                ready.solver.substrate.name().as_str()
             ));
         }
     }
@@ -105,7 +111,8 @@ pub async fn check(args: &Args, json: bool) -> Result<Status> {
 /// Loads the seed as a run would, in a runs folder that is thrown away.
 async fn try_seed(ready: &Ready, args: &Args, settings: &Settings, policy: Policy) -> Result<()> {
     let runs = tempfile::tempdir().at(std::env::temp_dir())?;
-    let (bench, substrate) = (args.bench.as_str().to_owned(), args.substrate.as_str().to_owned());
+    let (bench, substrate) =
+        (args.bench.as_str().to_owned(), ready.solver.substrate.name().as_str().to_owned());
     let identity = Identity { bench, substrate, k: 1, seed: None, protocol: Protocol::default() };
     let layout = Layout::new(runs.path(), identity);
     let queue = Queue::open(&layout, settings, queue_options("check", 1, false, policy)?).await?;
@@ -140,7 +147,10 @@ async fn call(model: &Model, effort: Option<Effort>, settings: &Settings) -> Res
     let asking = async {
         match effort {
             Some(effort) => client.stream(ChatRequest::from_user(QUESTION), effort).await.map(drop),
-            None => client.ask(QUESTION, 1024).await.map(drop),
+            None => client
+                .ask(&Question { text: QUESTION, output_tokens: 1024, ..Question::default() })
+                .await
+                .map(drop),
         }
     };
     let answer = tokio::select! {

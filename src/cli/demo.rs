@@ -14,7 +14,7 @@ use crate::bench::order::Domain;
 use crate::console;
 use crate::error::{Error, Result};
 use crate::harness::{NATIVE, Tree};
-use crate::judge::{Judge, Raw};
+use crate::judge::{Judge, Panel, Raw};
 use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
 use crate::model::{Effort, Model, scripted};
@@ -81,12 +81,10 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
     files::write_json(&path, &result)?;
 
     if record.failed == 0 {
+        let (bench, python) = (ready.bench.as_ref(), ready.python.clone());
         let judge = Judge {
             queue: &queue,
-            layout: &layout,
-            bench: ready.bench.as_ref(),
-            model: None,
-            python: ready.python.clone(),
+            panel: Panel { layout: &layout, bench, model: None, python, batch: 1 },
         };
         say(comparison(&judge, &args.mode, &ready.base).await?);
     }
@@ -146,7 +144,7 @@ async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
 
 /// The scores before and after, and the edit between them.
 async fn comparison(judge: &Judge<'_>, Modes(modes): &Modes, base: &Tree) -> Result<String> {
-    let summaries = Summary::all(judge.layout)?;
+    let summaries = Summary::all(judge.panel.layout)?;
     let (before, after) = (judge.bases(&summaries).await?, judge.answers(&summaries, modes).await?);
     let cell = |raw: Option<&Raw>, score: Option<f64>| match raw.zip(score) {
         Some((raw, score)) => {
@@ -181,7 +179,7 @@ async fn comparison(judge: &Judge<'_>, Modes(modes): &Modes, base: &Tree) -> Res
 
     if let Some(answer) = summaries.first().and_then(|summary| summary.answer(modes[0])) {
         let adopted = Tree::load(
-            &judge.layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label),
+            &judge.panel.layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label),
             base.surface,
         )?;
         text += &format!(

@@ -2,10 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use clap::ValueEnum;
-
-use crate::bench::Bench;
-use crate::bench::custom::Custom;
+pub use super::benches::BenchName;
 use crate::error::{Error, Kind, Result};
 use crate::method::config::Config;
 use crate::settings::Settings;
@@ -14,25 +11,6 @@ use crate::substrate;
 
 /// At k, a composer reads 2k candidates, and the evidence on disk grows with k squared.
 const MAX_K: usize = 64;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum BenchName {
-    /// Your own folder of tasks
-    #[default]
-    Custom,
-}
-
-impl BenchName {
-    pub fn as_str(self) -> &'static str {
-        "custom"
-    }
-
-    /// The benchmark, and warnings about its tasks.
-    pub fn open(self, settings: &Settings) -> Result<(Box<dyn Bench>, Vec<String>)> {
-        let (custom, warnings) = Custom::open(settings)?;
-        Ok((Box::new(custom), warnings))
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Subset {
@@ -43,7 +21,7 @@ pub struct Subset {
 impl Subset {
     pub fn refuse(&self) -> Result<()> {
         match self.subset {
-            Some(_) => Err(Error::new(Kind::Usage, "the custom benchmark has no subsets")
+            Some(_) => Err(Error::new(Kind::Usage, "this benchmark has no subsets")
                 .hint("--only-domains picks areas")),
             None => Ok(()),
         }

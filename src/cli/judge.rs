@@ -2,16 +2,20 @@
 
 use std::num::NonZeroUsize;
 
+use indicatif::HumanCount;
+
 use super::flags::{self, BenchName, RunFilter};
 use super::safety::{BudgetFlags, SandboxFlags};
 use super::{Status, preflight, queue_options};
+use crate::bench::Task;
 use crate::error::{Error, Result};
-use crate::judge::Judge;
-use crate::judge::rows::{self, BaseRow, Row};
+use crate::judge::rows::{self, BaseRow, Row, Target};
+use crate::judge::{Forecast, Judge, Panel};
 use crate::method::config::Config;
 use crate::method::records::Summary;
-use crate::model::Model;
+use crate::model::{Model, dollars};
 use crate::queue::{self, Queue};
+use crate::sandbox::Network;
 use crate::settings::Settings;
 use crate::store::layout::Layout;
 use crate::{console, text};
@@ -26,6 +30,12 @@ pub struct Args {
     /// Verdicts at once [default: 8]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Put up to N criteria in one call: cheaper, but not the official measure
+    #[arg(long, value_name = "N")]
+    judge_batch: Option<NonZeroUsize>,
+    /// Show the calls and their likely cost, and make none
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     run: RunFilter,
     #[arg(long, value_parser = flags::k)]
@@ -39,32 +49,65 @@ pub struct Args {
 /// A rollout's name, with its score and the reason for it, or the reason for having none.
 type Scored = (String, Option<f64>, String);
 
-pub async fn judge(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
-    let (config, layout) = args.run.find(args.k, settings)?;
-    let (bench, _) = BenchName::Custom.open(settings)?;
-    let model = Model::judge(settings)?;
+pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status> {
+    let (config, layout) = args.run.find(args.k, &settings)?;
+    let name = BenchName::of_run(&config.identity.bench)?;
+    let settings = &name.for_jobs(settings);
+    let (bench, model) = (name.open(settings)?.0, Model::judge(settings)?);
+    if model.is_none() && name.data().is_some() {
+        return Err(
+            Error::fatal("no judge is named").hint("set HARNESS2_JUDGE_MODEL to provider/model")
+        );
+    }
+    require_same_judge(&config, &layout, model.as_ref())?;
+    let batch = flags::count(args.judge_batch, settings, "HARNESS2_JUDGE_BATCH")?.unwrap_or(1);
+    let panel = Panel {
+        layout: &layout,
+        bench: bench.as_ref(),
+        model: model.as_ref(),
+        python: preflight::python(settings),
+        batch,
+    };
+    let summaries = Summary::all(&layout)?;
+    let targets = if args.bases {
+        Target::bases(&summaries)
+    } else {
+        Target::answers(&summaries, args.run.modes())
+    };
+    if targets.is_empty() {
+        return Err(Error::fatal(
+            "there is nothing to judge: no task of this run has finished in this mode",
+        )
+        .hint("resume the run first"));
+    }
+    let forecast = Forecast::of(&panel, &targets);
+    if args.dry_run {
+        forecast.problems.iter().for_each(console::warn);
+        if json {
+            console::json(&forecast)
+        } else {
+            console::data(in_words(&forecast))
+        }
+        return Ok(Status::Success);
+    }
+
     let jobs = flags::count(args.jobs, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS);
-    let (policy, warnings) =
-        args.sandbox.policy(settings, config.sandbox.as_ref().map(|terms| &terms.policy))?;
+    let earlier = config.sandbox.as_ref().map(|terms| &terms.policy);
+    let (policy, warnings) = args.sandbox.policy(settings, Network::Open, earlier)?;
     warnings.iter().for_each(console::warn);
     let caps = args.budget.caps(settings)?;
     if let Some(model) =
-        model.as_ref().filter(|_| bench.tasks().iter().any(|task| task.check.is_none()))
+        model.as_ref().filter(|_| bench.tasks().iter().any(Task::needs_judge_model))
     {
         caps.require_price(&model.name, model.price.is_some())?;
     }
     let options = queue::Options { caps, ..queue_options("judge", jobs, false, policy)? };
     let queue = Queue::open(&layout, settings, options).await?;
-    require_same_judge(&config, &layout, model.as_ref())?;
-
-    let summaries = Summary::all(&layout)?;
-    let judge = Judge {
-        queue: &queue,
-        layout: &layout,
-        bench: bench.as_ref(),
-        model: model.as_ref(),
-        python: preflight::python(settings),
-    };
+    queue.expect(forecast.jobs());
+    if forecast.calls > 0 {
+        console::talk(in_words(&forecast));
+    }
+    let judge = Judge { queue: &queue, panel };
     let (scored, rows, path): (Vec<_>, _, _) = if args.bases {
         let rows = judge.bases(&summaries).await?;
         (rows.iter().map(scored_base).collect(), serde_json::json!(rows), BaseRow::path(&layout))
@@ -81,12 +124,6 @@ pub async fn judge(args: &Args, settings: &Settings, json: bool) -> Result<Statu
     queue.require_running()?;
     let spent = queue.spent();
     drop(queue);
-    if scored.is_empty() {
-        return Err(Error::fatal(
-            "there is nothing to judge: no task of this run has finished in this mode",
-        )
-        .hint("resume the run first"));
-    }
 
     let ungraded = scored.iter().filter(|(_, score, _)| score.is_none()).count();
     if json {
@@ -107,6 +144,33 @@ pub async fn judge(args: &Args, settings: &Settings, json: bool) -> Result<Statu
         ));
     }
     Ok(if ungraded > 0 { Status::Incomplete } else { Status::Success })
+}
+
+fn in_words(forecast: &Forecast) -> String {
+    let Forecast { rollouts, checks, calls, stored_calls, input_tokens, output_tokens, .. } =
+        *forecast;
+    let mut text = format!(
+        "{}: {} to make, retries aside",
+        text::count(rollouts, "rollout"),
+        text::count(calls, "judge call")
+    );
+    text.extend((stored_calls > 0).then(|| format!("; {stored_calls} already made")));
+    text.extend((checks > 0).then(|| format!("; {}", text::count(checks, "check"))));
+    if calls > 0 {
+        let cost = match forecast.usd.map(dollars).zip(forecast.usd_without_cache.map(dollars)) {
+            Some((cached, fresh)) if cached != fresh => {
+                format!("{cached}, or {fresh} if the provider caches nothing")
+            }
+            Some((cost, _)) => cost,
+            None => "cost unknown".to_owned(),
+        };
+        text += &format!(
+            ".\nLikely to take: {} tokens in, {} out, {cost}",
+            HumanCount(input_tokens),
+            HumanCount(output_tokens)
+        );
+    }
+    text + "."
 }
 
 fn require_same_judge(config: &Config, layout: &Layout, model: Option<&Model>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The command line. Each command is one file: arguments in, output out.
 
+mod benches;
 mod bridge;
 mod check;
 mod demo;
@@ -11,6 +12,7 @@ mod init;
 mod judge;
 mod key;
 mod preflight;
+mod read;
 mod report;
 mod run;
 mod safety;
@@ -26,6 +28,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Caps;
+use crate::document::reader;
 use crate::error::{At, Error, Kind, Result};
 use crate::sandbox::{Policy, kernel, supervisor};
 use crate::settings::Settings;
@@ -61,7 +64,7 @@ enum Command {
     Demo(demo::Args),
     /// Copy the example tasks and a commented .env into a folder
     Init(init::Args),
-    /// Install the agent program that a run needs
+    /// Install what a run needs: the agent program, a benchmark's tasks and Python libraries
     Setup(setup::Args),
     /// Find what would stop a run, before anything is spent
     Check(check::Args),
@@ -75,6 +78,8 @@ enum Command {
     Export(export::Args),
     /// Divide the tasks into train and test
     Split(split::Args),
+    /// Print documents as the text that judges and agents get
+    Read(read::Args),
     /// Serve any model as a Responses API, for a Codex of your own
     Bridge(bridge::Args),
     /// Keep providers' keys outside your projects
@@ -89,6 +94,7 @@ pub fn main() -> ExitCode {
         supervisor::SUBCOMMAND => block_on(Builder::new_current_thread(), async {
             supervisor::main().await.at("supervisor")
         }),
+        reader::SUBCOMMAND => reader::main(),
         kernel::SUBCOMMAND => kernel::main(),
         agent::SUBCOMMAND => block_on(Builder::new_current_thread(), agent::main()),
         _ => {
@@ -115,13 +121,14 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
     match command {
         Command::Demo(args) => demo::demo(args, json).await,
         Command::Init(args) => init::init(&args, json),
-        Command::Setup(args) => setup::setup(&args, &load_settings()?, json),
+        Command::Setup(args) => setup::setup(&args, &load_settings()?, json).await,
         Command::Check(args) => check::check(&args, json).await,
-        Command::Run(args) => run::run(args, &settings_for_jobs()?, json).await,
-        Command::Judge(args) => judge::judge(&args, &settings_for_jobs()?, json).await,
+        Command::Run(args) => run::run(args, load_settings()?, json).await,
+        Command::Judge(args) => judge::judge(&args, load_settings()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
         Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
+        Command::Read(args) => read::read(&args, json),
         Command::Key(action) => key::key(&action, json),
         Command::Split(args) => split::split(&args, &load_settings()?, json),
     }
@@ -152,12 +159,6 @@ fn exit(result: Result<Status>) -> ExitCode {
 fn load_settings() -> Result<Settings> {
     let settings = Settings::load()?;
     settings.notices().iter().for_each(console::warn);
-    Ok(settings)
-}
-
-fn settings_for_jobs() -> Result<Settings> {
-    let mut settings = load_settings()?;
-    settings.see_through_shims();
     Ok(settings)
 }
 

@@ -82,6 +82,8 @@ pub fn prepare(
     settings: &Settings,
     findings: &mut Findings,
 ) -> Option<Ready> {
+    let lack = findings.keep(bench.require_python(settings));
+    findings.warnings.extend(lack.flatten());
     let bench = findings.keep_with_warnings(bench.open(settings));
     let base = bench
         .as_ref()
@@ -93,7 +95,7 @@ pub fn prepare(
 
     let deadline = deadline
         .map(|seconds| Duration::from_secs(seconds as u64))
-        .or(bench.as_ref().map(|bench| bench.limits().deadline));
+        .or(bench.as_ref().map(|bench| bench.limits(substrate).deadline));
     let names = findings.keep(model_names(substrate, settings).ok_or_else(|| {
         Error::fatal("no model is named")
             .hint("set HARNESS2_SOLVER_MODEL to provider/model, in `.env` or in the environment")
@@ -145,13 +147,14 @@ pub fn model_names(substrate: Name, settings: &Settings) -> Option<(&str, &str)>
 
 /// What jobs may touch and spend, if the models of `ready` can work within that.
 pub fn limits(
+    bench: BenchName,
     ready: Option<&Ready>,
     (sandbox, budget): (&SandboxFlags, &BudgetFlags),
     settings: &Settings,
     findings: &mut Findings,
 ) -> Option<(Policy, Caps)> {
     let (policy, caps) = (
-        findings.keep_with_warnings(sandbox.policy(settings, None)),
+        findings.keep_with_warnings(sandbox.policy(settings, bench.network(), None)),
         findings.keep(budget.caps(settings)),
     );
     let (policy, caps) = policy.zip(caps)?;
@@ -237,10 +240,10 @@ fn route(program: Name, model: &str, settings: &Settings) -> Result<Route> {
 
 fn warnings(ready: &Ready, settings: &Settings) -> Vec<String> {
     let mut warnings = Vec::new();
-    let unchecked = ready.bench.tasks().iter().filter(|task| task.check.is_none()).count();
+    let unchecked = ready.bench.tasks().iter().filter(|task| task.needs_judge_model()).count();
     if unchecked > 0 && ready.judge.is_none() {
         warnings.push(format!(
-            "scoring {} without check.py will need HARNESS2_JUDGE_MODEL",
+            "scoring {} will need HARNESS2_JUDGE_MODEL",
             crate::text::count(unchecked, "task")
         ));
     }

@@ -37,9 +37,9 @@ pub struct Args {
     bench: BenchName,
     #[command(flatten)]
     subset: Subset,
-    /// The agent program
-    #[arg(long, ignore_case = true, default_value = "native")]
-    substrate: substrate::Name,
+    /// The agent program [default: native on custom, else oc]
+    #[arg(long, ignore_case = true)]
+    substrate: Option<substrate::Name>,
     /// Compositions for each task; a task costs 4k rollouts
     #[arg(long, default_value = "1", value_parser = flags::k)]
     k: usize,
@@ -69,7 +69,7 @@ pub struct Args {
     /// Domains at once [default: all]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
-    /// Time for one rollout [default: 2400]
+    /// Time for one rollout [default: 2400; 3600 on lab, and on jb with cx]
     #[arg(long, value_name = "SECONDS")]
     deadline: Option<NonZeroUsize>,
     /// Show the tasks, the jobs and their likely cost, and do nothing
@@ -81,9 +81,11 @@ pub struct Args {
     sandbox: SandboxFlags,
 }
 
-pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> {
+pub async fn run(args: Args, settings: Settings, json: bool) -> Result<Status> {
+    let (settings, program) =
+        (&args.bench.for_jobs(settings), args.bench.substrate(args.substrate));
     args.subset.refuse()?;
-    let (bench, substrate) = (args.bench.as_str().to_owned(), args.substrate.as_str().to_owned());
+    let (bench, substrate) = (args.bench.as_str().to_owned(), program.as_str().to_owned());
     let layout = Layout::new(
         &settings.runs_dir(),
         Identity { bench, substrate, k: args.k, seed: args.seed, protocol: args.protocol },
@@ -101,19 +103,21 @@ pub async fn run(args: Args, settings: &Settings, json: bool) -> Result<Status> 
             domains: &choose_tasks(&args, bench)?,
             modes,
             slots: jobs,
-            seed: bench
-                .base_tree(args.substrate.surface())
-                .ok()
-                .map(|(tree, _)| tree.fingerprint()),
+            seed: bench.base_tree(program.surface()).ok().map(|(tree, _)| tree.fingerprint()),
         };
-        dry_run::show(&question, args.substrate, &args.budget.caps(settings)?, settings, json)?;
+        dry_run::show(&question, program, &args.budget.caps(settings)?, settings, json)?;
         return Ok(Status::Success);
     }
 
     let mut findings = Findings::default();
-    let ready = preflight::prepare(args.bench, args.substrate, deadline, settings, &mut findings);
-    let limits =
-        preflight::limits(ready.as_ref(), (&args.sandbox, &args.budget), settings, &mut findings);
+    let ready = preflight::prepare(args.bench, program, deadline, settings, &mut findings);
+    let limits = preflight::limits(
+        args.bench,
+        ready.as_ref(),
+        (&args.sandbox, &args.budget),
+        settings,
+        &mut findings,
+    );
     findings.warnings.iter().for_each(console::warn);
     findings.problems.iter().for_each(console::error);
     let Some((ready, (policy, caps))) = ready.zip(limits) else { return Ok(Status::Failure) };
@@ -220,7 +224,15 @@ fn choose_tasks(args: &Args, bench: &dyn Bench) -> Result<Vec<Domain>> {
         seed: args.seed,
         max_tasks: args.max_tasks.map(Into::into),
     };
-    let domains = order::stream(tasks, &choice, bench.largest_domain_first())?;
+    let domains = order::stream(tasks.clone(), &choice, bench.largest_domain_first())?;
+    let is_cut = |domain: &Domain| {
+        tasks.iter().filter(|task| task.domain == domain.name).count() > domain.tasks.len()
+    };
+    if args.seed.is_some() && domains.iter().any(is_cut) {
+        console::warn(
+            "with --max-tasks each --seed picks other tasks, so runs with different seeds do not compare; `harness2 split --test-size N` makes a fixed list",
+        );
+    }
     if domains.is_empty() {
         Err(Error::fatal("this part of the split holds no task"))
     } else {

@@ -35,10 +35,10 @@ impl BudgetFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sandbox")]
 pub struct SandboxFlags {
-    /// What jobs may reach [default: open]
+    /// What jobs may reach [default: filtered on jb, model on lab, else open]
     #[arg(long, ignore_case = true)]
     network: Option<Network>,
-    /// Also block this host and its subdomains; implies --network filtered
+    /// Also block this host and its subdomains; an open network becomes filtered
     #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = parse_host)]
     deny_host: Vec<String>,
     /// Let jobs read this file or folder
@@ -56,10 +56,11 @@ pub struct SandboxFlags {
 }
 
 impl SandboxFlags {
-    /// Also gives warnings. `earlier` is the policy of the run being judged, whose network is kept.
+    /// Also gives warnings. `usual` is the benchmark's network. `earlier` is the policy of the run being judged, whose network is kept.
     pub fn policy(
         &self,
         settings: &Settings,
+        usual: Network,
         earlier: Option<&Policy>,
     ) -> Result<(Policy, Vec<String>)> {
         let mut deny_hosts = self.deny_host.clone();
@@ -80,8 +81,8 @@ impl SandboxFlags {
                 let closed = earlier
                     .map(|earlier| earlier.network)
                     .filter(|network| *network != Network::Open);
-                closed.unwrap_or(if deny_hosts.is_empty() {
-                    Network::Open
+                closed.unwrap_or(if deny_hosts.is_empty() || usual == Network::Model {
+                    usual
                 } else {
                     Network::Filtered
                 })

@@ -6,7 +6,10 @@ use serde_json::json;
 
 use super::flags::{BenchName, Subset};
 use super::{Status, preflight};
-use crate::error::{Error, Result};
+use crate::bench::data::Origin;
+use crate::bench::fetch::{self, Download};
+use crate::bench::python::TaskPython;
+use crate::error::{Error, Kind, Result};
 use crate::settings::Settings;
 use crate::substrate::install::{self, Step};
 use crate::substrate::{Name, Part};
@@ -18,45 +21,119 @@ pub struct Args {
     bench: BenchName,
     #[command(flatten)]
     subset: Subset,
-    /// The agent program
-    #[arg(long, ignore_case = true, default_value = "native")]
-    substrate: Name,
+    /// The agent program [default: native on custom, else oc]
+    #[arg(long, ignore_case = true)]
+    substrate: Option<Name>,
+    /// Fetch only these domains, with commas between; a later setup can add more
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    only_domains: Vec<String>,
+    /// On custom: give your tasks the benchmarks' Python libraries, such as pandas and python-docx
+    #[arg(long)]
+    python: bool,
+    /// Fetch the tasks from here, in place of https://huggingface.co or https://github.com
+    #[arg(long, value_name = "URL")]
+    mirror: Option<String>,
+    /// Fetch this commit of the tasks, in place of the pinned one
+    #[arg(long, value_name = "COMMIT", value_parser = commit)]
+    revision: Option<String>,
     /// Show the steps, and take none
     #[arg(long)]
     dry_run: bool,
 }
 
-pub fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
+fn commit(text: &str) -> Result<String, &'static str> {
+    let is_hash = text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash.then(|| text.to_lowercase()).ok_or("give all 40 digits of the commit's hash")
+}
+
+pub async fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
     args.subset.refuse()?;
-    let mut programs = vec![args.substrate];
-    programs.extend(
-        preflight::improver_channel(settings)?.filter(|channel| *channel != args.substrate),
-    );
-    let steps: Vec<_> = programs.iter().flat_map(|name| install::steps(*name, settings)).collect();
     let say = |line: String| if json { console::talk(line) } else { console::data(line) };
+    let tasks = fetch_tasks(args, settings, say).await?;
+
+    let substrate = args.bench.substrate(args.substrate);
+    let mut programs = vec![substrate];
+    programs.extend(preflight::improver_channel(settings)?.filter(|channel| *channel != substrate));
+    let mut steps: Vec<_> =
+        programs.iter().flat_map(|name| install::steps(*name, settings)).collect();
+    let (python, is_custom) = (TaskPython::of(settings), args.bench == BenchName::Custom);
+    let wants_python = args.python || !is_custom;
+    steps.extend(python.steps().into_iter().filter(|_| wants_python));
     for step in &steps {
         say(step.words.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
         if !args.dry_run {
             take(step)?;
         }
     }
+    if wants_python && !args.dry_run {
+        python.finish(is_custom)?;
+    }
     for name in programs.iter().filter(|name| !args.dry_run && **name != Name::Cmd) {
         name.open(Part::Solver, settings)?;
     }
-    if steps.is_empty() || !args.dry_run {
-        let state = if steps.is_empty() { "Nothing to install" } else { "Installed" };
+    if !wants_python && !python.serves_custom() {
+        say("If your tasks need pandas, python-docx, openpyxl or the like, add --python."
+            .to_owned());
+    }
+    if (steps.is_empty() && is_custom) || !args.dry_run {
+        let state = match tasks {
+            Some(tasks) => format!("Ready, with {}", text::count(tasks, "task")),
+            None if steps.is_empty() => "Nothing to install".to_owned(),
+            None => "Installed".to_owned(),
+        };
         say(format!(
             "{state}. Next: harness2 check --bench {} --substrate {}",
             args.bench.as_str(),
-            args.substrate.as_str()
+            substrate.as_str()
         ));
     }
     if json {
-        console::json(
-            &json!({"steps": steps.iter().map(|step| &step.words).collect::<Vec<_>>(), "dry_run": args.dry_run}),
-        );
+        let steps: Vec<_> = steps.iter().map(|step| &step.words).collect();
+        console::json(&json!({"steps": steps, "tasks": tasks, "dry_run": args.dry_run}));
     }
     Ok(Status::Success)
+}
+
+/// Gives the number of tasks that are there afterwards.
+async fn fetch_tasks(
+    args: &Args,
+    settings: &Settings,
+    say: impl Fn(String),
+) -> Result<Option<usize>> {
+    let only_domains: Vec<_> =
+        args.only_domains.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
+    let Some(data) = args.bench.data() else {
+        return match only_domains.is_empty() && args.mirror.is_none() && args.revision.is_none() {
+            true => Ok(None),
+            false => Err(Error::new(Kind::Usage, "this benchmark has no tasks to fetch")
+                .hint("leave out --only-domains, --mirror and --revision")),
+        };
+    };
+    let (pinned, root) = (data.origin(), settings.show(&data.root(settings)));
+    let origin = Origin {
+        host: args.mirror.clone().unwrap_or(pinned.host),
+        revision: args.revision.clone().unwrap_or(pinned.revision),
+        ..pinned
+    };
+    if settings.get(data.setting).is_some() {
+        say(format!("The tasks are those in {root}, since {} is set", data.setting));
+    } else {
+        say(format!("Fetching {} at {:.12} into {root}", origin.repository, origin.revision));
+        if !args.dry_run {
+            let download = Download::begin(data, origin, only_domains, settings)?;
+            if args.bench == BenchName::Jb {
+                fetch::jb(download).await
+            } else {
+                fetch::lab(download)
+            }?;
+        }
+    }
+    if args.dry_run {
+        return Ok(None);
+    }
+    let (bench, warnings) = args.bench.open(settings)?;
+    warnings.iter().for_each(console::warn);
+    Ok(Some(bench.tasks().len()))
 }
 
 fn take(Step { words: step, needs }: &Step) -> Result<()> {

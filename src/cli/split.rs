@@ -1,5 +1,6 @@
 //! `harness2 split`
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use super::Status;
@@ -25,6 +26,9 @@ pub struct Args {
     /// The share of each domain that goes to train, rounded down
     #[arg(long, default_value = "0.5", value_parser = fraction)]
     train_fraction: f64,
+    /// Put exactly N tasks in test instead, each domain in proportion
+    #[arg(long, value_name = "N", conflicts_with = "train_fraction")]
+    test_size: Option<NonZeroUsize>,
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
@@ -42,9 +46,13 @@ pub fn split(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
     }
     let (bench, warnings) = args.bench.open(settings)?;
     warnings.iter().for_each(console::warn);
-    let split = Split::new(args.bench.as_str(), bench.tasks(), args.seed, args.train_fraction)?;
+    let (name, tasks) = (args.bench.as_str(), bench.tasks());
+    let (split, part) = match args.test_size {
+        Some(size) => (Split::with_test_size(name, tasks, args.seed, size.get())?, "test"),
+        None => (Split::new(name, tasks, args.seed, args.train_fraction)?, "train"),
+    };
     files::write_json(&args.output, &split)?;
-    if split.train.is_empty() {
+    if split.train.is_empty() && args.test_size.is_none() {
         console::warn("no domain is large enough to give a task to train");
     }
     if json {
@@ -56,10 +64,7 @@ pub fn split(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
             split.train.len(),
             split.test.len()
         ));
-        console::data(format!(
-            "Next: harness2 --bench {} --split train --split-file {file}",
-            args.bench.as_str()
-        ));
+        console::data(format!("Next: harness2 --bench {name} --split {part} --split-file {file}"));
     }
     Ok(Status::Success)
 }

@@ -26,7 +26,7 @@ pattern!(
 );
 
 /// Parameters that only some models take: the name for users, words in a rejection, and the keys.
-const OPTIONAL: [(&str, &[&str], &[&str]); 4] = [
+const OPTIONAL: [(&str, &[&str], &[&str]); 5] = [
     (
         "reasoning effort",
         &[
@@ -46,6 +46,11 @@ const OPTIONAL: [(&str, &[&str], &[&str]); 4] = [
             "output_config",
             "thinkingConfig",
         ],
+    ),
+    (
+        "a reply's schema",
+        &["json_schema", "output_config.format", "output format"],
+        &["response_format", "text", "output_config"],
     ),
     ("temperature", &["temperature"], &["temperature"]),
     ("usage in streams", &["stream_options"], &["stream_options"]),

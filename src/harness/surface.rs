@@ -17,9 +17,13 @@ pub struct Surface {
     /// Skills must state their name, in the Agent Skills form that has no underscores.
     pub strict_skill_names: bool,
     pub plugins: Plugins,
+    /// Scripts that the workspace has anyway. A harness may call them, but not replace them.
+    pub provided: &'static [&'static str],
+    /// What the always-on text must go on naming.
+    pub must_mention: &'static [&'static str],
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subagents {
     None,
     /// `sub_agents/<name>/AGENT.md`
@@ -28,7 +32,7 @@ pub enum Subagents {
     Files(&'static str),
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Plugins {
     None,
     /// One file of command hooks.
@@ -80,7 +84,14 @@ impl Surface {
         skills_dir: ".agents/skills",
         strict_skill_names: false,
         plugins: Plugins::None,
+        provided: &[],
+        must_mention: &[],
     };
+
+    /// Keeps a benchmark's own variant of a surface for as long as the process runs.
+    pub fn for_good(self) -> &'static Self {
+        Box::leak(Box::new(self))
+    }
 
     /// With `<name>` in the place of the name.
     pub fn subagent_path(&self) -> Option<String> {
@@ -97,6 +108,9 @@ impl Surface {
             let rest = path.strip_prefix(dir)?.strip_prefix('/')?;
             Some(rest.split('/').collect::<Vec<_>>())
         };
+        if self.provided.contains(&path) {
+            return None;
+        }
         if self.always_on.contains(&path) {
             return Some(Component::AlwaysOn);
         }

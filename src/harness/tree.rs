@@ -50,6 +50,11 @@ impl Tree {
         }
     }
 
+    /// A tree of nothing but standing instructions.
+    pub fn of_text(surface: &'static Surface, text: &str) -> Self {
+        Self::new(surface, [(surface.always_on[0], text)])
+    }
+
     /// Reads a folder that the user chose, following its links.
     pub fn load(dir: &Path, surface: &'static Surface) -> Result<Reading> {
         let not_a_tree = || {

@@ -6,8 +6,6 @@ use super::{Component, Plugins, Tree, front_matter};
 use crate::text::{self, pattern};
 
 const MAX_DESCRIPTION: usize = 1024;
-/// Scripts that benchmarks put in the workspace.
-const PROVIDED_SCRIPTS: [&str; 3] = ["read_doc.py", "pack.py", "unpack.py"];
 
 pattern!(PORTABLE_NAME, "^[a-z0-9]+(-[a-z0-9]+)*$");
 pattern!(SCRIPT_CALL, r#"\bpython3?\s+["']?(?:\./)?((?:[\w.-]+/)*scripts/[\w.-]+\.py)"#);
@@ -55,7 +53,9 @@ fn always_on_problems(tree: &Tree) -> Vec<String> {
             length - cap
         )]
     } else {
-        Vec::new()
+        let lost = surface.must_mention.iter().filter(|words| !text.contains(**words));
+        lost.map(|words| format!("The always-on text must still tell the agent of `{words}`."))
+            .collect()
     }
 }
 
@@ -99,8 +99,7 @@ fn loose_ends(tree: &Tree) -> Vec<String> {
         }
         for call in SCRIPT_CALL.captures_iter(text) {
             let script = &call[1];
-            let is_provided =
-                PROVIDED_SCRIPTS.iter().any(|name| script.ends_with(&format!("/{name}")));
+            let is_provided = tree.surface.provided.contains(&script);
             let problem = format!(
                 "`{path}` runs `{script}`, which is not in the harness: add it, or give its path from the top of the harness."
             );
@@ -150,7 +149,8 @@ mod tests {
 
     #[test]
     fn a_sound_skill_passes_and_is_announced() {
-        let skill = "---\nname: totals\ndescription: \"Use when: totals differ.\"\n---\nRun python3 scripts/read_doc.py";
+        let skill =
+            "---\nname: totals\ndescription: \"Use when: totals differ.\"\n---\nAdd them up.";
         assert_eq!(problem(SKILL, skill), "");
         assert_eq!(
             announce_skills(&base().with(SKILL, skill.to_owned())).get("AGENTS.md").unwrap(),

@@ -63,7 +63,7 @@ pub async fn run(
     script: &Path,
     task: &Task,
     output: &Path,
-) -> Result<Verdict> {
+) -> Result<Verdict<Score>> {
     let (copy, names) = (attempt.work.workspace(), files::walk(output)?);
     files::copy_dir(output, &copy)?;
     let before = fingerprint_files(&copy, &names)?;
@@ -109,7 +109,7 @@ pub async fn run(
     }
     let said = if ended.stdout.trim().is_empty() { &ended.stderr } else { &ended.stdout };
     let reason = text::tail(said.trim(), MAX_REASON).replace(&*copy.to_string_lossy(), OUTPUT);
-    Ok(Verdict::Scored(Score::pass_or_fail(code == 0, Some(Metric::Check), reason)))
+    Ok(Verdict::Scored(Score::new(f64::from(code == 0), 1.0, Metric::Check, reason)))
 }
 
 /// Python's words for a refusal that may be the sandbox's. One about a deliverable is not.

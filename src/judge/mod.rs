@@ -2,160 +2,126 @@
 //!
 //! What cannot be measured is unscored, with the reason. Only an agent's own failure is a zero.
 
+mod ask;
 mod check;
+mod forecast;
+mod jb;
+mod lab;
+mod matching;
+mod panel;
 mod rating;
 pub mod rows;
+mod score;
+mod sheet;
 
-use std::path::{Path, PathBuf};
+use futures::future::join_all;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
-use serde::{Deserialize, Serialize};
-
-use crate::bench::{Bench, Inputs, Task};
-use crate::budget::Role;
+use self::ask::Verdict;
+pub use self::forecast::Forecast;
+pub use self::panel::Panel;
+use self::panel::{Case, Work};
+use self::rows::Target;
+pub use self::score::{Metric, Raw, Score};
+use self::sheet::{Call, Finding, Sheet};
 use crate::error::{Error, Result};
-use crate::method::Rollout;
-use crate::method::records::Summary;
 use crate::model::Model;
-use crate::queue::{Attempt, Job, JobKind, Queue};
-use crate::store::hash::Key;
-use crate::store::layout::{Layout, Mode};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Score {
-    pub n_passed: f64,
-    pub n_criteria: f64,
-    pub all_pass: bool,
-    pub raw: Raw,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Raw {
-    /// `None` where nothing was delivered, which is a zero in any unit.
-    pub metric: Option<Metric>,
-    pub reason: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub score: Option<u8>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub judge: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Metric {
-    Check,
-    Rating,
-}
-
-impl Score {
-    fn pass_or_fail(passed: bool, metric: Option<Metric>, reason: String) -> Self {
-        let raw = Raw { metric, reason, score: None, judge: None };
-        Self { n_passed: f64::from(u8::from(passed)), n_criteria: 1.0, all_pass: passed, raw }
-    }
-
-    pub fn fraction(&self) -> f64 {
-        self.n_passed / self.n_criteria
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Verdict {
-    Scored(Score),
-    Unscored(String),
-}
+use crate::queue::{Attempt, Job, Queue};
+use crate::store::{FormatVersion, files};
 
 pub struct Judge<'a> {
     pub queue: &'a Queue,
-    pub layout: &'a Layout,
-    pub bench: &'a dyn Bench,
-    /// Rates the tasks that have no check.
-    pub model: Option<&'a Model>,
-    pub python: Option<PathBuf>,
+    pub panel: Panel<'a>,
 }
 
 impl Judge<'_> {
-    async fn score(&self, summary: &Summary, mode: Mode, run_dir: &Path) -> Result<Score> {
-        let rollout = Rollout::load(&self.layout.root.join(run_dir))
-            .map_err(|error| Error::failed(error.message))?;
-        let rollout =
-            rollout.ok_or_else(|| Error::failed("its rollout is gone; run the task again"))?;
-        let task = self.current_task(summary)?;
-        if !rollout.delivered() {
-            let reason =
-                format!("Nothing was delivered: the agent {}.", rollout.result.run.outcome);
-            return Ok(Score::pass_or_fail(false, None, reason));
-        }
-        let output = rollout.output();
-        match (&task.check, self.model) {
-            (Some(script), _) => {
-                let python = self.python.as_deref().ok_or_else(|| {
+    async fn score(&self, target: &Target<'_>) -> Result<Score> {
+        let case = self.panel.case(target.summary, target.mode, target.run_dir()?)?;
+        match self.panel.work(&case)? {
+            Work::Settled(score) => Ok(score),
+            Work::Check(script) => {
+                let python = self.panel.python.as_deref().ok_or_else(|| {
                     Error::failed("check.py cannot start: there is no python3 on the PATH")
                 })?;
-                let work = async |attempt: &Attempt| {
-                    check::run(attempt, python, script, task, &output).await
-                };
-                self.verdict(
-                    task,
-                    mode,
-                    &rollout,
-                    None,
-                    check::key(script, self.queue.terms())?,
-                    work,
-                )
+                let (job, output) = (
+                    case.check_job(check::key(script, self.queue.terms())?),
+                    case.rollout.output(),
+                );
+                self.verdict(&job, async |attempt| {
+                    check::run(attempt, python, script, case.task, &output).await
+                })
                 .await
             }
-            (None, Some(model)) => {
-                let prompt = rating::prompt(task, &output)?;
-                let work = async |attempt: &Attempt| rating::run(attempt, model, &prompt).await;
-                self.verdict(
-                    task,
-                    mode,
-                    &rollout,
-                    Some(Role::Judge),
-                    Key::of([&model.name, &prompt]),
-                    work,
-                )
-                .await
+            Work::Rating(model, prompt) => {
+                let job = case.rating_job(model, &prompt);
+                self.verdict(&job, async |attempt| rating::run(attempt, model, &prompt).await).await
             }
-            (None, None) => {
-                Err(Error::failed("it has no check.py, and HARNESS2_JUDGE_MODEL is not set"))
-            }
+            Work::Sheet(model, sheet) => self.mark(&case, model, &sheet).await,
         }
     }
 
-    /// An answer to one brief must not be held against another.
-    fn current_task(&self, summary: &Summary) -> Result<&Task> {
-        let tasks = self.bench.tasks();
-        let position = tasks.binary_search_by(|task| task.id.cmp(&summary.task_id));
-        let task = &tasks[position.map_err(|_| Error::failed("the task no longer exists"))?];
-        if Inputs::fingerprint_of(task, self.bench.answer_keys())? != summary.task_fingerprint {
-            return Err(Error::failed("the task has changed since it ran; run it again"));
+    /// Every call is made even if one fails, so that the next pass pays for the gaps alone.
+    async fn mark(&self, case: &Case<'_>, model: &Model, sheet: &Sheet) -> Result<Score> {
+        let settle = async |call: &Call| -> Result<Vec<(usize, Finding)>> {
+            let work = async |attempt: &Attempt| {
+                let read =
+                    |answer: crate::model::Answer| call.read(&answer.text.ok_or("was empty")?);
+                ask::ask(attempt, model, &call.question(), sheet.manner.chances, read).await
+            };
+            let findings = self.verdict(&case.call_job(model, call), work).await?;
+            Ok(call.points.iter().copied().zip(findings).collect())
+        };
+        let by_exhibit = sheet.calls(self.panel.batch)?;
+        let results = join_all(by_exhibit.iter().filter_map(|calls| calls.split_first()).map(
+            async |(first, rest)| {
+                // One call goes ahead, so that the others find the work in the provider's cache.
+                let first = settle(first).await;
+                let is_hopeless =
+                    first.as_ref().is_err_and(|error| error.message.starts_with(ask::TOO_LONG));
+                let rest = join_all(rest.iter().filter(|_| !is_hopeless).map(settle)).await;
+                [first].into_iter().chain(rest)
+            },
+        ));
+        let (mut findings, mut failure) = (Vec::new(), None);
+        for result in results.await.into_iter().flatten() {
+            match result {
+                Ok(settled) => findings.extend(settled),
+                Err(error) => failure = failure.or(Some(error)),
+            }
         }
-        Ok(task)
+        if let Some(error) = failure {
+            let open = sheet.points.len() - findings.len();
+            return Err(error.about(format!("no verdict on {open} of {}", sheet.points.len())));
+        }
+        findings.sort_by_key(|(position, _)| *position);
+        let findings: Vec<_> = findings.into_iter().map(|(_, finding)| finding).collect();
+        let (score, mut record) = (sheet.manner.add_up)(&sheet.points, &findings);
+
+        let (layout, batch) = (self.panel.layout, self.panel.batch);
+        let path = layout
+            .task_dir(case.mode, &case.task.id)
+            .join(format!("verdicts/{}.json", case.rollout.result.label));
+        (record["format_version"], record["judge_model"], record["judge_batch"]) =
+            (json!(FormatVersion), json!(model.name), json!(batch));
+        files::write_json(&path, &record)?;
+        let raw = Raw {
+            judge: Some(model.name.clone()),
+            judge_batch: Some(batch).filter(|batch| *batch > 1),
+            verdicts: Some(layout.relative(&path)),
+            ..score.raw
+        };
+        Ok(Score { raw, ..score })
     }
 
-    async fn verdict(
+    async fn verdict<T: Serialize + DeserializeOwned>(
         &self,
-        task: &Task,
-        mode: Mode,
-        rollout: &Rollout,
-        role: Option<Role>,
-        key: Key,
-        work: impl AsyncFn(&Attempt) -> Result<Verdict>,
-    ) -> Result<Score> {
-        let label = format!("verdict.{}", rollout.result.label);
-        let job = Job::new(
-            self.layout,
-            JobKind::Verdict,
-            mode,
-            &task.id,
-            &label,
-            key.with(&rollout.fingerprint),
-        );
-        let job = Job { role, ..job };
-        self.queue.expect(1);
-        match self.queue.run(&job, work).await?.result {
-            Verdict::Scored(score) => Ok(score),
+        job: &Job,
+        work: impl AsyncFn(&Attempt) -> Result<Verdict<T>>,
+    ) -> Result<T> {
+        match self.queue.run(job, work).await?.result {
+            Verdict::Scored(verdict) => Ok(verdict),
             Verdict::Unscored(reason) => {
                 self.queue.set_aside(&job.dir, &reason).and(Err(Error::failed(reason)))
             }

@@ -1,99 +1,59 @@
 //! The rating judge: a model gives the deliverables 0 to 100.
 
-use std::path::Path;
-use std::time::Duration;
+use serde_json::json;
 
-use serde_json::Value;
-
-use super::{Metric, Raw, Score, Verdict};
+use super::{Metric, Score, Verdict, ask};
 use crate::bench::Task;
-use crate::document;
-use crate::error::{Error, Result};
-use crate::model::Model;
-use crate::model::client::Client;
-use crate::model::failure::Failure;
+use crate::document::{self, Document, Room};
+use crate::error::Result;
+use crate::method::Rollout;
+use crate::model::{Answer, Model, Question};
 use crate::queue::Attempt;
-use crate::store::hash::Key;
+use crate::store::files;
 use crate::text;
 
 const MAX_WORK: usize = 120_000;
+const MAX_INPUTS: usize = 60_000;
+const MAX_INPUT_FILES: usize = 100;
 const MAX_OUTPUT_TOKENS: u32 = 8_192;
-const TIMEOUT: Duration = Duration::from_secs(300);
 const CHANCES: u32 = 3;
-const REMINDER: &str = "\nAn earlier reply could not be read. Write the JSON object alone.";
 
-pub fn prompt(task: &Task, output: &Path) -> Result<String> {
-    let (assignment, work) = (task.text.trim(), document::render_dir(output, MAX_WORK)?);
-    // A text cannot hold its own hash, so the work cannot close its fence.
-    let fence = format!("<<{}>>", Key::of([assignment, &work]).finish());
-    let context = minijinja::context! { fence, assignment, work };
-    let prompt = minijinja::Environment::new().render_str(include_str!("rating.md"), context);
-    prompt.map_err(|error| Error::fatal(format!("the judge's template is not valid: {error}")))
+pub fn prompt(task: &Task, rollout: &Rollout) -> Result<String> {
+    let (assignment, inputs) = (task.text.trim(), inputs(task)?);
+    let work = rollout.render(Room { total: MAX_WORK, each: MAX_WORK })?;
+    let fenced: Vec<_> = [assignment, &work].into_iter().chain(inputs.as_deref()).collect();
+    let values = json!({"fence": ask::fence(&fenced), "assignment": assignment, "inputs": inputs, "work": work});
+    ask::fill(include_str!("prompts/rating.md"), &values)
 }
 
-pub async fn run(attempt: &Attempt<'_>, model: &Model, prompt: &str) -> Result<Verdict> {
-    let lease = attempt.lease(model)?;
-    let client = Client::new(lease.endpoint.clone())?;
-    let verdict = attempt.unless_interrupted(async {
-        tokio::select! {
-            verdict = ask(&client, model, prompt) => verdict,
-            () = lease.over(TIMEOUT * CHANCES) => Ok(Verdict::Unscored("the judge ran out of time".to_owned())),
-        }
-    });
-    let verdict = verdict.await;
-    attempt.charge(lease.spend());
-    lease.fault().filter(|_| verdict.is_ok()).map_or(verdict?, Err)
-}
-
-async fn ask(client: &Client, model: &Model, prompt: &str) -> Result<Verdict> {
-    let mut problem = String::new();
-    for chance in 0..CHANCES {
-        let prompt = if chance == 0 { prompt.to_owned() } else { format!("{prompt}{REMINDER}") };
-        let reply = match client.ask(&prompt, MAX_OUTPUT_TOKENS).await {
-            Ok(reply) => reply,
-            Err(error) if matches!(error.failure, Failure::ContextFull | Failure::Refused) => {
-                return Ok(Verdict::Unscored(format!(
-                    "the judge would not read it: {}",
-                    error.message
-                )));
-            }
-            Err(error) => return Err(Error::transient(error.message)),
-        };
-        match read(&reply) {
-            Ok((score, reason)) => {
-                let raw = Raw {
-                    metric: Some(Metric::Rating),
-                    reason,
-                    score: Some(score),
-                    judge: Some(model.name.clone()),
-                };
-                return Ok(Verdict::Scored(Score {
-                    n_passed: score.into(),
-                    n_criteria: 100.0,
-                    all_pass: score == 100,
-                    raw,
-                }));
-            }
-            Err(found) => problem = found.to_owned(),
-        }
+fn inputs(task: &Task) -> Result<Option<String>> {
+    let Some(dir) = &task.source else { return Ok(None) };
+    let names = files::walk(dir)?;
+    let (shown, others) = names.split_at(names.len().min(MAX_INPUT_FILES));
+    let room = Room { total: MAX_INPUTS, each: MAX_INPUTS };
+    let mut text =
+        document::render_files(dir, shown, room, |name| Document::read(&dir.join(name)))?;
+    if !others.is_empty() {
+        text +=
+            &format!("\n\n(and {} that you are not shown)", text::count(others.len(), "more file"));
     }
-    Ok(Verdict::Unscored(format!("in {CHANCES} tries the judge's reply {problem}")))
+    Ok(Some(text).filter(|text| !text.is_empty()))
 }
 
-/// Exactly one verdict counts. A reply that quotes another before its own is not guessed at.
-fn read(reply: &str) -> Result<(u8, String), &'static str> {
-    let (mut verdicts, mut rest) = (Vec::new(), reply);
-    while let Some(start) = rest.find('{') {
-        let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Value>();
-        let value = values.next().and_then(Result::ok);
-        rest = &rest[start + if value.is_some() { values.byte_offset() } else { 1 }..];
-        verdicts.extend(value.filter(|value| value.get("score").is_some()));
-    }
-    let verdict = match verdicts.as_slice() {
-        [] => return Err("held no verdict"),
-        [verdict] => verdict,
-        _ => return Err("held several verdicts"),
+pub async fn run(attempt: &Attempt<'_>, model: &Model, prompt: &str) -> Result<Verdict<Score>> {
+    let question =
+        Question { text: prompt, output_tokens: MAX_OUTPUT_TOKENS, ..Question::default() };
+    let score = |answer: Answer| {
+        let (rating, reason) = read(&answer.text.or(answer.reasoning).unwrap_or_default())?;
+        let mut score = Score::new(rating.into(), 100.0, Metric::Rating, reason);
+        (score.raw.score, score.raw.judge) = (Some(rating), Some(model.name.clone()));
+        Ok(score)
     };
+    ask::ask(attempt, model, &question, CHANCES, score).await
+}
+
+fn read(reply: &str) -> Result<(u8, String), &'static str> {
+    let verdict = ask::sole_object(reply, "score")?;
     let score = verdict["score"]
         .as_u64()
         .and_then(|score| u8::try_from(score).ok())

@@ -1,15 +1,15 @@
 //! `judged.json` and `base_judged.json`, and the passes that fill them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Judge, Raw, Score};
 use crate::console;
 use crate::error::{Error, Result};
-use crate::method::records::Summary;
+use crate::method::records::{RolloutRecord, Summary};
 use crate::store::layout::{Layout, Mode};
 use crate::store::{FormatVersion, files};
 
@@ -54,6 +54,11 @@ impl Row {
         Ok(files::read_json(&Self::path(layout))?.unwrap_or_default())
     }
 
+    pub fn score(&self) -> Option<Score> {
+        let (n_passed, all_pass, raw) = (self.n_passed?, self.all_pass?, self.raw.clone()?);
+        Some(Score { n_passed, n_criteria: self.n_criteria, all_pass, raw })
+    }
+
     fn new(summary: &Summary, mode: Mode, score: Result<Score>) -> Self {
         let (selection, error) =
             (summary.selections.get(&mode), score.as_ref().err().map(ToString::to_string));
@@ -88,6 +93,42 @@ impl BaseRow {
     }
 }
 
+/// A rollout to be scored: a base rollout, or else the answer of a mode.
+pub struct Target<'a> {
+    pub summary: &'a Summary,
+    pub mode: Mode,
+    base: Option<&'a RolloutRecord>,
+}
+
+impl<'a> Target<'a> {
+    pub fn answers(summaries: &'a [Summary], modes: &[Mode]) -> Vec<Self> {
+        let attempted = summaries.iter().flat_map(|summary| {
+            summary.modes.keys().map(move |&mode| Self { summary, mode, base: None })
+        });
+        attempted.filter(|target| modes.contains(&target.mode)).collect()
+    }
+
+    pub fn bases(summaries: &'a [Summary]) -> Vec<Self> {
+        let of = |summary: &'a Summary| {
+            summary.base.iter().map(move |base| Self {
+                summary,
+                mode: Mode::Parallel,
+                base: Some(base),
+            })
+        };
+        summaries.iter().flat_map(of).collect()
+    }
+
+    pub(super) fn run_dir(&self) -> Result<&Path> {
+        let answer = self.summary.answer(self.mode).map(|answer| &*answer.chosen_run_dir);
+        self.base.map(|base| &*base.run_dir).or(answer).ok_or_else(|| {
+            Error::failed(
+                self.summary.problem(self.mode).map_or("it has no answer", String::as_str),
+            )
+        })
+    }
+}
+
 /// Whether a judge model has rated anything in this run.
 pub fn has_ratings(layout: &Layout) -> Result<bool> {
     let answers = Row::all(layout)?.into_iter().filter_map(|row| row.raw);
@@ -96,25 +137,28 @@ pub fn has_ratings(layout: &Layout) -> Result<bool> {
 }
 
 impl Judge<'_> {
+    /// In the order of `targets`. Only so many are open at once as can keep the slots full, since each holds its text.
+    async fn scores<'t, 's>(
+        &self,
+        targets: &'t [Target<'s>],
+    ) -> impl Iterator<Item = (&'t Target<'s>, Result<Score>)> + use<'t, 's> {
+        let scoring = stream::iter(targets.iter().enumerate())
+            .map(async |(at, target)| (at, self.score(target).await));
+        let scores: BTreeMap<_, _> = scoring.buffer_unordered(self.queue.width()).collect().await;
+        targets.iter().zip(scores.into_values())
+    }
+
     /// Scores the answers in `modes`, merges them into `judged.json`, and gives their rows.
     pub async fn answers(&self, summaries: &[Summary], modes: &[Mode]) -> Result<Vec<Row>> {
-        let attempted = summaries
-            .iter()
-            .flat_map(|summary| summary.modes.keys().map(move |mode| (summary, *mode)));
-        let scoring =
-            attempted.filter(|(_, mode)| modes.contains(mode)).map(async |(summary, mode)| {
-                let score = match summary.answer(mode) {
-                    Some(answer) => self.score(summary, mode, &answer.chosen_run_dir).await,
-                    None => Err(Error::failed(
-                        summary.problem(mode).map_or("it has no answer", String::as_str),
-                    )),
-                };
-                Row::new(summary, mode, score)
-            });
-        let mut rows = join_all(scoring).await;
+        let (targets, layout) = (Target::answers(summaries, modes), self.panel.layout);
+        let mut rows: Vec<_> = self
+            .scores(&targets)
+            .await
+            .map(|(target, score)| Row::new(target.summary, target.mode, score))
+            .collect();
         let key = |row: &Row| (row.task_id.clone(), row.mode);
         let mut merged: BTreeMap<_, _> =
-            Row::all(self.layout)?.into_iter().map(|row| (key(&row), row)).collect();
+            Row::all(layout)?.into_iter().map(|row| (key(&row), row)).collect();
         for row in &mut rows {
             let earlier = merged
                 .get(&key(row))
@@ -125,30 +169,28 @@ impl Judge<'_> {
             }
             merged.insert(key(row), row.clone());
         }
-        files::write_json(&Row::path(self.layout), &merged.into_values().collect::<Vec<_>>())?;
+        files::write_json(&Row::path(layout), &merged.into_values().collect::<Vec<_>>())?;
         Ok(rows)
     }
 
     /// Scores every base rollout, and rewrites `base_judged.json`.
     pub async fn bases(&self, summaries: &[Summary]) -> Result<Vec<BaseRow>> {
-        let bases = summaries
-            .iter()
-            .flat_map(|summary| summary.base.iter().map(move |base| (summary, base)));
-        let scoring = bases.map(async |(summary, base)| {
-            let score = self.score(summary, Mode::Parallel, &base.run_dir).await;
-            BaseRow {
+        let targets = Target::bases(summaries);
+        let rows = self.scores(&targets).await.filter_map(|(target, score)| {
+            let base = target.base?;
+            Some(BaseRow {
                 format_version: FormatVersion,
-                task: summary.task_id.clone(),
+                task: target.summary.task_id.clone(),
                 label: base.label.clone(),
                 run_id: base.run_id.clone(),
                 run_dir: base.run_dir.clone(),
                 error: score.as_ref().err().map(ToString::to_string),
                 score: score.ok(),
-            }
+            })
         });
-        let rows = join_all(scoring).await;
+        let rows = rows.collect();
         // A pass that was stopped must not replace a whole one.
         self.queue.require_running()?;
-        files::write_json(&BaseRow::path(self.layout), &rows).map(|()| rows)
+        files::write_json(&BaseRow::path(self.panel.layout), &rows).map(|()| rows)
     }
 }

@@ -7,17 +7,19 @@ use std::sync::Arc;
 use super::library::{self, Entry};
 use super::rollout::Rollout;
 use super::trial::Candidate;
-use crate::bench::{Inputs, Task};
-use crate::document::{self, Document};
+use crate::bench::{Inputs, Limits, Task};
+use crate::document::{Document, Room, images};
 use crate::error::{At, Error, Result};
 use crate::harness::Tree;
 use crate::queue::Run;
-use crate::store::files;
+use crate::sandbox::{Sandbox, View};
 use crate::store::hash::Key;
 use crate::store::layout::slug;
+use crate::store::{blocking, files};
 use crate::text;
 use crate::trajectory::{Trajectory, render};
 
+const SOURCE: &str = "source";
 pub const WORKING_COPY: &str = "harness";
 /// Characters of all that one rollout delivered.
 const MAX_DELIVERED: usize = 1_000_000;
@@ -59,28 +61,32 @@ impl Evidence {
         self.library = entries.to_vec();
     }
 
-    pub fn add_base(&mut self, base: &Rollout, trajectory_limit: usize) -> Result<()> {
+    pub fn add_base(&mut self, base: &Rollout, limits: &Limits) -> Result<()> {
         let (label, names) = (&base.result.label, &base.result.delivery.deliverables);
-        self.add(format!("rollouts/{label}.md"), &trajectory_text(base, trajectory_limit)?);
+        self.add(format!("rollouts/{label}.md"), &trajectory_text(base, limits.trajectory)?);
         if !base.delivered() {
-            self.add(format!("deliverables/{label}.md"), &delivered_text(base)?);
+            self.add(
+                format!("deliverables/{label}.md"),
+                &delivered_text(base, limits.delivered_file)?,
+            );
             return Ok(());
         }
         let (dir, mut index, mut images) =
             (format!("deliverables/{label}"), format!("# What {label} handed in\n\n"), 0);
         for name in names {
             let path = base.output().join(name);
-            let document = Document::read(&path)?;
+            let document = base.document(name.as_ref())?;
             let mut flat = slug(name).trim_end_matches(".txt").to_owned();
             while self.texts.contains_key(&format!("{dir}/{flat}.txt")) {
                 flat.push('_');
             }
             let mut place = format!("{flat}.txt");
-            self.add(format!("{dir}/{place}"), &document.render(MAX_DELIVERED / names.len()));
-            if let Document::Binary { .. } = document {
-                let is_image = [".png", ".jpg", ".jpeg", ".gif", ".webp"]
-                    .iter()
-                    .any(|kind| name.to_lowercase().ends_with(kind));
+            self.add(
+                format!("{dir}/{place}"),
+                &document.render(limits.delivered_file.min(MAX_DELIVERED / names.len())),
+            );
+            if !matches!(document, Document::Text(_)) {
+                let is_image = images::is_image(&path);
                 images += usize::from(is_image);
                 place = if is_image && images <= MAX_IMAGES {
                     format!("images/{}", slug(name))
@@ -89,7 +95,15 @@ impl Evidence {
                 };
                 self.raw.insert(format!("{dir}/{place}"), (path.clone(), base.fingerprint.clone()));
             }
-            index += &format!("- {name} ({} bytes): `{place}`\n", path.metadata().at(&path)?.len());
+            let text = if let Document::Converted(_) = document {
+                format!(", and as text `{flat}.txt`")
+            } else {
+                String::new()
+            };
+            index += &format!(
+                "- {name} ({} bytes): `{place}`{text}\n",
+                path.metadata().at(&path)?.len()
+            );
         }
         self.add(format!("{dir}/INDEX.md"), &(index + &refusals(base)));
         Ok(())
@@ -99,7 +113,7 @@ impl Evidence {
         &mut self,
         candidate: &Candidate,
         start: &Tree,
-        trajectory_limit: usize,
+        limits: &Limits,
     ) -> Result<()> {
         let (label, stage) = (&candidate.label, &candidate.stage);
         self.add_tree(&format!("pool/{label}/harness"), &stage.tree);
@@ -110,9 +124,12 @@ impl Evidence {
         );
         self.add(
             format!("pool/{label}/rollout.md"),
-            &trajectory_text(&candidate.rollout, trajectory_limit)?,
+            &trajectory_text(&candidate.rollout, limits.trajectory)?,
         );
-        self.add(format!("pool/{label}/produced.md"), &delivered_text(&candidate.rollout)?);
+        self.add(
+            format!("pool/{label}/produced.md"),
+            &delivered_text(&candidate.rollout, limits.delivered_file)?,
+        );
         let notes = match &stage.error {
             Some(error) => format!(
                 "No edit was accepted, so this run used the harness that its editor started from: {error}\n"
@@ -126,7 +143,8 @@ impl Evidence {
 
     /// A rollout's deliverables under an id that says nothing of where they came from.
     pub fn add_anonymous(&mut self, id: &str, rollout: &Rollout) -> Result<()> {
-        let (names, text) = (&rollout.result.delivery.deliverables, delivered_text(rollout)?);
+        let (names, text) =
+            (&rollout.result.delivery.deliverables, delivered_text(rollout, MAX_DELIVERED)?);
         let size = format!(
             "{}, {}",
             text::count(names.len(), "file"),
@@ -135,7 +153,7 @@ impl Evidence {
         self.add(format!("candidates/{id}.md"), &format!("# Candidate {id} ({size})\n\n{text}"));
         for name in names {
             let path = rollout.output().join(name);
-            if let Document::Binary { .. } = Document::read(&path)? {
+            if !matches!(rollout.document(name.as_ref())?, Document::Text(_)) {
                 self.raw
                     .insert(format!("candidates/{id}/{name}"), (path, rollout.fingerprint.clone()));
             }
@@ -157,14 +175,13 @@ impl Evidence {
     }
 
     /// Writes the folder that the improver works in. Library entries are shown, not copied.
-    pub fn hand_over(&self, dir: &Path) -> Result<()> {
-        self.write(
-            dir,
-            |from, to| {
-                if from.is_dir() { files::copy_dir(from, to) } else { files::copy(from, to) }
-            },
-            files::link,
-        )
+    pub async fn hand_over(&self, sandbox: &Sandbox, dir: PathBuf) -> Result<Option<View>> {
+        let (evidence, source) = (self.clone(), dir.join(SOURCE));
+        blocking(move || evidence.write(&dir, files::copy, files::link)).await?;
+        match self.inputs.dir {
+            Some(_) => self.inputs.place(sandbox, source).await,
+            None => Ok(None),
+        }
     }
 
     /// What [`Self::hand_over`] links to.
@@ -177,7 +194,10 @@ impl Evidence {
         let link = |from: &Path, to: &Path| {
             files::link(&files::relative(from, files::create_parent(to)?), to)
         };
-        files::rebuild_dir(dir, |dir| self.write(dir, link, link))
+        files::rebuild_dir(dir, |dir| {
+            self.write(dir, link, link)?;
+            self.inputs.dir.iter().try_for_each(|source| link(source, &dir.join(SOURCE)))
+        })
     }
 
     fn write(
@@ -188,7 +208,6 @@ impl Evidence {
     ) -> Result<()> {
         self.texts.iter().try_for_each(|(path, text)| files::write(&dir.join(path), &**text))?;
         self.raw.iter().try_for_each(|(path, (from, _))| bring(from, &dir.join(path)))?;
-        self.inputs.dir.iter().try_for_each(|source| bring(source, &dir.join("source")))?;
         if !self.library.is_empty() {
             files::write(&dir.join("library").join(library::INDEX), library::index(&self.library))?;
         }
@@ -205,9 +224,9 @@ fn trajectory_text(rollout: &Rollout, limit: usize) -> Result<String> {
     Ok(render::render(&trajectory, limit))
 }
 
-fn delivered_text(rollout: &Rollout) -> Result<String> {
+fn delivered_text(rollout: &Rollout, each: usize) -> Result<String> {
     let text = match rollout.delivered() {
-        true => document::render_dir(&rollout.output(), MAX_DELIVERED)?,
+        true => rollout.render(Room { total: MAX_DELIVERED, each })?,
         false => format!("Nothing was handed in. The agent {}.\n", rollout.result.run.outcome),
     };
     Ok(text + &refusals(rollout))

@@ -131,7 +131,7 @@ impl Question<'_> {
         namespaces.sort_by_key(|dir| !own.contains(&files::name_of(dir)));
         let jobs = namespaces.iter().flat_map(|dir| within(dir)).flat_map(|task| within(&task));
         let mut averages = Averages::default();
-        for job in jobs.take(MAX_READ) {
+        for job in jobs.filter(|job| !files::name_of(job).starts_with("verdict.")).take(MAX_READ) {
             let Ok(Some(mut sample)) = files::read_json::<Sample>(&job.join("result.json")) else {
                 continue;
             };

@@ -77,7 +77,9 @@ impl<'a> Guard<'a> {
     fn own_markers(&self) -> Vec<&'static str> {
         let plain = |text: &str| text.to_lowercase().replace(['_', '-'], " ").replace('"', "");
         let read = |path: &Path| match Document::read(path) {
-            Ok(Document::Text(text)) => format!("{}\n{text}", files::name_of(path)),
+            Ok(Document::Text(text) | Document::Converted(text)) => {
+                format!("{}\n{text}", files::name_of(path))
+            }
             _ => files::name_of(path),
         };
         let sources = self.inputs.dir.iter().flat_map(|dir| {
@@ -101,15 +103,9 @@ mod tests {
     use crate::harness::NATIVE;
 
     fn check(brief: &str, path: &str, text: &str) -> Result<(), String> {
-        let task = Task {
-            id: "a/b".into(),
-            domain: "a".into(),
-            text: brief.into(),
-            source: None,
-            check: None,
-        };
-        let (inputs, seed) =
-            (Inputs { dir: None, fingerprint: String::new() }, Tree::new::<String>(&NATIVE, []));
+        let task =
+            Task { id: "a/b".into(), domain: "a".into(), text: brief.into(), ..Task::default() };
+        let (inputs, seed) = (Inputs::default(), Tree::new::<String>(&NATIVE, []));
         let mut evidence = Evidence::of_task(&task, inputs.clone());
         evidence.add(path, text);
         Guard::new(&task, &inputs, &seed, &answer_key_globs(&["RUBRICS.json"]))

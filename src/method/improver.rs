@@ -9,13 +9,15 @@ use super::prompts::{Facts, Role};
 use super::trial::Trial;
 use crate::bench::deliverables;
 use crate::budget;
+use crate::document::reader;
 use crate::error::{At, Result};
 use crate::harness::Tree;
 use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
-use crate::store::{blocking, files};
+use crate::store::files;
 use crate::trajectory::Outcome;
 
 const CONTEXT: &str = "context";
+const READER: &str = "print_document.py";
 const MISSION: &str = "MISSION.md";
 
 pub struct Request<'a> {
@@ -112,17 +114,23 @@ In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`
     };
     let work = async |attempt: &Attempt| {
         let workspace = attempt.work.workspace();
-        let (evidence, context) = (request.evidence.clone(), workspace.join(CONTEXT));
-        blocking(move || evidence.hand_over(&context)).await?;
+        let view = request.evidence.hand_over(attempt.sandbox(), workspace.join(CONTEXT)).await?;
         if let Some((real, shown)) = &renamed {
             let copy = workspace.join(CONTEXT).join(WORKING_COPY);
             std::fs::rename(copy.join(real), copy.join(shown)).at(copy)?;
         }
         files::write(&attempt.dir().join(MISSION), &prompt)?;
-        let (stop_at_cutoff, shown) = (request.editing.is_some(), request.evidence.linked_dirs());
+        let (stop_at_cutoff, mut shown) =
+            (request.editing.is_some(), request.evidence.linked_dirs());
+        if request.facts.has_documents {
+            shown.push(reader::install(&workspace.join(READER))?);
+        }
         let mut run = lab
             .improver
-            .run(attempt, Order { prompt: &prompt, harness: None, stop_at_cutoff, shown })
+            .run(
+                attempt,
+                Order { prompt: &prompt, stop_at_cutoff, shown, view, ..Order::default() },
+            )
             .await?;
         run.reply = written_answer(&workspace).unwrap_or(run.reply);
         let mut result = CallResult { run, left_tree: false, strays: Vec::new() };

@@ -25,7 +25,7 @@ use std::path::PathBuf;
 
 pub use self::rollout::Rollout;
 pub use self::vet::vet_seed;
-use crate::bench::Bench;
+use crate::bench::{Bench, Limits};
 use crate::error::Result;
 use crate::harness::Tree;
 use crate::queue::{Plan, Queue, Worker};
@@ -42,6 +42,12 @@ pub struct Lab<'a> {
     pub improver: &'a Worker,
     /// For checking that scripts compile.
     pub python: Option<PathBuf>,
+}
+
+impl Lab<'_> {
+    fn limits(&self) -> Limits {
+        self.bench.limits(self.solver.substrate.name())
+    }
 }
 
 impl Plan {

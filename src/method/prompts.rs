@@ -7,7 +7,7 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::bench::Profile;
+use crate::bench::{Profile, Task};
 use crate::error::{Error, Result};
 use crate::harness::{Plugins, Surface};
 
@@ -32,6 +32,7 @@ pub struct Facts {
     /// 1 in parallel mode.
     pub round: usize,
     pub has_source: bool,
+    pub has_documents: bool,
     pub bases: Vec<String>,
     pub pool: Vec<String>,
     /// The number of entries in view.
@@ -48,13 +49,15 @@ pub struct Facts {
 pub fn render(
     role: Role,
     profile: &Profile,
-    domain: &str,
+    task: &Task,
     surface: &Surface,
     facts: &Facts,
 ) -> Result<String> {
     let mut context = json!(facts);
     context["profile"] = json!(profile);
-    context["lens"] = json!(profile.lenses.get(domain));
+    context["lens"] = json!(
+        [&task.domain].into_iter().chain(&task.work_type).find_map(|name| profile.lenses.get(name))
+    );
     context["surface"] = json!({
         "name": surface.name,
         "skills_dir": surface.skills_dir,
@@ -107,7 +110,8 @@ mod tests {
         let profile = include_str!("../../benchmarks/custom/profile.toml").replace("adapt", pack)
             + "general_hints = ['G-HINT']\ndomain_hints = ['D-HINT']\nyardstick = 'YARDSTICK'\n\
                lead_criterion = 'LEAD'\nselection_checks = ['CHECK']\nlenses = {tax = 'LENS'}";
-        render(role, &Profile::parse(&profile).unwrap(), "tax", substrate.surface(), facts).unwrap()
+        let task = Task { domain: "tax".into(), ..Task::default() };
+        render(role, &Profile::parse(&profile).unwrap(), &task, substrate.surface(), facts).unwrap()
     }
 
     fn facts(k: usize, sequential: bool, round: usize) -> Facts {

@@ -1,6 +1,6 @@
 //! A rollout: one run of a task under one harness.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,9 +8,11 @@ use super::records::RolloutRecord;
 use super::task::Case;
 use crate::bench::deliverables::{self, Delivery, OUTPUT};
 use crate::budget::Role;
-use crate::error::Result;
+use crate::document::{self, Document, Room, reader};
+use crate::error::{At, Result};
 use crate::harness::Tree;
 use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
+use crate::store::hash::Key;
 use crate::store::layout::Mode;
 use crate::store::{blocking, files};
 
@@ -31,6 +33,21 @@ impl Rollout {
         self.dir.join(OUTPUT)
     }
 
+    pub fn names(&self) -> Vec<PathBuf> {
+        self.result.delivery.deliverables.iter().map(PathBuf::from).collect()
+    }
+
+    /// One of the deliverables.
+    pub fn document(&self, name: &Path) -> Result<Document> {
+        let kept = files::read_json(&text_path(&self.dir, name))?;
+        kept.map_or_else(|| Document::read(&self.output().join(name)), Ok)
+    }
+
+    /// All the deliverables as one text.
+    pub fn render(&self, room: Room) -> Result<String> {
+        document::render_files(&self.output(), &self.names(), room, |name| self.document(name))
+    }
+
     pub fn delivered(&self) -> bool {
         !self.result.delivery.deliverables.is_empty()
     }
@@ -47,38 +64,50 @@ impl Case<'_> {
         let lab = self.lab;
         let key = lab.solver.key().with(&self.inputs.fingerprint).with(tree.fingerprint());
         let key = key.with(lab.bench.assignment(self.task, ".".as_ref()));
-        let job = Job::new(lab.layout, JobKind::Rollout, mode, &self.task.id, label, key);
-        let work = async |attempt: &Attempt| {
-            let (workspace, (brief, source)) = (attempt.work.workspace(), lab.bench.places());
-            tree.write(&workspace)?;
-            files::write(&workspace.join(brief), &self.task.text)?;
-            files::create_dir(&workspace.join(OUTPUT))?;
-            let (from, to) = (self.inputs.dir.clone(), workspace.join(source));
-            blocking(move || {
-                from.map_or_else(|| files::create_dir(&to), |from| files::copy_dir(&from, &to))
-            })
-            .await?;
-
-            let prompt = &lab.bench.assignment(self.task, &workspace);
-            let order =
-                Order { prompt, harness: Some(tree), stop_at_cutoff: false, shown: Vec::new() };
-            let run = lab.solver.run(attempt, order).await?;
-            let output = attempt.dir().join(OUTPUT);
-            let delivery = blocking(move || deliverables::collect(&workspace, &output)).await?;
-            Ok(RolloutResult {
-                label: label.to_owned(),
-                run,
-                delivery,
-                harness_fingerprint: tree.fingerprint(),
-            })
-        };
-        let job = Job {
+        let job = |label: &str, expected| Job {
             role: Some(Role::Solver),
             priority: self.priority(steps_left),
             steps_left,
-            ..job
+            expected,
+            ..Job::new(lab.layout, JobKind::Rollout, mode, &self.task.id, label, key.clone())
         };
-        lab.queue.run(&job, work).await
+        let work = async |attempt: &Attempt| self.work(attempt, label, tree).await;
+        let first = lab.queue.run(&job(label, true), work).await?;
+        if first.delivered() || !lab.limits().has_second_try {
+            return Ok(first);
+        }
+        let mut second = lab.queue.run(&job(&format!("{label}.r2"), false), work).await?;
+        second.usage = second.usage + first.usage;
+        Ok(second)
+    }
+
+    async fn work(&self, attempt: &Attempt<'_>, label: &str, tree: &Tree) -> Result<RolloutResult> {
+        let (lab, workspace) = (self.lab, attempt.work.workspace());
+        let places = lab.bench.places();
+        tree.write(&workspace)?;
+        places
+            .brief
+            .iter()
+            .try_for_each(|brief| files::write(&workspace.join(brief), &self.task.text))?;
+        files::create_dir(&workspace.join(OUTPUT))?;
+        let reader = places.has_reader.then(|| reader::install(&workspace.join(reader::SCRIPT)));
+        let order = Order {
+            prompt: &lab.bench.assignment(self.task, &workspace),
+            harness: Some(tree),
+            stop_at_cutoff: false,
+            shown: Vec::from_iter(reader.transpose()?),
+            view: self.inputs.place(attempt.sandbox(), workspace.join(places.source)).await?,
+            conduct: lab.limits().conduct,
+        };
+        let run = lab.solver.run(attempt, order).await?;
+        let dir = attempt.dir().to_owned();
+        let delivery = blocking(move || {
+            let delivery =
+                deliverables::collect(&workspace, &dir.join(OUTPUT), places.drops_dot_files)?;
+            keep_texts(&dir, &delivery).map(|()| delivery)
+        });
+        let (label, harness_fingerprint) = (label.to_owned(), tree.fingerprint());
+        Ok(RolloutResult { label, run, delivery: delivery.await?, harness_fingerprint })
     }
 
     pub fn record_of(&self, rollout: &Rollout) -> RolloutRecord {
@@ -92,4 +121,21 @@ impl Case<'_> {
             usage: rollout.usage,
         }
     }
+}
+
+/// Documents are converted once, so that every later job sees the same text and keeps its key.
+fn keep_texts(dir: &Path, delivery: &Delivery) -> Result<()> {
+    for name in
+        delivery.deliverables.iter().map(Path::new).filter(|name| document::is_document(name))
+    {
+        // A reader that could not start must not cost the rollout. It is tried again when needed.
+        if let Ok(document) = Document::read(&dir.join(OUTPUT).join(name)) {
+            files::write(&text_path(dir, name), serde_json::to_vec(&document).at(name)?)?;
+        }
+    }
+    Ok(())
+}
+
+fn text_path(dir: &Path, name: &Path) -> PathBuf {
+    dir.join(format!("text/{}.json", Key::of([name.as_os_str().as_encoded_bytes()]).finish()))
 }

@@ -11,7 +11,6 @@ use super::replies;
 use super::rollout::Rollout;
 use super::trial::{CLOSING_STEPS, Candidate, Trial};
 use crate::bench::shuffle;
-use crate::document::Document;
 use crate::error::{Error, Result};
 use crate::store::layout::Mode;
 
@@ -113,7 +112,7 @@ async fn ask_selector(
 
 fn has_content(rollout: &Rollout) -> Result<bool> {
     for name in &rollout.result.delivery.deliverables {
-        if !Document::read(&rollout.output().join(name))?.is_blank() {
+        if !rollout.document(name.as_ref())?.is_blank() {
             return Ok(true);
         }
     }

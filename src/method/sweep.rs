@@ -50,7 +50,12 @@ pub async fn sweep(
     let freeze = |domain: &Domain| {
         let inputs = domain.tasks.iter().map(|task| {
             lab.queue.require_running()?;
-            Inputs::freeze(task, lab.bench.answer_keys(), &lab.layout.inputs_dir())
+            Inputs::freeze(
+                task,
+                lab.bench.answer_keys(),
+                lab.bench.places().is_read_only,
+                &lab.layout.inputs_dir(),
+            )
         });
         inputs.collect::<Result<Vec<_>>>()
     };

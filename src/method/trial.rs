@@ -97,6 +97,7 @@ impl Trial<'_> {
             k: self.k(),
             sequential: self.mode == Mode::Sequential,
             has_source: self.case.inputs.dir.is_some(),
+            has_documents: self.case.inputs.has_documents,
             bases: self.bases.iter().map(|base| base.result.label.clone()).collect(),
             pool: pool.iter().map(|candidate| candidate.label.clone()).collect(),
             ..Facts::default()
@@ -105,15 +106,15 @@ impl Trial<'_> {
 
     pub fn prompt(&self, role: Role, facts: &Facts) -> Result<String> {
         let lab = self.case.lab;
-        prompts::render(role, lab.bench.profile(), &self.case.task.domain, lab.base.surface, facts)
+        prompts::render(role, lab.bench.profile(), self.case.task, lab.base.surface, facts)
     }
 
     /// The task, the base rollouts, and the pool with its differences from `start`.
     pub fn evidence(&self, start: &Tree, pool: &[Candidate]) -> Result<Evidence> {
-        let limit = self.case.lab.bench.limits().trajectory;
+        let limits = self.case.lab.limits();
         let mut evidence = Evidence::of_task(self.case.task, self.case.inputs.clone());
-        self.bases.iter().try_for_each(|base| evidence.add_base(base, limit))?;
-        pool.iter().try_for_each(|candidate| evidence.add_candidate(candidate, start, limit))?;
+        self.bases.iter().try_for_each(|base| evidence.add_base(base, &limits))?;
+        pool.iter().try_for_each(|candidate| evidence.add_candidate(candidate, start, &limits))?;
         Ok(evidence)
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures::StreamExt;
 use genai::adapter::AdapterKind;
 use genai::chat::{
-    CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart,
+    CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, JsonSpec,
     MessageContent, ReasoningEffort, StopReason, StreamEnd, ToolCall, Usage,
 };
 use genai::resolver::AuthData;
@@ -13,7 +13,7 @@ use genai::{ModelIden, ServiceTarget};
 use serde_json::{Value, json};
 
 use super::failure::{self, Failure};
-use super::{Effort, Endpoint, Tokens, Wire};
+use super::{Answer, Effort, Endpoint, Question, Tokens, Wire};
 use crate::error::{Error, Result, with_causes};
 use crate::json::items;
 use crate::store::hash::Key;
@@ -51,16 +51,32 @@ impl Client {
     }
 
     /// One question and its answer, at temperature zero and unstreamed.
-    pub async fn ask(&self, prompt: &str, output_tokens: u32) -> Result<String, CallError> {
-        let limit =
-            self.endpoint.output_tokens.map_or(output_tokens, |most| most.min(output_tokens));
-        let options = self.options(Effort::Off).with_temperature(0.0).with_max_tokens(limit);
-        let response = self
-            .client
-            .exec_chat(self.target(), ChatRequest::from_user(prompt), Some(&options))
-            .await?;
-        let text = response.content.joined_texts().filter(|text| !text.trim().is_empty());
-        Ok(text.or(response.reasoning_content).unwrap_or_default())
+    pub async fn ask(&self, question: &Question<'_>) -> Result<Answer, CallError> {
+        let Endpoint { wire, provider, output_tokens, .. } = &self.endpoint;
+        let limit = output_tokens.unwrap_or(u32::MAX).min(question.output_tokens);
+        // Anthropic's thinking rules out a temperature, and Gemini's is on anyway.
+        let is_openai_like = matches!(wire, Wire::Chat | Wire::Responses);
+        let effort = question.effort.filter(|_| is_openai_like).unwrap_or(Effort::Off);
+        let mut options = self.options(effort).with_temperature(0.0).with_max_tokens(limit);
+        let has_schemas = ["openai", "anthropic", "google"].contains(&provider.as_str());
+        if let Some(schema) = question.schema.clone().filter(|_| has_schemas) {
+            options = options.with_response_format(JsonSpec::new("verdict", schema));
+        }
+        if self.needs_cache_key() && !question.material.is_empty() {
+            options = options.with_prompt_cache_key(Key::of([question.material]).finish());
+        }
+        let response =
+            self.client.exec_chat(self.target(), question.request(*wire), Some(&options)).await?;
+        Ok(Answer {
+            text: response.content.joined_texts().filter(|text| !text.trim().is_empty()),
+            reasoning: response.reasoning_content,
+            is_cut_off: matches!(response.stop_reason, Some(StopReason::MaxTokens(_))),
+        })
+    }
+
+    /// Without a key the library turns caching off for OpenAI's newer models.
+    fn needs_cache_key(&self) -> bool {
+        self.endpoint.id.starts_with("gpt-") && !self.endpoint.id.starts_with("gpt-oss")
     }
 
     pub async fn stream(&self, request: ChatRequest, effort: Effort) -> Result<Reply, CallError> {
@@ -82,8 +98,7 @@ impl Client {
             .with_capture_content(true)
             .with_capture_tool_calls(true)
             .with_capture_reasoning_content(true);
-        // Without a key the library turns caching off for OpenAI's newer models.
-        if self.endpoint.id.starts_with("gpt-") && !self.endpoint.id.starts_with("gpt-oss") {
+        if self.needs_cache_key() {
             options = options.with_prompt_cache_key(Key::of([&self.endpoint.token]).finish());
         }
         match wire {

@@ -5,10 +5,12 @@ mod effort;
 pub mod failure;
 mod price;
 mod provider;
+mod question;
 pub mod scripted;
 mod spend;
 
 pub use self::effort::Effort;
 pub use self::price::Price;
 pub use self::provider::{Credential, Endpoint, Model, Wire, key_variables};
+pub use self::question::{Answer, Question};
 pub use self::spend::{Spend, Tokens, dollars};

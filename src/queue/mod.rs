@@ -9,6 +9,7 @@ mod log;
 mod notices;
 mod pace;
 mod progress;
+mod reminder;
 mod slots;
 mod worker;
 
@@ -252,6 +253,11 @@ impl Queue {
     /// A planned task has ended, in whatever way.
     pub fn dismiss(&self, task: &str) {
         self.pace.dismiss(task);
+    }
+
+    /// How many jobs run at once.
+    pub fn width(&self) -> usize {
+        self.pace.slots
     }
 
     pub fn terms(&self) -> &Terms {

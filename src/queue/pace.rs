@@ -21,7 +21,7 @@ const MARGIN_BEFORE_ANY_EDIT: f64 = 4.0;
 
 pub(super) struct Pace {
     budget: Arc<Budget>,
-    slots: usize,
+    pub slots: usize,
     started: Instant,
     averages: RefCell<Averages>,
     /// The jobs that each unfinished task has left, and whether it has been let in.

@@ -1,20 +1,21 @@
 //! An agent program with its model, and the one place that tells its outcome from a fault.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
-use super::Attempt;
 use super::job::{STDERR, STREAM};
+use super::{Attempt, reminder};
 use crate::error::{At, Error, Result};
 use crate::gateway::Lease;
 use crate::harness::{Component, Tree};
 use crate::model::{Effort, Model};
-use crate::sandbox::{self, Ended, Exit};
+use crate::sandbox::{self, Ended, Exit, Program, View};
 use crate::store::files;
 use crate::store::hash::Key;
-use crate::substrate::{Access, Session, Substrate};
+use crate::substrate::{Access, Conduct, Session, Substrate};
 use crate::text;
 use crate::trajectory::{FinalMetrics, Outcome, RunFacts, Source, Step, Trajectory, render};
 
@@ -49,13 +50,16 @@ pub struct Worker {
 }
 
 /// What an agent is to do.
+#[derive(Default)]
 pub struct Order<'a> {
     pub prompt: &'a str,
     pub harness: Option<&'a Tree>,
     /// A reply that the output limit cuts off ends the work.
     pub stop_at_cutoff: bool,
-    /// Folders outside the workspace that it links to.
+    /// What it may read outside the workspace.
     pub shown: Vec<PathBuf>,
+    pub view: Option<View>,
+    pub conduct: Conduct,
 }
 
 /// How one run of an agent went. Its trajectory is in the job's folder.
@@ -87,7 +91,7 @@ impl Worker {
 
     /// Runs the agent in the attempt's workspace, which the caller has filled.
     pub async fn run(&self, attempt: &Attempt<'_>, order: Order<'_>) -> Result<Run> {
-        let Order { prompt, harness, stop_at_cutoff, shown } = order;
+        let Order { prompt, harness, stop_at_cutoff, shown, view, conduct } = order;
         let lease = self.route.model().map(|model| attempt.lease(model)).transpose()?;
         match &lease {
             Some(lease) if stop_at_cutoff => lease.end_at_cutoff(),
@@ -104,15 +108,13 @@ impl Worker {
             access,
             effort: self.effort,
             stop_at_cutoff,
+            conduct,
         };
-        let (program, input) = self.substrate.launch(&session)?;
-        let stop = async {
-            match &lease {
-                Some(lease) => lease.over(self.deadline).await,
-                None => sandbox::after(self.deadline).await,
-            }
-        };
-        let ended = attempt.run_for_as_long_as_allowed(program.reading(shown), &input, stop).await;
+        let (mut program, input) = self.substrate.launch(&session)?;
+        program.grants.read.extend(shown);
+        program.grants.views.extend(view);
+        let ended =
+            self.converse(attempt, lease.as_ref(), program, &input, conduct.reminders).await;
         match (&lease, &ended) {
             (Some(lease), _) => attempt.charge(lease.spend()),
             (None, Ok(ended)) => {
@@ -162,12 +164,52 @@ impl Worker {
             reasoning_effort: self.effort,
             timeout: self.deadline.as_secs(),
             turn_count: trajectory.steps.iter().filter(|step| step.source == Source::Agent).count(),
-            tool_calls: trajectory.steps.iter().map(|step| step.tool_calls.len()).sum(),
+            tool_calls: trajectory.tool_calls(),
             reply: render::without_workspace(
                 &transcript.reply,
                 &attempt.work.workspace().to_string_lossy(),
             ),
         })
+    }
+
+    /// Runs the program, and then its reminders, under one deadline.
+    async fn converse(
+        &self,
+        attempt: &Attempt<'_>,
+        lease: Option<&Lease>,
+        program: Program,
+        input: &str,
+        reminders: usize,
+    ) -> Result<Ended> {
+        let over = async {
+            match lease {
+                Some(lease) => lease.over(self.deadline).await,
+                None => sandbox::after(self.deadline).await,
+            }
+        };
+        let stop = over.shared();
+        let (started, resumed) = (Instant::now(), self.substrate.resume(&program));
+        let mut ended = attempt.run_for_as_long_as_allowed(program, input, stop.clone()).await?;
+        let mut calls_before = None;
+        for resumed in resumed.iter().cycle().take(reminders) {
+            let (transcript, workspace) = (self.substrate.read(&ended), attempt.work.workspace());
+            let time_left = self.deadline.saturating_sub(started.elapsed());
+            if !matches!(ended.exit, Exit::Code(_))
+                || !reminder::is_due(&transcript, calls_before, time_left, &workspace)
+            {
+                break;
+            }
+            calls_before = Some(transcript.trajectory.tool_calls());
+            let next = attempt
+                .run_for_as_long_as_allowed(resumed.clone(), reminder::TEXT, stop.clone())
+                .await?;
+            ended = Ended {
+                stdout: ended.stdout + &next.stdout,
+                stderr: ended.stderr + &next.stderr,
+                ..next
+            };
+        }
+        Ok(ended)
     }
 
     fn complete(

@@ -1,20 +1,22 @@
 //! What a run's records add up to.
 
+mod figures;
 mod terminal;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use self::figures::{Figures, Marks, percent};
 use crate::budget::Bill;
 use crate::error::Result;
-use crate::judge::Metric;
+use crate::judge::Raw;
 use crate::judge::rows::{BaseRow, Row};
 use crate::method::config::Config;
 use crate::method::records::{Refinement, Summary};
 use crate::model::Spend;
 use crate::settings::Settings;
-use crate::store::layout::{Layout, Mode};
+use crate::store::layout::{Identity, Layout, Mode};
 use crate::text;
 use crate::trajectory::Outcome;
 
@@ -36,16 +38,17 @@ pub struct Report {
 pub struct Line {
     k: usize,
     mode: Mode,
-    graded: usize,
-    ungraded: usize,
-    /// 100 times the mean over graded tasks, each weighing the same.
-    score: Option<f64>,
+    #[serde(flatten)]
+    figures: Figures,
+    domains: BTreeMap<String, Figures>,
+    judge: Option<String>,
+    /// How many criteria went in one call, if more than one did.
+    judge_batch: Option<usize>,
     picks: Picks,
     fell_back_stages: usize,
     harnesses: BTreeMap<Refinement, usize>,
     delivered_nothing: usize,
     timed_out: usize,
-    against_base: Option<Comparison>,
 }
 
 #[derive(Default, Serialize)]
@@ -53,17 +56,6 @@ struct Picks {
     finals: usize,
     candidates: usize,
     bases: usize,
-}
-
-/// On the tasks that have both a base score and a refined one.
-#[derive(Serialize)]
-struct Comparison {
-    tasks: usize,
-    base: f64,
-    refined: f64,
-    higher: usize,
-    same: usize,
-    lower: usize,
 }
 
 impl Report {
@@ -83,13 +75,8 @@ impl Report {
             "{} on {}{seed}: solver {}, improver {}",
             identity.bench, identity.substrate, config.models.executor, config.models.improver
         );
-        let base_scores: BTreeMap<_, _> = base_rows
-            .iter()
-            .filter_map(|row| Some((&row.run_dir, row.score.as_ref()?.fraction())))
-            .collect();
-        let base_score = |summary: &Summary| {
-            mean(summary.base.iter().filter_map(|base| base_scores.get(&base.run_dir).copied()))
-        };
+        let base_scores: BTreeMap<_, _> =
+            base_rows.iter().filter_map(|row| Some((&row.run_dir, row.score.as_ref()?))).collect();
 
         let mut by_mode = Vec::new();
         for &mode in modes.iter().filter(|mode| rows.iter().any(|row| row.mode == **mode)) {
@@ -102,28 +89,35 @@ impl Report {
                 summaries.iter().filter(|summary| summary.modes.contains_key(&mode)).collect();
             let row_of =
                 |summary: &Summary| judged.get(&summary.answer(mode)?.chosen_run_dir).copied();
-            let scores: Vec<_> =
-                tasks.iter().map(|summary| row_of(summary).and_then(|row| row.frac)).collect();
-            let pairs: Vec<_> = tasks
+            let marks: Vec<_> = tasks
                 .iter()
-                .zip(&scores)
-                .filter_map(|(summary, score)| base_score(summary).zip(*score))
+                .map(|summary| Marks {
+                    domain: &summary.domain,
+                    refined: row_of(summary).and_then(Row::score),
+                    bases: summary
+                        .base
+                        .iter()
+                        .filter_map(|base| base_scores.get(&base.run_dir).copied())
+                        .collect(),
+                })
                 .collect();
-            let line = Line::new(identity.k, mode, &tasks, &scores, Comparison::of(&pairs));
+            let line = Line::new(identity, mode, &tasks, &marks);
 
             let unjudged = tasks
                 .iter()
                 .filter(|summary| summary.answer(mode).is_some() && row_of(summary).is_none())
                 .count();
-            let metrics: BTreeSet<Metric> =
-                tasks.iter().filter_map(|summary| row_of(summary)?.raw.as_ref()?.metric).collect();
-            self.warnings.extend(line.warnings(unjudged, metrics.len() > 1));
+            self.warnings.extend(line.warnings(unjudged, &marks));
             self.lines.push(line);
             by_mode.push(
                 tasks
                     .iter()
                     .map(|summary| &summary.task_id)
-                    .zip(scores)
+                    .zip(
+                        marks
+                            .iter()
+                            .map(|marks| marks.refined.as_ref().map(|score| score.fraction())),
+                    )
                     .collect::<BTreeMap<_, _>>(),
             );
         }
@@ -131,7 +125,7 @@ impl Report {
             let gaps = parallel
                 .iter()
                 .filter_map(|(task, score)| Some((*score)? - (*sequential.get(task)?)?));
-            self.noise_floor = mean(gaps).map(|gap| 100.0 * gap.abs());
+            self.noise_floor = percent(gaps).map(f64::abs);
         }
         let stages = summaries
             .iter()
@@ -166,26 +160,25 @@ impl Report {
 }
 
 impl Line {
-    fn new(
-        k: usize,
-        mode: Mode,
-        tasks: &[&Summary],
-        scores: &[Option<f64>],
-        against_base: Option<Comparison>,
-    ) -> Self {
-        let graded = scores.iter().flatten().count();
+    fn new(identity: &Identity, mode: Mode, tasks: &[&Summary], marks: &[Marks]) -> Self {
+        let mut by_domain = BTreeMap::<_, Vec<_>>::new();
+        marks.iter().for_each(|marks| by_domain.entry(marks.domain).or_default().push(marks));
+        let figures = |marks: &[&Marks]| Figures::of(&identity.bench, marks);
         let mut line = Self {
-            k,
+            k: identity.k,
             mode,
-            graded,
-            ungraded: tasks.len() - graded,
-            score: mean(scores.iter().flatten().copied()).map(|mean| 100.0 * mean),
+            figures: figures(&Vec::from_iter(marks)),
+            domains: by_domain
+                .into_iter()
+                .map(|(domain, marks)| (domain.to_owned(), figures(&marks)))
+                .collect(),
+            judge: measurements(marks).find_map(|raw| raw.judge.clone()),
+            judge_batch: measurements(marks).find_map(|raw| raw.judge_batch),
             picks: Picks::default(),
             fell_back_stages: 0,
             harnesses: BTreeMap::new(),
             delivered_nothing: 0,
             timed_out: 0,
-            against_base,
         };
         for summary in tasks {
             let record = &summary.modes[&mode];
@@ -205,7 +198,13 @@ impl Line {
         line
     }
 
-    fn warnings(&self, unjudged: usize, mixes_metrics: bool) -> Vec<String> {
+    fn warnings(&self, unjudged: usize, marks: &[Marks]) -> Vec<String> {
+        let metrics: BTreeSet<_> = measurements(marks).filter_map(|raw| raw.metric).collect();
+        let metrics: Vec<_> = metrics.into_iter().map(|metric| metric.in_words()).collect();
+        let batches: BTreeSet<_> = measurements(marks)
+            .filter(|raw| raw.judge.is_some())
+            .map(|raw| raw.judge_batch)
+            .collect();
         let picks = self.picks.finals + self.picks.candidates + self.picks.bases;
         let refined = self.harnesses.get(&Refinement::Refined).copied().unwrap_or(0);
         let warnings = [
@@ -228,9 +227,8 @@ impl Line {
                 ),
             ),
             (
-                mixes_metrics,
-                "the score mixes pass-or-fail checks with ratings out of 100".to_owned(),
-            ),
+                metrics.len() > 1, format!("the score mixes {}", metrics.join(" with ")), ),
+(batches.len() > 1, "these scores were made with different --judge-batch, and do not compare; judge the answers and the bases with one".to_owned()),
             (
                 picks > 0 && refined * 5 <= picks,
                 format!(
@@ -244,24 +242,10 @@ impl Line {
     }
 }
 
-impl Comparison {
-    /// Each pair is a task's base score and its refined one.
-    fn of(pairs: &[(f64, f64)]) -> Option<Self> {
-        const TIE: f64 = 1e-9;
-        let higher = pairs.iter().filter(|(base, refined)| refined - base > TIE).count();
-        let lower = pairs.iter().filter(|(base, refined)| base - refined > TIE).count();
-        Some(Self {
-            tasks: pairs.len(),
-            base: 100.0 * mean(pairs.iter().map(|pair| pair.0))?,
-            refined: 100.0 * mean(pairs.iter().map(|pair| pair.1))?,
-            higher,
-            same: pairs.len() - higher - lower,
-            lower,
-        })
-    }
-}
-
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values.fold((0u32, 0.0), |(count, sum), value| (count + 1, sum + value));
-    (count > 0).then(|| sum / f64::from(count))
+/// How each score was made, the bases' included.
+fn measurements<'a>(marks: &'a [Marks]) -> impl Iterator<Item = &'a Raw> {
+    marks
+        .iter()
+        .flat_map(|marks| marks.refined.iter().chain(marks.bases.iter().copied()))
+        .map(|score| &score.raw)
 }

@@ -69,8 +69,11 @@ impl Confinement {
     /// The calling process must have one thread, and must be in the job's folder.
     pub async fn spawn(mut self, mut command: Command) -> io::Result<Child> {
         let own_network = self.closed.is_some_and(|closed| closed.namespace);
-        if own_network || self.own_devices {
-            platform::enter(own_network, self.own_devices)?;
+        let views = self.grants.iter().flat_map(|grants| &grants.views);
+        let mounts: Vec<_> =
+            views.filter_map(|view| Some((&*view.of, view.mount_point.as_deref()?))).collect();
+        if own_network || self.own_devices || !mounts.is_empty() {
+            platform::enter(own_network, self.own_devices, &mounts)?;
         }
         let mut ports = Vec::from_iter(self.closed.map(|closed| closed.gateway_port));
         if own_network {

@@ -54,6 +54,15 @@ pub struct Grants {
     pub write: Vec<PathBuf>,
     /// Folders in which only empty folders may be made and removed, which is how some programs lock.
     pub lock: Vec<PathBuf>,
+    pub views: Vec<View>,
+}
+
+/// A folder that a job sees in its workspace, and cannot change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct View {
+    pub(super) of: PathBuf,
+    /// Where it is to be mounted. `None` if a link leads to it.
+    pub(super) mount_point: Option<PathBuf>,
 }
 
 /// The places that no job sees unless the user says so.

@@ -25,8 +25,8 @@ use tokio::net::UnixListener;
 pub use self::confinement::Door;
 use self::confinement::{ClosedNetwork, Confinement};
 use self::environment::Environment;
-pub use self::grants::Grants;
 use self::grants::Private;
+pub use self::grants::{Grants, View};
 pub use self::kernel::Kernel;
 pub use self::policy::{Network, Policy};
 pub use self::program::{Ended, Exit, Program};
@@ -78,6 +78,15 @@ impl Sandbox {
 
     pub fn work_dir(&self) -> Result<WorkDir> {
         self.scratch.work_dir()
+    }
+
+    /// Prepares `at` to show the folder `of`. A mount is better than a link, which `find` does not enter.
+    pub fn view(&self, of: PathBuf, at: PathBuf) -> Result<View> {
+        if self.terms.kernel.private_devices {
+            files::create_dir(&at).map(|()| View { of, mount_point: Some(at) })
+        } else {
+            files::link(&of, &at).map(|()| View { of, mount_point: None })
+        }
     }
 
     /// Where the traffic of jobs in a closed network arrives.
@@ -136,7 +145,9 @@ impl Sandbox {
         if !self.terms.confines_files() {
             return Confinement { closed, ..Confinement::default() };
         }
-        let needed = program.grants.read.iter().flat_map(|path| self.private.around(path));
+        let viewed = program.grants.views.iter().map(|view| &view.of);
+        let needed =
+            program.grants.read.iter().chain(viewed).flat_map(|path| self.private.around(path));
         let read: Vec<_> = (needed
             .chain([program.path.clone(), work.path().join(supervisor::STDIN)]))
         .chain(self.common_reads.iter().chain(&policy.allow_read).cloned())
@@ -147,7 +158,7 @@ impl Sandbox {
                 .collect();
         let uses_real_ones = read.iter().chain(&write).any(|path| path.starts_with("/dev/shm"));
         Confinement {
-            grants: Some(Grants { read, write, lock: program.grants.lock.clone() }),
+            grants: Some(Grants { read, write, ..program.grants.clone() }),
             own_devices: kernel.private_devices && !uses_real_ones,
             closed,
         }

@@ -12,7 +12,7 @@ pub fn probe() -> Kernel {
     Kernel::default()
 }
 
-pub fn enter(_own_network: bool, _own_devices: bool) -> io::Result<()> {
+pub fn enter(_own_network: bool, _own_devices: bool, _views: &[(&Path, &Path)]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -164,6 +164,16 @@ impl Settings {
         self.path("HARNESS2_CUSTOM_TASKS").unwrap_or_else(|| self.absolute(TASKS_DIR))
     }
 
+    /// A benchmark's data: the folder that `setting` names, else the one that `setup` fills.
+    pub fn data_dir(&self, setting: &str, bench: &str) -> PathBuf {
+        self.path(setting).unwrap_or_else(|| self.dependencies_dir().join(bench))
+    }
+
+    pub fn put_first_on_path(&mut self, dir: &Path) {
+        let rest = self.get("PATH").map(|path| format!(":{path}")).unwrap_or_default();
+        self.values.insert("PATH".to_owned(), format!("{}{rest}", dir.display()));
+    }
+
     pub fn keys_file(&self) -> Option<PathBuf> {
         let config =
             self.path("XDG_CONFIG_HOME").or_else(|| Some(self.path("HOME")?.join(".config")));
@@ -180,6 +190,13 @@ impl Settings {
             .collect();
         let logins = ["HARNESS2_PI_AGENT_DIR", "HARNESS2_CODEX_HOME", "HARNESS2_CLAUDE_CONFIG_DIR"];
         places.extend(logins.iter().filter_map(|name| Some(("your logins", self.path(name)?))));
+        for (setting, bench) in [("HARNESS2_JB_DIR", "jb"), ("HARNESS2_LAB_DIR", "lab")] {
+            let copies =
+                self.path(setting).into_iter().chain([self.dependencies_dir().join(bench)]);
+            places.extend(
+                copies.filter(|dir| dir.exists()).map(|dir| ("a benchmark's answers", dir)),
+            );
+        }
         places.extend([
             ("the tasks' checks", self.tasks_dir()),
             ("other jobs' work", self.runs_dir()),

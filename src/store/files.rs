@@ -93,6 +93,13 @@ pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The folders in a folder, without those that are hidden or that tools leave behind.
+pub fn folders(dir: &Path) -> Result<Vec<PathBuf>> {
+    let is_content =
+        |name: String| !name.starts_with('.') && name != "__MACOSX" && !is_litter(&name);
+    Ok(list(dir)?.into_iter().filter(|path| path.is_dir() && is_content(name_of(path))).collect())
+}
+
 pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -159,6 +166,11 @@ pub fn commit_dir(draft: TempDir, path: &Path) -> Result<()> {
             File::open(entry.path()).and_then(|file| file.sync_all()).at(path)?;
         }
     }
+    place_dir(draft, path)
+}
+
+/// The rename alone, for a folder whose contents are verified whenever it is used.
+pub fn place_dir(draft: TempDir, path: &Path) -> Result<()> {
     let parent = create_parent(path)?;
     match fs::rename(draft.path(), path) {
         // Committed folders are named by their content, so another run's copy is as good.

@@ -141,6 +141,16 @@ impl Access<'_> {
     }
 }
 
+/// The terms on which a benchmark runs OpenCode. The other programs keep their own ways.
+#[derive(Clone, Copy, Default)]
+pub struct Conduct {
+    /// A shell, the file tools and skills.
+    pub core_tools_only: bool,
+    pub steps: Option<u32>,
+    /// How often an agent that has stopped is asked to finish.
+    pub reminders: usize,
+}
+
 /// One run of an agent program.
 pub struct Session<'a> {
     pub work: &'a WorkDir,
@@ -151,6 +161,7 @@ pub struct Session<'a> {
     pub effort: Effort,
     /// A reply cut off by the output limit should end the session, where the program allows that.
     pub stop_at_cutoff: bool,
+    pub conduct: Conduct,
 }
 
 /// A program and its standard input.
@@ -172,6 +183,11 @@ pub trait Substrate {
 
     /// Prepares the session's folders. The program will run in its workspace.
     fn launch(&self, session: &Session) -> Result<Launch>;
+
+    /// What goes on with the conversation that `launched` had, if this program takes reminders.
+    fn resume(&self, _launched: &Program) -> Option<Program> {
+        None
+    }
 
     fn read(&self, ended: &Ended) -> Transcript;
 

@@ -178,6 +178,10 @@ impl Trajectory {
         }
     }
 
+    pub fn tool_calls(&self) -> usize {
+        self.steps.iter().map(|step| step.tool_calls.len()).sum()
+    }
+
     pub fn push(&mut self, step: Step) {
         self.steps.push(Step { step_id: self.steps.len() + 1, ..step });
     }

@@ -8,24 +8,6 @@ use crate::support::project::{KEY, Ran, TASK};
 use crate::support::script::{base_runs, except};
 use crate::support::*;
 
-macro_rules! on_every_program {
-    ($tests:tt) => {
-        on_every_program!(native, $tests);
-        on_every_program!(cmd, $tests);
-        on_every_program!(pi, $tests, #[ignore = "needs Pi"]);
-        on_every_program!(dsh, $tests, #[ignore = "needs DeepSeek Harness"]);
-        on_every_program!(oc, $tests, #[ignore = "needs OpenCode"]);
-        on_every_program!(cx, $tests, #[ignore = "needs Codex"]);
-        on_every_program!(cc, $tests, #[ignore = "needs Claude Code"]);
-    };
-    ($name:ident, [$($test:ident),* $(,)?]) => {
-        mod $name { $(#[test] fn $test() { super::$test(stringify!($name)) })* }
-    };
-    ($name:ident, [$($test:ident),* $(,)?], #[$ignore:meta]) => {
-        mod $name { $(#[test] #[$ignore] fn $test() { super::$test(stringify!($name)) })* }
-    };
-}
-
 on_every_program!([
     each_component_in_the_manuals_table_loads,
     a_429_and_a_cut_stream_are_survived_and_a_401_is_no_result,

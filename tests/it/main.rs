@@ -6,12 +6,15 @@
 mod support;
 
 mod agent;
+mod benchmarks;
 mod budgets;
 mod commands;
 mod components;
 mod conformance;
 mod demo;
+mod documents;
 mod false_results;
+mod fetching;
 mod isolation;
 mod judging;
 mod keys;
@@ -20,4 +23,5 @@ mod network;
 mod processes;
 mod providers;
 mod resume;
+mod rubrics;
 mod translation;

@@ -15,11 +15,16 @@ pub fn view(
     limit: usize,
 ) -> Output {
     require_file(path)?;
-    let Document::Text(content) = Document::read(path).map_err(|error| error.message)? else {
-        return Err(format!(
-            "{} is not UTF-8 text. Open it with code in run_command.",
-            path.display()
-        ));
+    let name = path.display();
+    let content = match Document::read(path).map_err(|error| error.message)? {
+        Document::Text(text) => text,
+        Document::Converted(text) => {
+            format!("[Converted to text. Change the file with code.]\n{text}")
+        }
+        Document::Unreadable(why) => return Err(format!("{name} cannot be read: {why}.")),
+        Document::Binary { .. } => {
+            return Err(format!("{name} is not UTF-8 text. Open it with code in run_command."));
+        }
     };
     let total = content.lines().count();
     let (first, last) = (

@@ -19,7 +19,11 @@ const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 
 /// Name, description and parameters. `?` marks an optional parameter, and `#` a whole number.
 const TOOLS: [(&str, &str, &[&str]); 9] = [
-    ("view_file", "Read a text file.", &["path", "?#start_line", "?#end_line"]),
+    (
+        "view_file",
+        "Read a file as text, also docx, xlsx, pptx, pdf, eml, SQLite or ipynb.",
+        &["path", "?#start_line", "?#end_line"],
+    ),
     ("write_to_file", "Create or overwrite a file.", &["path", "content"]),
     (
         "replace_file_content",

@@ -5,19 +5,24 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, mount, mount_bind, mount_change, mount_remount,
+};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::thread::UnshareFlags;
 use tokio::net::UnixListener;
 
-pub fn enter(own_network: bool, own_devices: bool) -> io::Result<()> {
+/// Each of `views` is a folder, and the place where it is mounted for reading.
+pub fn enter(own_network: bool, own_devices: bool, views: &[(&Path, &Path)]) -> io::Result<()> {
     let mut flags = UnshareFlags::empty();
     flags.set(UnshareFlags::NEWNET, own_network);
-    flags.set(UnshareFlags::NEWNS, own_devices);
+    flags.set(UnshareFlags::NEWNS, own_devices || !views.is_empty());
     unshare(flags)?;
     if own_network {
         raise_loopback()?;
     }
+    views.iter().try_for_each(|(folder, at)| mount_read_only(folder, at))?;
     if own_devices { mount_devices() } else { Ok(()) }
 }
 
@@ -64,9 +69,22 @@ pub fn raise_loopback() -> io::Result<()> {
 
 /// Python's `multiprocessing` needs `/dev/shm`, and the real one is shared with every other program.
 pub fn mount_devices() -> io::Result<()> {
-    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    keep_mounts_private()?;
     mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=1777")?;
     Ok(mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666")?)
+}
+
+fn mount_read_only(folder: &Path, at: &Path) -> io::Result<()> {
+    keep_mounts_private()?;
+    mount_bind(folder, at)?;
+    // Within a user namespace, a remount may not drop a restriction.
+    let mut flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+    flags.set(MountFlags::NOEXEC, statvfs(at)?.f_flag.contains(StatVfsMountFlags::NOEXEC));
+    Ok(mount_remount(at, flags, "")?)
+}
+
+fn keep_mounts_private() -> io::Result<()> {
+    Ok(mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
 }
 
 /// A Unix socket in `dir`, whose own path may be longer than a socket's can be.

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::harness::{Component, Plugins, Surface, Tree, front_matter};
 use crate::json::{items, string};
 use crate::model::{Effort, Endpoint};
-use crate::sandbox::Ended;
+use crate::sandbox::{Ended, Program};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::scratch::WorkDir;
@@ -116,11 +116,18 @@ impl Substrate for OpenCode {
         let dir = work.home().join("harness");
         files::write(&dir.join("plugin/harness2.recorder.ts"), include_str!("recorder.ts"))?;
         let instructions = session.harness.map(|tree| render(tree, &dir)).transpose()?;
-        let config = json!({
+        let mut config = json!({
             "provider": {"gateway": provider(endpoint, session.effort)},
             "instructions": Vec::from_iter(instructions.as_deref().map(text_of)),
             "share": "disabled", "snapshot": false, "lsp": false, "formatter": false,
         });
+        if let Some(steps) = session.conduct.steps {
+            config["agent"] = json!({"build": {"steps": steps}});
+        }
+        if session.conduct.core_tools_only {
+            let others = ["task", "webfetch", "websearch", "codesearch", "todowrite", "question"];
+            config["permission"] = others.into_iter().map(|tool| (tool, "deny")).collect();
+        }
         let mut program = (self
             .installed
             .program()
@@ -138,6 +145,10 @@ impl Substrate for OpenCode {
             ("OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX".to_owned(), tokens.to_string())
         }));
         Ok((program, session.prompt.to_owned()))
+    }
+
+    fn resume(&self, launched: &Program) -> Option<Program> {
+        Some(launched.clone().arg("--continue"))
     }
 
     fn read(&self, ended: &Ended) -> Transcript {

@@ -1,6 +1,8 @@
 mod acts;
+pub mod hub;
 pub mod model;
 pub mod project;
+pub mod public;
 pub mod script;
 mod sleeper;
 mod wire;
@@ -15,6 +17,25 @@ pub use self::script::{RULE, standard};
 pub use self::sleeper::Sleeper;
 
 /// Turns each `fn(substrate: &str)` into one test for each agent program.
+macro_rules! on_every_program {
+    ($tests:tt) => {
+        on_every_program!(native, $tests);
+        on_every_program!(cmd, $tests);
+        on_every_program!(pi, $tests, #[ignore = "needs Pi"]);
+        on_every_program!(dsh, $tests, #[ignore = "needs DeepSeek Harness"]);
+        on_every_program!(oc, $tests, #[ignore = "needs OpenCode"]);
+        on_every_program!(cx, $tests, #[ignore = "needs Codex"]);
+        on_every_program!(cc, $tests, #[ignore = "needs Claude Code"]);
+    };
+    ($name:ident, [$($test:ident),* $(,)?]) => {
+        mod $name { $(#[test] fn $test() { super::$test(stringify!($name)) })* }
+    };
+    ($name:ident, [$($test:ident),* $(,)?], #[$ignore:meta]) => {
+        mod $name { $(#[test] #[$ignore] fn $test() { super::$test(stringify!($name)) })* }
+    };
+}
+
+/// The same, for the built-in agent and Pi alone.
 macro_rules! on_each_substrate {
     ($($test:ident),* $(,)?) => {
         mod native {

@@ -192,6 +192,7 @@ fn role_of(prompt: &str) -> Role {
         ("# Role: selector", Role::Selector),
         ("# Role: reflector", Role::Reflector),
         ("Rate a piece of work", Role::Judge),
+        ("Judge the ", Role::Judge),
     ];
     let found = openings.into_iter().find(|(opening, _)| prompt.starts_with(opening));
     found.map_or(Role::Other, |(_, role)| role)

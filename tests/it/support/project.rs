@@ -18,6 +18,7 @@ const CHECK: &str = "import sys\ntotal = open('total.txt').read().strip()\n\
 pub struct Project {
     root: TempDir,
     pub model: Model,
+    pub bench: String,
     pub substrate: String,
     env: BTreeMap<String, String>,
 }
@@ -46,7 +47,13 @@ impl Project {
         let (root, model) = (tempfile::tempdir().unwrap(), Model::serve(script));
         let inherited = ["PATH", "PYENV_ROOT"].map(|name| (name.to_owned(), std::env::var(name)));
         let env = inherited.into_iter().filter_map(|(name, value)| Some((name, value.ok()?)));
-        let mut project = Self { root, model, substrate: substrate.into(), env: env.collect() };
+        let mut project = Self {
+            root,
+            model,
+            bench: "custom".into(),
+            substrate: substrate.into(),
+            env: env.collect(),
+        };
         for (name, folder) in [("HOME", "home"), ("HARNESS2_SCRATCH", "scratch"), ("PWD", "work")] {
             let dir = project.root.path().join(folder);
             fs::create_dir(&dir).unwrap();
@@ -60,9 +67,8 @@ impl Project {
             project.set("HARNESS2_CMD", "python3 agent.py");
         } else if substrate != "native" {
             require_no_network();
-            let (node, ripgrep) = (tool("node/bin"), tool("ripgrep/bin"));
-            let path = format!("{}:{}:{}", node.display(), ripgrep.display(), project.env["PATH"]);
-            project.set("PATH", &path).set("HARNESS2_DEPENDENCIES_DIR", tool("").to_str().unwrap());
+            project.put_on_path(&tool("ripgrep/bin")).put_on_path(&tool("node/bin"));
+            project.set("HARNESS2_DEPENDENCIES_DIR", tool("").to_str().unwrap());
         }
         project
     }
@@ -71,6 +77,10 @@ impl Project {
     pub fn set(&mut self, name: &str, value: &str) -> &mut Self {
         self.env.insert(name.to_owned(), value.to_owned());
         self
+    }
+
+    pub fn put_on_path(&mut self, dir: &Path) -> &mut Self {
+        self.set("PATH", &format!("{}:{}", dir.display(), self.env["PATH"]))
     }
 
     /// The total is 12, and 15 without the negative amount.
@@ -126,7 +136,7 @@ impl Project {
     }
 
     pub fn run_line(&self, flags: &str) -> String {
-        format!("--bench custom --substrate {} {flags}", self.substrate)
+        format!("--bench {} --substrate {} {flags}", self.bench, self.substrate)
     }
 
     pub fn run(&self, flags: &str) -> Ran {
@@ -139,7 +149,7 @@ impl Project {
 
     /// The records of the parallel mode at k=1.
     pub fn run_dir(&self) -> PathBuf {
-        self.path(format!("runs/custom/adapt/custom-{}-agg1", self.substrate))
+        self.path(format!("runs/{0}/adapt/{0}-{1}-agg1", self.bench, self.substrate))
     }
 
     pub fn task_dir(&self, task: &str) -> PathBuf {
@@ -153,7 +163,9 @@ impl Project {
 
     /// The folder of each finished job that calls a model, in any run.
     pub fn jobs(&self) -> Vec<PathBuf> {
-        let walk = walkdir::WalkDir::new(self.path("runs/custom/jobs")).min_depth(3).max_depth(3);
+        let walk = walkdir::WalkDir::new(self.path(format!("runs/{}/jobs", self.bench)))
+            .min_depth(3)
+            .max_depth(3);
         let dirs = walk.sort_by_file_name().into_iter().flatten().map(|entry| entry.into_path());
         let others = ["-drafts/", ".aside", ".valid.", "/verdict."];
         dirs.filter(|dir| !others.iter().any(|mark| dir.to_string_lossy().contains(mark))).collect()

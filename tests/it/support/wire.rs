@@ -123,9 +123,18 @@ impl Wire {
         };
         if self == Self::Chat && request.body["stream"] != true {
             let message = &events[0]["choices"][0]["delta"];
-            let choice = json!({"index": 0, "message": message, "finish_reason": "stop"});
+            let choice = json!({"index": 0, "message": message, "finish_reason": events[1]["choices"][0]["finish_reason"]});
             let whole = json!({"choices": [choice], "usage": events[2]["usage"]}).to_string();
             return if is_cut { whole[..whole.len() / 2].to_owned() } else { whole };
+        }
+        if let (Self::Anthropic, Content::Text(text), false) =
+            (self, &content, request.body["stream"] == true)
+        {
+            let mut message = events[0]["message"].take();
+            message["content"] = json!([{"type": "text", "text": text}]);
+            message["stop_reason"] = events[4]["delta"]["stop_reason"].take();
+            message["usage"]["output_tokens"] = json!(10);
+            return message.to_string();
         }
         if is_cut {
             events.truncate(events.len() / 2);

@@ -1,0 +1,250 @@
+//! A data set on the Hugging Face Hub, over plain HTTP.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use reqwest::header::{LINK, RANGE, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode, Url};
+use serde::Deserialize;
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
+
+use crate::bench::data::Origin;
+use crate::console;
+use crate::error::{At, Error, Kind, Result, with_causes};
+use crate::store::files;
+use crate::store::hash::Key;
+use crate::text::pattern;
+
+const TRIES: u32 = 5;
+const MAX_PAGES: usize = 1_000;
+/// The Hub counts requests in windows of five minutes.
+const MAX_PAUSE: Duration = Duration::from_secs(300);
+const AGAIN: &str = "run the same command again; it goes on where it stopped";
+
+pattern!(NEXT_PAGE, r#"<([^>]+)>\s*;\s*rel="?next\b"#);
+pattern!(WINDOW_LEFT, r"\bt=(\d+)");
+
+pub struct Hub {
+    client: Client,
+    host: Url,
+    repository: String,
+    revision: String,
+}
+
+#[derive(Deserialize)]
+pub struct Entry {
+    #[serde(rename = "type")]
+    kind: String,
+    pub path: String,
+    #[serde(default)]
+    pub size: u64,
+    /// Git's hash of the file, or of its pointer if it is a large one.
+    #[serde(default)]
+    oid: String,
+    lfs: Option<Large>,
+}
+
+#[derive(Deserialize)]
+struct Large {
+    /// SHA-256.
+    oid: String,
+}
+
+impl Entry {
+    pub fn is_at(&self, path: &Path) -> bool {
+        let is_sized = path.metadata().is_ok_and(|file| file.len() == self.size);
+        is_sized
+            && match &self.lfs {
+                Some(large) => digest(Sha256::new(), path).as_ref() == Some(&large.oid),
+                None => {
+                    let header = Sha1::new_with_prefix(format!("blob {}\0", self.size));
+                    digest(header, path).as_ref() == Some(&self.oid)
+                }
+            }
+    }
+}
+
+fn digest(mut hash: impl Digest, path: &Path) -> Option<String> {
+    let mut file = BufReader::new(File::open(path).ok()?);
+    while let chunk @ [_, ..] = file.fill_buf().ok()? {
+        hash.update(chunk);
+        let size = chunk.len();
+        file.consume(size);
+    }
+    Some(hex::encode(hash.finalize()))
+}
+
+pub fn progress(bytes: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("[{bar:20}] {bytes}/{total_bytes}, {eta} left");
+    let bar =
+        console::bar().with_style(style.expect("the template is valid").progress_chars("=> "));
+    bar.set_length(bytes);
+    bar
+}
+
+impl Hub {
+    pub fn new(origin: &Origin) -> Result<Self> {
+        let host = Url::parse(&origin.host).ok().filter(Url::has_host);
+        let host =
+            host.ok_or_else(|| Error::fatal("the mirror must be an http or https address"))?;
+        let client = Client::builder()
+            .user_agent(concat!("harness2/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(30))
+            .read_timeout(Duration::from_secs(120));
+        let client = client.build().map_err(|error| Error::fatal(with_causes(&error)))?;
+        Ok(Self {
+            client,
+            host,
+            repository: origin.repository.clone(),
+            revision: origin.revision.clone(),
+        })
+    }
+
+    fn url(&self, path: &str) -> Url {
+        let mut url = self.host.clone();
+        url.path_segments_mut().expect("it has a host").pop_if_empty().extend(path.split('/'));
+        url
+    }
+
+    /// Every file under a folder.
+    pub async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let Self { repository, revision, .. } = self;
+        let mut url = self.url(&format!("api/datasets/{repository}/tree/{revision}/{folder}"));
+        url.set_query(Some("recursive=true"));
+        let mut files = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let (page, next): (Vec<Entry>, _) = with_retries(async || {
+                let response = self.request(&url, 0).await?;
+                let mut links = response.headers().get_all(LINK).iter();
+                let next = links
+                    .find_map(|link| url.join(&NEXT_PAGE.captures(link.to_str().ok()?)?[1]).ok());
+                Ok((response.json().await.map_err(|error| self.broke(error))?, next))
+            })
+            .await?;
+            for file in page.into_iter().filter(|entry| entry.kind == "file") {
+                if file.path.split('/').any(|part| matches!(part, "" | "." | "..")) {
+                    return Err(Error::fatal(format!(
+                        "the data set lists `{}`, which is no safe path",
+                        file.path
+                    )));
+                }
+                files.push(file);
+            }
+            let Some(next) = next else { return Ok(files) };
+            url = next;
+        }
+        Err(Error::fatal(format!("the list of files has more than {MAX_PAGES} pages")))
+    }
+
+    /// Puts a verified copy at `to`. What has arrived so far is kept in the folder `partial`.
+    pub async fn get(
+        &self,
+        file: &Entry,
+        to: &Path,
+        partial: &Path,
+        bar: &ProgressBar,
+    ) -> Result<()> {
+        let Self { repository, revision, .. } = self;
+        let url = self.url(&format!("datasets/{repository}/resolve/{revision}/{}", file.path));
+        let draft = partial.join(Key::of([revision, &file.path]).finish());
+        files::create_dir(partial)?;
+        with_retries(async || {
+            let part = File::options().create(true).append(true).open(&draft).at(&draft)?;
+            let mut counted = 0;
+            let received = self.receive(&url, file.size, part, |size| {
+                bar.inc(size.saturating_sub(counted));
+                counted = counted.max(size);
+            });
+            let verified = match received.await {
+                Ok(()) if !file.is_at(&draft) => fs::remove_file(&draft).at(&draft).and(Err(
+                    Error::transient(format!("`{}` does not match its checksum", file.path)),
+                )),
+                received => received,
+            };
+            verified.inspect_err(|_| bar.dec(counted))
+        })
+        .await?;
+        files::create_parent(to)?;
+        fs::rename(&draft, to).at(to)
+    }
+
+    /// Adds to `part` until it has `size` bytes, and tells `progress` how many it has.
+    async fn receive(
+        &self,
+        url: &Url,
+        size: u64,
+        mut part: File,
+        mut progress: impl FnMut(u64),
+    ) -> Result<()> {
+        let mut held = part.metadata().at("the download")?.len();
+        if held < size {
+            let mut response = self.request(url, held).await?;
+            if response.status() != StatusCode::PARTIAL_CONTENT {
+                part.set_len(0).at("the download")?;
+                held = 0;
+            }
+            while held <= size
+                && let Some(chunk) = response.chunk().await.map_err(|error| self.broke(error))?
+            {
+                part.write_all(&chunk).at("the download")?;
+                held += chunk.len() as u64;
+                progress(held);
+            }
+        }
+        progress(held);
+        Ok(())
+    }
+
+    async fn request(&self, url: &Url, from: u64) -> Result<Response> {
+        let mut request = self.client.get(url.clone());
+        if from > 0 {
+            request = request.header(RANGE, format!("bytes={from}-"));
+        }
+        let response = request.send().await.map_err(|error| self.broke(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let message = format!("{} answered {status} for `{}`", self.name(), url.path());
+        if status != StatusCode::TOO_MANY_REQUESTS && !status.is_server_error() {
+            return Err(Error::fatal(message).hint("check --revision and --mirror"));
+        }
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        let seconds = header(RETRY_AFTER.as_str())
+            .or_else(|| Some(WINDOW_LEFT.captures(header("ratelimit")?)?.get(1)?.as_str()))
+            .filter(|_| status == StatusCode::TOO_MANY_REQUESTS);
+        if let Some(seconds) = seconds.and_then(|seconds| seconds.parse().ok()) {
+            console::talk(format!("{} asks for a pause of {seconds} s", self.name()));
+            tokio::time::sleep(Duration::from_secs(seconds).min(MAX_PAUSE)).await;
+        }
+        Err(Error::transient(message))
+    }
+
+    fn name(&self) -> &str {
+        self.host.host_str().unwrap_or_default()
+    }
+
+    fn broke(&self, error: reqwest::Error) -> Error {
+        let causes = with_causes(&error.without_url());
+        let cause = causes.rsplit(": ").next().unwrap_or_default();
+        Error::transient(format!("the download from {} failed: {cause}", self.name()))
+    }
+}
+
+async fn with_retries<T>(work: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let mut tries = 0;
+    loop {
+        tries += 1;
+        match work().await {
+            Err(error) if error.kind == Kind::Transient && tries < TRIES => {
+                tokio::time::sleep(Duration::from_millis(100 << tries)).await;
+            }
+            Err(error) if error.kind == Kind::Transient => return Err(error.hint(AGAIN)),
+            done => return done,
+        }
+    }
+}
