@@ -17,10 +17,11 @@ harness2 setup lab --substrate oc
 harness2 check --bench lab --substrate oc
 [[ -f $list ]] || harness2 split --bench lab --test-size "$size" --output "$list"
 
+# Status 2 is a task that failed or is ungraded. The reports count those.
 for order in 1 2 3; do
-    harness2 run "${cell[@]}" --seed "$order" --split test --split-file "$list" "$@"
-    harness2 judge "${cell[@]}" --seed "$order" "$@"
-    harness2 judge "${cell[@]}" --seed "$order" --bases "$@"
+    harness2 run "${cell[@]}" --seed "$order" --split test --split-file "$list" "$@" || [[ $? == 2 ]]
+    harness2 judge "${cell[@]}" --seed "$order" "$@" || [[ $? == 2 ]]
+    harness2 judge "${cell[@]}" --seed "$order" --bases "$@" || [[ $? == 2 ]]
 done
 for order in 1 2 3; do
     harness2 report "${cell[@]}" --seed "$order"

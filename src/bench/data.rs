@@ -33,7 +33,7 @@ pub struct Receipt {
     #[serde(default)]
     format_version: FormatVersion,
     pub revision: String,
-    /// `None` in the Python reference's receipt.
+    /// `None` in the Python reference's receipt, where all are whole.
     pub domains: Option<BTreeSet<String>>,
 }
 
@@ -50,7 +50,13 @@ impl Receipt {
     }
 
     pub fn mark(&mut self, tasks_dir: &Path, domain: &str, is_whole: bool) -> Result<()> {
-        let domains = self.domains.get_or_insert_default();
+        let domains = self.domains.get_or_insert_with(|| {
+            files::folders(tasks_dir)
+                .unwrap_or_default()
+                .iter()
+                .map(|dir| files::name_of(dir))
+                .collect()
+        });
         if is_whole {
             domains.insert(domain.to_owned());
         } else {

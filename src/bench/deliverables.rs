@@ -33,7 +33,11 @@ pub fn collect(workspace: &Path, to: &Path, drops_dot_files: bool) -> Result<Del
         delivery.refused.push(format!("{OUTPUT}: no longer a folder in the workspace"));
         return Ok(delivery);
     };
-    let walk = WalkDir::new(&output).min_depth(1).sort_by_file_name().into_iter();
+    // Tools' folders go last, so that they cannot use up the limits.
+    let order = |entry: &walkdir::DirEntry| {
+        (is_tool_folder(entry.file_name()), entry.file_name().to_owned())
+    };
+    let walk = WalkDir::new(&output).min_depth(1).sort_by_key(order).into_iter();
     let is_wanted = |entry: &walkdir::DirEntry| {
         let name = files::name_of(entry.path());
         !(files::is_litter(&name) || drops_dot_files && entry.depth() == 1 && name.starts_with('.'))
@@ -66,6 +70,13 @@ pub fn collect(workspace: &Path, to: &Path, drops_dot_files: bool) -> Result<Del
         }
     }
     Ok(delivery)
+}
+
+/// Whether a folder of this name holds packages or history rather than work.
+pub fn is_tool_folder(name: &std::ffi::OsStr) -> bool {
+    ["node_modules", ".npm", "__pycache__", ".git", "venv", ".venv"]
+        .iter()
+        .any(|known| name == *known)
 }
 
 /// Where a path really leads, if that is within the workspace.

@@ -165,6 +165,11 @@ impl Account {
         state.setbacks_in_a_row
     }
 
+    pub fn forgive(&self) {
+        let mut state = lock(&self.state);
+        (state.fault, state.setback, state.silent_since) = (None, None, None);
+    }
+
     pub fn fail(&self, error: Error) {
         lock(&self.state).fault.get_or_insert(error);
         self.closed.cancel();

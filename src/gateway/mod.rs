@@ -207,6 +207,11 @@ impl Lease {
         self.account.cutoff_fault()
     }
 
+    /// For a job whose result does not rest on the calls that failed.
+    pub fn forgive(&self) {
+        self.account.forgive();
+    }
+
     /// Why this job's result must not be kept, whatever its agent says.
     pub fn fault(&self) -> Option<Error> {
         self.account.fault()

@@ -7,14 +7,13 @@ use serde_json::{Value, json};
 
 use super::sheet::{Exhibit, Finding, Manner, Point, Sheet};
 use super::{Metric, Score, ask, matching};
+use crate::bench::deliverables;
 use crate::bench::lab::{Criterion, Matter};
 use crate::document::{self, Document, Revisions};
 use crate::error::Result;
 use crate::json::string;
 use crate::method::Rollout;
 use crate::text::pattern;
-
-const SKIPPED_FOLDERS: [&str; 6] = ["node_modules", ".npm", "__pycache__", ".git", "venv", ".venv"];
 
 // With a bar after it, it only repeats the form of a reply.
 pattern!(VERDICT, r#"(?i)"verdict"\s*:\s*"(pass|fail)"\s*(\|)?"#);
@@ -81,7 +80,7 @@ pub fn sheet(task_file: &Path, rollout: &Rollout) -> Result<Sheet> {
 }
 
 fn is_clutter(name: &Path) -> bool {
-    name.iter().any(|part| SKIPPED_FOLDERS.iter().any(|skipped| part == *skipped))
+    name.iter().any(deliverables::is_tool_folder)
         || ["lock", "map"].contains(&&*document::extension(name))
         || name.ends_with("package-lock.json")
 }

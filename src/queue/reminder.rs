@@ -21,9 +21,11 @@ pub fn is_due(
         transcript.ending,
         Some(Ok(Outcome::Finished | Outcome::NoReply | Outcome::OutputLimit))
     );
-    let has_output =
-        workspace.join("output").read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let says_done = transcript.reply.trim_matches(|c: char| !c.is_alphanumeric()) == "DONE";
     let sat_still = calls_before == Some(transcript.trajectory.tool_calls());
-    can_go_on && time_left >= LEAST_TIME && !(sat_still || has_output && says_done)
+    can_go_on && time_left >= LEAST_TIME && !(sat_still || has_output(workspace) && says_done)
+}
+
+pub fn has_output(workspace: &Path) -> bool {
+    workspace.join("output").read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }

@@ -203,6 +203,23 @@ impl Worker {
             let next = attempt
                 .run_for_as_long_as_allowed(resumed.clone(), reminder::TEXT, stop.clone())
                 .await?;
+            let own = self.substrate.read(&next);
+            let has_crashed = next.exit != Exit::Stopped && !matches!(own.ending, Some(Ok(_)));
+            if has_crashed || lease.and_then(Lease::fault).is_some() {
+                // A reminder that did nothing must not cost the work before it.
+                if own.trajectory.tool_calls() <= calls_before.unwrap_or(0)
+                    && reminder::has_output(&workspace)
+                {
+                    lease.iter().for_each(|lease| lease.forgive());
+                    break;
+                }
+                if has_crashed && lease.and_then(Lease::fault).is_none() {
+                    return Err(Error::transient(format!(
+                        "the agent {} when it was reminded",
+                        next.exit
+                    )));
+                }
+            }
             ended = Ended {
                 stdout: ended.stdout + &next.stdout,
                 stderr: ended.stderr + &next.stderr,

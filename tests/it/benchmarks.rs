@@ -219,6 +219,34 @@ fn opencode_is_reminded_on_lab_and_has_only_the_core_tools() {
 
 #[test]
 #[ignore = "needs OpenCode"]
+fn a_fault_in_a_reminder_does_not_cost_the_finished_work() {
+    let usual = delivers(MEMO);
+    let project = Project::on("lab", "oc", move |request| match request.number {
+        2 => Reply::say("That is all."),
+        3 => Reply::error(401, "bad key"),
+        _ => usual(request),
+    });
+    project.add_matter("tax/a", 1, 0);
+    project.harness2("--bench lab").ok();
+    let base = project.result("base1");
+    assert_eq!(json!([base["deliverables"], base["reply"]]), json!([["memo.md"], "That is all."]));
+}
+
+#[test]
+fn installed_packages_do_not_push_out_the_work() {
+    let clutter = "mkdir output/.venv; (cd output/.venv; seq 5001 | xargs touch)";
+    let usual = delivers(MEMO);
+    let project = Project::on("lab", "native", move |request| match request.number {
+        1 => Reply::shell(format!("{MEMO}; {clutter}")),
+        _ => usual(request),
+    });
+    project.add_matter("tax/a", 1, 0);
+    project.run("").ok();
+    assert_eq!(project.result("base1")["deliverables"][0], "memo.md");
+}
+
+#[test]
+#[ignore = "needs OpenCode"]
 fn opencode_gets_a_second_try_on_jobbench() {
     let usual = delivers(MEMO);
     let project = Project::on("jb", "oc", move |request| {

@@ -134,7 +134,7 @@ fn dates_formulas_footnotes_numbers_and_slides_come_through() {
     let project = Project::empty("native", standard);
     let script = "import datetime, openpyxl, pptx\n\
         book = openpyxl.Workbook(); sheet = book.active\n\
-        sheet.append([datetime.date(2026, 3, 1), 1234.56, 0.125, '=B1*C1'])\n\
+        sheet.append([datetime.date(2026, 3, 1), 123456789.47, 0.125, '=B1*C1'])\n\
         sheet['B1'].number_format = '$#,##0'; sheet['C1'].number_format = '0.0%'; book.save('a.xlsx')\n\
         deck = pptx.Presentation(); slide = deck.slides.add_slide(deck.slide_layouts[5])\n\
         slide.shapes.add_table(1, 1, 0, 0, 9, 9).table.cell(0, 0).text = 'In a table'\n\
@@ -143,7 +143,10 @@ fn dates_formulas_footnotes_numbers_and_slides_come_through() {
         project.command(tool("task-python/bin/python3")).args(["-c", script]).output().unwrap(),
     )
     .ok();
-    assert_has(&read(&project, "a.xlsx"), "1 | 2026-03-01 | $1,235 (1234.56) | 12.5% | [=B1*C1]");
+    assert_has(
+        &read(&project, "a.xlsx"),
+        "1 | 2026-03-01 | $123,456,789 (123456789.47) | 12.5% | [=B1*C1]",
+    );
     project.harness2("read a.pptx").ok().says("# Slide 1").says("In a table").says("Said aloud");
 
     project.write(
@@ -160,6 +163,16 @@ fn dates_formulas_footnotes_numbers_and_slides_come_through() {
     .ok();
     let text = read(&project, "a.docx");
     assert_has(&text, "iv. Rent[^1]\n\n  (a) monthly\n\n  (b) in advance\n\n[^1]: See the lease.");
+
+    let script = "import docx\nfile = docx.Document()\n\
+        for text in ('Kept', 'Struck', 'Last'): file.add_paragraph(text, style='List Number')\n\
+        run = file.paragraphs[1].runs[0]._r; struck = docx.oxml.OxmlElement('w:del')\n\
+        run.addprevious(struck); struck.append(run); file.save('b.docx')";
+    Ran::from(
+        project.command(tool("task-python/bin/python3")).args(["-c", script]).output().unwrap(),
+    )
+    .ok();
+    assert_eq!(read(&project, "b.docx"), "1. Kept\n\n2. Last\n");
 }
 
 #[test]

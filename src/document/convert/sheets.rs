@@ -45,7 +45,7 @@ fn shown(workbook: &XlsxDocument, cell: &Cell, dates: &HashSet<u32>) -> String {
         && !cell.style_index.is_some_and(|style| dates.contains(&style))
         && is_rounded(&text, number)
     {
-        text += &format!(" ({})", format!("{number:.9e}").parse().unwrap_or(number));
+        text += &format!(" ({})", format!("{number:.14e}").parse().unwrap_or(number));
     }
     match cell.formula() {
         Some(formula) => format!("{text} [={}]", formula.trim_start_matches('=')).trim().to_owned(),
@@ -58,7 +58,7 @@ fn is_rounded(shown: &str, number: f64) -> bool {
     let digits = shown.replace(|c: char| !c.is_ascii_digit() && c != '.', "");
     let scale = if shown.contains('%') { 100.0 } else { 1.0 };
     let exact = number.abs() * scale;
-    !digits.parse::<f64>().is_ok_and(|read| (read - exact).abs() <= exact * 1e-9)
+    !digits.parse::<f64>().is_ok_and(|read| (read - exact).abs() <= exact * 1e-14)
 }
 
 pub fn xls(workbook: &XlsDocument) -> String {

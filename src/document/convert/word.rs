@@ -63,6 +63,10 @@ impl Writer<'_> {
     }
 
     fn paragraph(&mut self, paragraph: &Paragraph) -> String {
+        // This is all that a tracked deletion leaves of a clause, and it must not take a number.
+        if paragraph.content.is_empty() {
+            return String::new();
+        }
         let direct = paragraph.properties.as_ref();
         let style = direct.and_then(|properties| properties.style_id.as_deref());
         let styles = self.document.styles.as_ref();
