@@ -34,6 +34,16 @@ pub fn error(error: &Error) {
     }
 }
 
+/// Asks for a yes on a terminal. A script has said it by giving the command.
+pub fn confirm(question: &str) -> bool {
+    if !io::IsTerminal::is_terminal(&io::stdin()) {
+        return true;
+    }
+    write!(io::stderr(), "{question} [y/N] ").ok();
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
 /// A bar that stays below all other output, and is hidden where stderr is no terminal.
 pub fn bar() -> ProgressBar {
     BARS.add(ProgressBar::new(0))

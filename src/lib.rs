@@ -13,6 +13,8 @@ mod method;
 mod bench;
 mod queue;
 
+mod container;
+
 mod substrate;
 
 mod agent;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::error::{Error, Result};
 use crate::harness::guardrails::Guardrails;
 use crate::harness::hooks::Hooks;
-use crate::harness::{Component, NATIVE, Tree, front_matter};
+use crate::harness::{Component, Tree, front_matter};
 
 /// Short, because a small model must have room left for the work.
 const BASE_PROMPT: &str = "You do tasks by calling tools. Never guess what a file holds: read it. \
@@ -28,13 +28,7 @@ pub struct Kit {
 }
 
 impl Kit {
-    /// Loaded once, so that an agent which rewrites its own files does not change its rules.
-    pub fn load(workspace: PathBuf, has_harness: bool) -> Result<Self> {
-        let tree = if has_harness {
-            Tree::load(&workspace, &NATIVE)?.tree
-        } else {
-            Tree::new::<String>(&NATIVE, [])
-        };
+    pub fn load(workspace: PathBuf, tree: &Tree) -> Result<Self> {
         let mut kit = Self {
             workspace,
             guardrails: Guardrails::default(),

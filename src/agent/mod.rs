@@ -9,6 +9,7 @@ mod kit;
 mod shell;
 mod tools;
 
+use std::collections::BTreeMap;
 use std::io;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use self::conversation::Conversation;
 use self::event::Event;
 use self::kit::Kit;
 use crate::error::{At, Result};
+use crate::harness::{NATIVE, Tree};
 use crate::model::client::Client;
 use crate::model::{Effort, Endpoint};
 
@@ -27,8 +29,8 @@ pub struct Assignment {
     pub prompt: String,
     pub endpoint: Endpoint,
     pub effort: Effort,
-    /// Whether the working directory holds a harness to load.
-    pub has_harness: bool,
+    /// The harness's files. The working directory has them too, among others that may look alike.
+    pub harness: BTreeMap<String, String>,
     /// Whether to go on after a reply that the output limit cut off.
     pub recover_from_cutoffs: bool,
 }
@@ -44,7 +46,10 @@ pub async fn main() -> Result<()> {
     let assignment: Assignment = serde_json::from_reader(io::stdin().lock()).at("stdin")?;
     let runtime = Runtime {
         client: Client::new(assignment.endpoint.clone())?,
-        kit: Kit::load(std::env::current_dir().at(".")?, assignment.has_harness)?,
+        kit: Kit::load(
+            std::env::current_dir().at(".")?,
+            &Tree::new(&NATIVE, assignment.harness.clone()),
+        )?,
         assignment,
     };
     match Conversation::main(&runtime).run().await {

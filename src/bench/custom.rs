@@ -8,7 +8,7 @@ use globset::GlobSet;
 use super::deliverables::OUTPUT;
 use super::{Bench, Limits, Places, Profile, Standard, Task, answer_key_globs};
 use crate::error::{At, Error, Result};
-use crate::harness::{Surface, Tree, export};
+use crate::harness::{Surface, Tree};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::slug;
@@ -117,10 +117,10 @@ pub fn read_task(dir: &Path, id: &str, domain: &str) -> Result<Option<Task>> {
     Ok(Some(Task {
         id: id.to_owned(),
         domain: domain.to_owned(),
-        work_type: None,
         text,
         source,
         standard,
+        ..Task::default()
     }))
 }
 
@@ -170,28 +170,11 @@ impl Bench for Custom {
     }
 
     fn base_tree(&self, surface: &'static Surface) -> Result<(Tree, Vec<String>)> {
-        let Some(dir) = &self.seed else {
-            return Ok((
-                Tree::of_text(surface, include_str!("../../seeds/custom/AGENTS.md")),
-                Vec::new(),
-            ));
-        };
-        let mut reading =
-            Tree::load(dir, surface).map_err(|error| error.about("HARNESS2_CUSTOM_SEED"))?;
-        let mut warnings = Vec::new();
-        if let Some(other) = export::substrate_of(dir)?.filter(|other| other != surface.name) {
-            warnings
-                .push(format!("the seed was made for {other}, and runs on {} here", surface.name));
-        }
-        reading.strays.retain(|path| ![export::MANIFEST, ".git/"].contains(&path.as_str()));
-        if !reading.strays.is_empty() {
-            warnings.push(format!(
-                "{} does not load these parts of the seed: {}",
-                surface.name,
-                text::some_names(&reading.strays)
-            ));
-        }
-        Ok((reading.tree, warnings))
+        super::seed::load(
+            self.seed.as_deref(),
+            include_str!("../../seeds/custom/AGENTS.md"),
+            surface,
+        )
     }
 
     fn profile(&self) -> &Profile {

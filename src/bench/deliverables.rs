@@ -22,6 +22,9 @@ pub struct Delivery {
     pub deliverables: Vec<String>,
     /// What was not taken, each with the reason.
     pub refused: Vec<String>,
+    /// Too little to count as delivered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_slight: bool,
 }
 
 /// Copies the deliverables of `workspace` to `to`. The agent's processes must have ended.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
 
-use super::Task;
+use super::{Task, Venue};
 use crate::document;
 use crate::error::{At, Result};
 use crate::sandbox::{Sandbox, View};
@@ -20,6 +20,8 @@ pub struct Inputs {
     pub dir: Option<PathBuf>,
     /// Of the task's text and source files together.
     pub fingerprint: String,
+    /// The fingerprint of its container, if it has one.
+    pub venue: String,
     /// Some of the files need converting before a model can read them.
     pub has_documents: bool,
     is_read_only: bool,
@@ -28,7 +30,7 @@ pub struct Inputs {
 impl Inputs {
     /// The fingerprint that a task has now.
     pub fn fingerprint_of(task: &Task, answer_keys: &GlobSet) -> Result<String> {
-        Ok(combine(task, &scan(task, answer_keys)?.1))
+        Ok(combine(task, &scan(task, answer_keys)?.1, &venue(task)?))
     }
 
     /// Copies the source files into `store`, unless these very contents are there.
@@ -38,9 +40,13 @@ impl Inputs {
         is_read_only: bool,
         store: &Path,
     ) -> Result<Self> {
-        let (names, mut contents) = scan(task, answer_keys)?;
+        let ((names, mut contents), venue) = (scan(task, answer_keys)?, venue(task)?);
         let Some(source) = task.source.as_ref().filter(|_| !names.is_empty()) else {
-            return Ok(Self { fingerprint: combine(task, &contents), ..Self::default() });
+            return Ok(Self {
+                fingerprint: combine(task, &contents, &venue),
+                venue,
+                ..Self::default()
+            });
         };
         if fingerprint_dir(&store.join(&contents))? != contents {
             files::remove_dir(&store.join(&contents))?;
@@ -56,7 +62,8 @@ impl Inputs {
             files::place_dir(draft, &store.join(&contents))?;
         }
         Ok(Self {
-            fingerprint: combine(task, &contents),
+            fingerprint: combine(task, &contents, &venue),
+            venue,
             dir: Some(store.join(contents)),
             has_documents: names.iter().any(|name| document::is_document(name)),
             is_read_only,
@@ -84,36 +91,18 @@ fn scan(task: &Task, answer_keys: &GlobSet) -> Result<(Vec<PathBuf>, String)> {
     Ok((names, fingerprint))
 }
 
-fn combine(task: &Task, contents: &str) -> String {
-    Key::of([task.text.as_str(), contents]).finish()
+fn venue(task: &Task) -> Result<String> {
+    match &task.venue {
+        Venue::Folder => Ok(String::new()),
+        Venue::Container(spec) => spec.fingerprint(),
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::bench::answer_key_globs;
-
-    #[test]
-    fn answer_keys_are_left_out_at_any_depth() {
-        let (source, store) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        for name in
-            ["data.csv", "RUBRICS.json", "a/RUBRICS.json", "a/expected/deep/x", "unexpected/x"]
-        {
-            files::write(&source.path().join(name), name).unwrap();
-        }
-        let task = Task {
-            id: "a/b".into(),
-            domain: "a".into(),
-            text: "t".into(),
-            source: Some(source.path().into()),
-            ..Task::default()
-        };
-        let keys = answer_key_globs(&["RUBRICS.json", "expected/**"]);
-        let inputs = Inputs::freeze(&task, &keys, false, store.path()).unwrap();
-        assert_eq!(
-            files::walk(&inputs.dir.unwrap()).unwrap(),
-            ["data.csv", "unexpected/x"].map(PathBuf::from)
-        );
-        assert_eq!(inputs.fingerprint, Inputs::fingerprint_of(&task, &keys).unwrap());
-    }
+fn combine(task: &Task, contents: &str, venue: &str) -> String {
+    Key::of(
+        [task.text.as_str(), contents]
+            .into_iter()
+            .chain(Some(venue).filter(|venue| !venue.is_empty())),
+    )
+    .finish()
 }

@@ -1,23 +1,29 @@
 //! Benchmarks: where tasks come from, and how one is put before an agent.
 
+mod archive;
 pub mod custom;
 pub mod data;
 pub mod deliverables;
 pub mod fetch;
+pub mod harbor;
 mod inputs;
 pub mod jb;
 pub mod lab;
 pub mod order;
 mod profile;
 pub mod python;
+mod seed;
 pub mod shuffle;
 pub mod split;
+pub mod wb;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::inputs::Inputs;
 pub use self::profile::Profile;
+use crate::container;
 use crate::error::Result;
 use crate::harness::{Surface, Tree};
 use crate::substrate::{Conduct, Name};
@@ -31,6 +37,16 @@ pub struct Task {
     pub text: String,
     pub source: Option<PathBuf>,
     pub standard: Standard,
+    pub venue: Venue,
+}
+
+/// Where the agent works.
+#[derive(Clone, Debug, Default)]
+pub enum Venue {
+    /// A new folder with the task's source files.
+    #[default]
+    Folder,
+    Container(Arc<container::Spec>),
 }
 
 /// What an answer is held against. Only `judge` may look into the file.
@@ -45,11 +61,20 @@ pub enum Standard {
     Rubrics(PathBuf),
     /// LAB's criteria.
     Criteria(PathBuf),
+    /// The container's own, which runs with the rollout.
+    Verifier,
 }
 
 impl Task {
     pub fn needs_judge_model(&self) -> bool {
-        !matches!(self.standard, Standard::Check(_))
+        !matches!(self.standard, Standard::Check(_) | Standard::Verifier)
+    }
+
+    pub fn container(&self) -> Option<&container::Spec> {
+        match &self.venue {
+            Venue::Container(spec) => Some(spec),
+            _ => None,
+        }
     }
 }
 
@@ -59,6 +84,10 @@ pub struct Limits {
     pub trajectory: usize,
     /// Characters of one deliverable in the evidence.
     pub delivered_file: usize,
+    /// Fewer characters than these count as nothing delivered.
+    pub least_delivered: usize,
+    /// Of a patch, editors get only the names of its files.
+    pub names_only: bool,
     /// An agent that delivers nothing starts once more.
     pub has_second_try: bool,
     pub conduct: Conduct,
@@ -70,6 +99,8 @@ impl Default for Limits {
             deadline: Duration::from_secs(2400),
             trajectory: 8_000_000,
             delivered_file: usize::MAX,
+            least_delivered: 0,
+            names_only: false,
             has_second_try: false,
             conduct: Conduct::default(),
         }

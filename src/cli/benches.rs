@@ -5,10 +5,12 @@ use clap::ValueEnum;
 use crate::bench::Bench;
 use crate::bench::custom::Custom;
 use crate::bench::data::Dataset;
+use crate::bench::harbor::Harbor;
 use crate::bench::jb::{self, JobBench};
 use crate::bench::lab::{self, LegalBench};
 use crate::bench::python::TaskPython;
-use crate::error::{Error, Result};
+use crate::bench::wb::{Subset, WorkBuddy};
+use crate::error::{Error, Kind, Result};
 use crate::sandbox::Network;
 use crate::settings::Settings;
 use crate::substrate::Name;
@@ -22,24 +24,48 @@ pub enum BenchName {
     Jb,
     /// The Legal Agent Benchmark
     Lab,
+    /// WorkBuddy-Bench; name a --subset
+    #[value(name = "wb")]
+    AnyWb,
+    /// A folder of Harbor tasks, such as Terminal-Bench 2
+    Harbor,
+    #[value(skip)]
+    Wb(Subset),
 }
 
 impl BenchName {
     pub fn as_str(self) -> &'static str {
-        self.data().map_or("custom", |data| data.name)
+        match self {
+            Self::Custom => "custom",
+            Self::Jb => jb::DATA.name,
+            Self::Lab => lab::DATA.name,
+            Self::AnyWb => "wb",
+            Self::Wb(subset) => subset.bench_name(),
+            Self::Harbor => "harbor",
+        }
+    }
+
+    /// Whether its tasks are the user's own choice, rather than one of the paper's benchmarks.
+    pub fn is_own(self) -> bool {
+        matches!(self, Self::Custom | Self::Harbor)
+    }
+
+    pub fn has_containers(self) -> bool {
+        matches!(self, Self::Harbor | Self::AnyWb | Self::Wb(_))
     }
 
     /// The benchmark that a stored run names.
     pub fn of_run(name: &str) -> Result<Self> {
-        Self::from_str(name, true)
-            .map_err(|_| Error::fatal(format!("this version has no benchmark `{name}`")))
+        let wb = Subset::ALL.map(Self::Wb).into_iter().find(|bench| bench.as_str() == name);
+        wb.or(Self::from_str(name, true).ok())
+            .ok_or_else(|| Error::fatal(format!("this version has no benchmark `{name}`")))
     }
 
     pub fn data(self) -> Option<&'static Dataset> {
         match self {
-            Self::Custom => None,
             Self::Jb => Some(&jb::DATA),
             Self::Lab => Some(&lab::DATA),
+            _ => None,
         }
     }
 
@@ -54,18 +80,21 @@ impl BenchName {
             Self::Custom => Custom::open(settings).map(boxed),
             Self::Jb => JobBench::open(settings).map(boxed),
             Self::Lab => LegalBench::open(settings).map(boxed),
+            Self::Harbor => Harbor::open(settings).map(boxed),
+            Self::Wb(subset) => WorkBuddy::open(subset, settings).map(boxed),
+            Self::AnyWb => Err(lacks_subset()),
         }
     }
 
     pub fn substrate(self, chosen: Option<Name>) -> Name {
-        chosen.unwrap_or(if self == Self::Custom { Name::Native } else { Name::Oc })
+        chosen.unwrap_or(if self.is_own() { Name::Native } else { Name::Oc })
     }
 
     pub fn network(self) -> Network {
         match self {
-            Self::Custom => Network::Open,
             Self::Jb => Network::Filtered,
             Self::Lab => Network::Model,
+            _ => Network::Open,
         }
     }
 
@@ -93,4 +122,8 @@ impl BenchName {
             None => Err(lack),
         }
     }
+}
+
+pub fn lacks_subset() -> Error {
+    Error::new(Kind::Usage, "`wb` needs a subset").hint("add --subset office, web or code")
 }

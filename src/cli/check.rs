@@ -27,7 +27,7 @@ pub struct Args {
     bench: BenchName,
     #[command(flatten)]
     subset: Subset,
-    /// The agent program [default: native on custom, else oc]
+    /// The agent program [default: native on custom and harbor, else oc]
     #[arg(long, ignore_case = true)]
     substrate: Option<substrate::Name>,
     /// Also make one small call to each model
@@ -39,8 +39,9 @@ pub struct Args {
     sandbox: SandboxFlags,
 }
 
-pub async fn check(args: &Args, json: bool) -> Result<Status> {
-    args.subset.refuse()?;
+pub async fn check(mut args: Args, json: bool) -> Result<Status> {
+    args.bench = args.subset.of(args.bench)?;
+    let args = &args;
     let mut findings = Findings::default();
     let settings = findings.keep(load_settings()).map(|settings| args.bench.for_jobs(settings));
     let ready = settings.as_ref().and_then(|settings| {

@@ -129,6 +129,7 @@ async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
             route: route.clone(),
             effort: Effort::Off,
             deadline: IMPROVER_DEADLINE,
+            is_deadline_fixed: false,
         })
     };
     let base = bench.base_tree(&NATIVE)?.0;
@@ -138,6 +139,7 @@ async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
         solver: worker()?,
         improver: worker()?,
         judge: None,
+        engine: None,
         python: Some(python),
     })
 }

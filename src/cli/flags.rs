@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 pub use super::benches::BenchName;
+use crate::bench::wb;
 use crate::error::{Error, Kind, Result};
 use crate::method::config::Config;
 use crate::settings::Settings;
@@ -14,16 +15,27 @@ const MAX_K: usize = 64;
 
 #[derive(clap::Args)]
 pub struct Subset {
-    #[arg(long, hide = true)]
-    subset: Option<String>,
+    /// Which part of `wb`
+    #[arg(long, ignore_case = true)]
+    subset: Option<wb::Subset>,
 }
 
 impl Subset {
-    pub fn refuse(&self) -> Result<()> {
-        match self.subset {
-            Some(_) => Err(Error::new(Kind::Usage, "this benchmark has no subsets")
+    /// The benchmark that both flags name. `wb` alone stands for all its parts.
+    pub fn narrow(&self, bench: BenchName) -> Result<BenchName> {
+        match (self.subset, bench) {
+            (None, _) => Ok(bench),
+            (Some(subset), BenchName::AnyWb) => Ok(BenchName::Wb(subset)),
+            _ => Err(Error::new(Kind::Usage, "this benchmark has no subsets")
                 .hint("--only-domains picks areas")),
-            None => Ok(()),
+        }
+    }
+
+    /// The same, for a command that works on one part.
+    pub fn of(&self, bench: BenchName) -> Result<BenchName> {
+        match self.narrow(bench)? {
+            BenchName::AnyWb => Err(super::benches::lacks_subset()),
+            bench => Ok(bench),
         }
     }
 }
@@ -84,12 +96,13 @@ impl RunFilter {
     }
 
     pub fn find(&self, k: Option<usize>, settings: &Settings) -> Result<(Config, Layout)> {
-        self.subset.refuse()?;
+        let bench = self.bench.or(self.subset.subset.map(|_| BenchName::AnyWb));
+        let bench = bench.map(|bench| self.subset.narrow(bench)).transpose()?;
         let (runs, shown) = (settings.runs_dir(), settings.show(&settings.runs_dir()));
         let all = Config::all(&runs);
         let fits = |config: &&Config| {
             let run = &config.identity;
-            self.bench.is_none_or(|bench| bench.as_str() == run.bench)
+            bench.is_none_or(|bench| run.bench.starts_with(bench.as_str()))
                 && self.substrate.is_none_or(|substrate| substrate.as_str() == run.substrate)
                 && self.protocol.is_none_or(|protocol| protocol == run.protocol)
                 && self.seed.is_none_or(|seed| Some(seed) == run.seed)

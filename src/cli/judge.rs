@@ -59,7 +59,9 @@ pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status
             Error::fatal("no judge is named").hint("set HARNESS2_JUDGE_MODEL to provider/model")
         );
     }
-    require_same_judge(&config, &layout, model.as_ref())?;
+    if !name.has_containers() {
+        require_same_judge(&config, &layout, model.as_ref())?;
+    }
     let batch = flags::count(args.judge_batch, settings, "HARNESS2_JUDGE_BATCH")?.unwrap_or(1);
     let panel = Panel {
         layout: &layout,

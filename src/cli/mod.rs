@@ -3,6 +3,7 @@
 mod benches;
 mod bridge;
 mod check;
+mod containers;
 mod demo;
 mod demo_model;
 mod dry_run;
@@ -28,6 +29,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Caps;
+use crate::container::guest;
 use crate::document::reader;
 use crate::error::{At, Error, Kind, Result};
 use crate::sandbox::{Policy, kernel, supervisor};
@@ -91,9 +93,8 @@ pub fn main() -> ExitCode {
     let mut args: Vec<OsString> = std::env::args_os().collect();
     let first = args.get(1).map(|arg| arg.to_string_lossy().into_owned()).unwrap_or_default();
     let result = match first.as_str() {
-        supervisor::SUBCOMMAND => block_on(Builder::new_current_thread(), async {
-            supervisor::main().await.at("supervisor")
-        }),
+        supervisor::SUBCOMMAND => block_on(Builder::new_current_thread(), supervisor::main()),
+        guest::SUBCOMMAND => block_on(Builder::new_current_thread(), guest::main()),
         reader::SUBCOMMAND => reader::main(),
         kernel::SUBCOMMAND => kernel::main(),
         agent::SUBCOMMAND => block_on(Builder::new_current_thread(), agent::main()),
@@ -121,8 +122,8 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
     match command {
         Command::Demo(args) => demo::demo(args, json).await,
         Command::Init(args) => init::init(&args, json),
-        Command::Setup(args) => setup::setup(&args, &load_settings()?, json).await,
-        Command::Check(args) => check::check(&args, json).await,
+        Command::Setup(args) => setup::setup(args, &load_settings()?, json).await,
+        Command::Check(args) => check::check(args, json).await,
         Command::Run(args) => run::run(args, load_settings()?, json).await,
         Command::Judge(args) => judge::judge(&args, load_settings()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
@@ -130,7 +131,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
         Command::Read(args) => read::read(&args, json),
         Command::Key(action) => key::key(&action, json),
-        Command::Split(args) => split::split(&args, &load_settings()?, json),
+        Command::Split(args) => split::split(args, &load_settings()?, json),
     }
 }
 

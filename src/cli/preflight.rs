@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::containers;
 use super::flags::BenchName;
 use super::safety::{BudgetFlags, SandboxFlags};
 use crate::bench::Bench;
 use crate::budget::Caps;
+use crate::container::Engine;
 use crate::error::{Error, Result};
 use crate::harness::{Tree, validate};
 use crate::method::Lab;
@@ -27,9 +29,15 @@ pub struct Ready {
     pub improver: Worker,
     pub judge: Option<Model>,
     pub python: Option<PathBuf>,
+    pub engine: Option<Engine>,
 }
 
 impl Ready {
+    /// The judge, if it grades with the rollouts.
+    pub fn grader(&self) -> Option<&Model> {
+        self.judge.as_ref().filter(|_| containers::asks_a_model(self.bench.as_ref()))
+    }
+
     pub fn lab<'a>(&'a self, queue: &'a Queue, layout: &'a Layout, modes: &'a [Mode]) -> Lab<'a> {
         let Self { bench, base, solver, improver, python, .. } = self;
         Lab {
@@ -41,6 +49,8 @@ impl Ready {
             solver,
             improver,
             python: python.clone(),
+            engine: self.engine.as_ref(),
+            grader: self.grader(),
         }
     }
 }
@@ -82,6 +92,8 @@ pub fn prepare(
     settings: &Settings,
     findings: &mut Findings,
 ) -> Option<Ready> {
+    let engine = containers::engine(bench, settings, findings);
+    let is_deadline_fixed = deadline.is_some();
     let lack = findings.keep(bench.require_python(settings));
     findings.warnings.extend(lack.flatten());
     let bench = findings.keep_with_warnings(bench.open(settings));
@@ -129,7 +141,8 @@ pub fn prepare(
     let ready = Ready {
         bench: bench?,
         base: base?,
-        solver: solver?,
+        solver: Worker { is_deadline_fixed, ..solver? },
+        engine,
         improver: improver?,
         judge: judge?,
         python: python(settings),
@@ -174,6 +187,10 @@ pub fn limits(
             findings.warnings.push(format!("`{name}` is reached with a saved login, so the cap is checked between jobs, and running ones can pass it"));
         }
     }
+    ready
+        .iter()
+        .filter(|_| bench.has_containers())
+        .for_each(|ready| containers::vet(ready, (&policy, &caps), findings));
     findings.warnings.dedup();
     findings.problems.is_empty().then_some((policy, caps))
 }
@@ -208,6 +225,7 @@ fn worker(
         route: route?,
         effort: effort?.unwrap_or_default(),
         deadline,
+        is_deadline_fixed: false,
     })
 }
 

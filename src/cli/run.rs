@@ -37,7 +37,7 @@ pub struct Args {
     bench: BenchName,
     #[command(flatten)]
     subset: Subset,
-    /// The agent program [default: native on custom, else oc]
+    /// The agent program [default: native on custom and harbor, else oc]
     #[arg(long, ignore_case = true)]
     substrate: Option<substrate::Name>,
     /// Compositions for each task; a task costs 4k rollouts
@@ -69,7 +69,7 @@ pub struct Args {
     /// Domains at once [default: all]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
-    /// Time for one rollout [default: 2400; 3600 on lab, and on jb with cx]
+    /// Time for one rollout [default: 2400; 3600 on lab, and on jb with cx; a container task's own]
     #[arg(long, value_name = "SECONDS")]
     deadline: Option<NonZeroUsize>,
     /// Show the tasks, the jobs and their likely cost, and do nothing
@@ -81,10 +81,11 @@ pub struct Args {
     sandbox: SandboxFlags,
 }
 
-pub async fn run(args: Args, settings: Settings, json: bool) -> Result<Status> {
+pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Status> {
+    args.bench = args.subset.of(args.bench)?;
     let (settings, program) =
         (&args.bench.for_jobs(settings), args.bench.substrate(args.substrate));
-    args.subset.refuse()?;
+
     let (bench, substrate) = (args.bench.as_str().to_owned(), program.as_str().to_owned());
     let layout = Layout::new(
         &settings.runs_dir(),
@@ -128,6 +129,9 @@ pub async fn run(args: Args, settings: Settings, json: bool) -> Result<Status> {
     let started_at = Timestamp::now();
     record_config(&args, &layout, &ready, &domains, &terms)?;
     let lab = ready.lab(&queue, &layout, &args.mode.0);
+    if let Some(engine) = &ready.engine {
+        engine.clear_all(&layout.containers_dir()).await?;
+    }
     method::vet_seed(&lab).await?;
 
     let listener = |domain: &Domain, position: usize, record: &TaskRecord, summary: &Summary| {
@@ -248,7 +252,7 @@ fn record_config(
     terms: &Terms,
 ) -> Result<()> {
     let (models, mut judge) = (
-        Models::of(&ready.solver, &ready.improver),
+        Models::of(&ready.solver, &ready.improver, ready.grader()),
         ready.judge.as_ref().map(|judge| judge.name.clone()),
     );
     if let Some(recorded) = Config::load(layout)? {

@@ -5,12 +5,15 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::flags::{BenchName, Subset};
-use super::{Status, preflight};
+use super::{Status, containers, preflight};
 use crate::bench::data::Origin;
 use crate::bench::fetch::{self, Download};
 use crate::bench::python::TaskPython;
+use crate::bench::wb;
+use crate::container;
 use crate::error::{Error, Kind, Result};
 use crate::settings::Settings;
+use crate::store::layout::bench_flags;
 use crate::substrate::install::{self, Step};
 use crate::substrate::{Name, Part};
 use crate::{console, text};
@@ -21,7 +24,7 @@ pub struct Args {
     bench: BenchName,
     #[command(flatten)]
     subset: Subset,
-    /// The agent program [default: native on custom, else oc]
+    /// The agent program [default: native on custom and harbor, else oc]
     #[arg(long, ignore_case = true)]
     substrate: Option<Name>,
     /// Fetch only these domains, with commas between; a later setup can add more
@@ -41,15 +44,34 @@ pub struct Args {
     dry_run: bool,
 }
 
+impl Args {
+    fn origin(&self, pinned: Origin) -> Origin {
+        let (host, revision) = (
+            self.mirror.clone().unwrap_or(pinned.host),
+            self.revision.clone().unwrap_or(pinned.revision),
+        );
+        Origin { host, revision, ..pinned }
+    }
+}
+
 fn commit(text: &str) -> Result<String, &'static str> {
     let is_hash = text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_hash.then(|| text.to_lowercase()).ok_or("give all 40 digits of the commit's hash")
 }
 
-pub async fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
-    args.subset.refuse()?;
+pub async fn setup(mut args: Args, settings: &Settings, json: bool) -> Result<Status> {
+    args.bench = args.subset.narrow(args.bench)?;
+    let args = &args;
     let say = |line: String| if json { console::talk(line) } else { console::data(line) };
-    let tasks = fetch_tasks(args, settings, say).await?;
+    let subsets = match args.bench {
+        BenchName::AnyWb => wb::Subset::ALL.to_vec(),
+        BenchName::Wb(subset) => vec![subset],
+        _ => Vec::new(),
+    };
+    let tasks = match subsets.is_empty() {
+        true => fetch_tasks(args, settings, say).await?,
+        false => fetch_workbuddy(args, &subsets, settings, say).await?,
+    };
 
     let substrate = args.bench.substrate(args.substrate);
     let mut programs = vec![substrate];
@@ -57,7 +79,13 @@ pub async fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Statu
     let mut steps: Vec<_> =
         programs.iter().flat_map(|name| install::steps(*name, settings)).collect();
     let (python, is_custom) = (TaskPython::of(settings), args.bench == BenchName::Custom);
-    let wants_python = args.python || !is_custom;
+    let (wants_python, pins) = (args.python || args.bench.data().is_some(), wb::Pins::get());
+    if args.bench.has_containers() {
+        let packages = [container::HARBOR]
+            .into_iter()
+            .chain(subsets.first().map(|_| containers::runtime(&pins)));
+        steps.extend(container::steps(&Vec::from_iter(packages), settings));
+    }
     steps.extend(python.steps().into_iter().filter(|_| wants_python));
     for step in &steps {
         say(step.words.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
@@ -71,7 +99,7 @@ pub async fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Statu
     for name in programs.iter().filter(|name| !args.dry_run && **name != Name::Cmd) {
         name.open(Part::Solver, settings)?;
     }
-    if !wants_python && !python.serves_custom() {
+    if is_custom && !wants_python && !python.serves_custom() {
         say("If your tasks need pandas, python-docx, openpyxl or the like, add --python."
             .to_owned());
     }
@@ -82,8 +110,8 @@ pub async fn setup(args: &Args, settings: &Settings, json: bool) -> Result<Statu
             None => "Installed".to_owned(),
         };
         say(format!(
-            "{state}. Next: harness2 check --bench {} --substrate {}",
-            args.bench.as_str(),
+            "{state}. Next: harness2 check {} --substrate {}",
+            bench_flags(subsets.first().map_or(args.bench.as_str(), |subset| subset.bench_name())),
             substrate.as_str()
         ));
     }
@@ -110,11 +138,7 @@ async fn fetch_tasks(
         };
     };
     let (pinned, root) = (data.origin(), settings.show(&data.root(settings)));
-    let origin = Origin {
-        host: args.mirror.clone().unwrap_or(pinned.host),
-        revision: args.revision.clone().unwrap_or(pinned.revision),
-        ..pinned
-    };
+    let origin = args.origin(pinned);
     if settings.get(data.setting).is_some() {
         say(format!("The tasks are those in {root}, since {} is set", data.setting));
     } else {
@@ -134,6 +158,50 @@ async fn fetch_tasks(
     let (bench, warnings) = args.bench.open(settings)?;
     warnings.iter().for_each(console::warn);
     Ok(Some(bench.tasks().len()))
+}
+
+async fn fetch_workbuddy(
+    args: &Args,
+    subsets: &[wb::Subset],
+    settings: &Settings,
+    say: impl Fn(String),
+) -> Result<Option<usize>> {
+    if !args.only_domains.is_empty() {
+        return Err(Error::new(Kind::Usage, "`wb` is fetched by --subset, not by domain"));
+    }
+    let wb::Pins { data, licence, checksums, .. } = wb::Pins::get();
+    say(format!(
+        "WorkBuddy-Bench's tasks and grader are under Tencent's own licence. It is like Apache-2.0, but says that\n\
+         the work is not intended for use in the European Union. Read it at\n{licence}"
+    ));
+    if args.dry_run {
+        return Ok(None);
+    }
+    if !console::confirm("Do you accept these terms?") {
+        return Err(Error::fatal("the terms were not accepted, so nothing was fetched"));
+    }
+    let (origin, mut tasks) = (args.origin(data), 0);
+    for &subset in subsets {
+        if settings.get(wb::SETTING).is_none() {
+            say(format!(
+                "Fetching {} at {:.12} into {}",
+                origin.repository,
+                origin.revision,
+                settings.show(&subset.dir(settings))
+            ));
+            fetch::wb(
+                subset,
+                &origin,
+                args.revision.is_none().then(|| &*checksums[&subset]),
+                settings,
+            )
+            .await?;
+        }
+        let (bench, warnings) = BenchName::Wb(subset).open(settings)?;
+        warnings.iter().for_each(console::warn);
+        tasks += bench.tasks().len();
+    }
+    Ok(Some(tasks))
 }
 
 fn take(Step { words: step, needs }: &Step) -> Result<()> {

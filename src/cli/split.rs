@@ -38,8 +38,8 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
         .ok_or("use a number strictly between 0 and 1")
 }
 
-pub fn split(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
-    args.subset.refuse()?;
+pub fn split(mut args: Args, settings: &Settings, json: bool) -> Result<Status> {
+    args.bench = args.subset.of(args.bench)?;
     if args.output.symlink_metadata().is_ok() {
         return Err(Error::fatal(format!("`{}` exists", args.output.display()))
             .hint("runs may rest on it, so name another file"));
@@ -64,7 +64,10 @@ pub fn split(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
             split.train.len(),
             split.test.len()
         ));
-        console::data(format!("Next: harness2 --bench {name} --split {part} --split-file {file}"));
+        console::data(format!(
+            "Next: harness2 {} --split {part} --split-file {file}",
+            crate::store::layout::bench_flags(name)
+        ));
     }
     Ok(Status::Success)
 }

@@ -76,10 +76,8 @@ pub fn main() -> Result<()> {
 
 /// Writes the script that prints documents. Gives the program that it runs, which the job must be granted.
 pub fn install(at: &Path) -> Result<PathBuf> {
-    let running = std::env::current_exe().at("harness2")?;
-    // An upgrade during a long run leaves a new program at the old path.
-    let program = running.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
-    let literal = serde_json::to_string(&program).at(&running)?;
+    let program = Program::harness2_file()?;
+    let literal = serde_json::to_string(&program).at(&program)?;
     let script = include_str!("read_doc.py").replace("\"harness2\"", &literal);
-    files::write(at, script).map(|()| program.into())
+    files::write(at, script).map(|()| program)
 }

@@ -13,6 +13,7 @@ mod rating;
 pub mod rows;
 mod score;
 mod sheet;
+mod verifier;
 
 use futures::future::join_all;
 use serde::Serialize;

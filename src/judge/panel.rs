@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::sheet::{Call, Sheet};
-use super::{Score, jb, lab, rating};
+use super::{Score, jb, lab, rating, verifier};
 use crate::bench::{Bench, Inputs, Standard, Task};
 use crate::budget::Role;
 use crate::error::{Error, Result};
@@ -57,10 +57,13 @@ impl<'a> Panel<'a> {
     }
 
     pub(super) fn work(&self, Case { task, rollout, .. }: &Case<'a>) -> Result<Work<'a>> {
+        if let Some(spec) = task.container() {
+            return verifier::score(spec, rollout).map(Work::Settled);
+        }
         let sheet = match &task.standard {
             Standard::Rubrics(path) => Some(jb::sheet(path, rollout)?),
             Standard::Criteria(path) => Some(lab::sheet(path, rollout)?),
-            Standard::Check(_) | Standard::Rating => None,
+            _ => None,
         };
         if !rollout.delivered() {
             let reason =

@@ -21,6 +21,9 @@ pub struct Raw {
     pub score: Option<u8>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge: Option<String>,
+    /// WorkBuddy's score before it is rounded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raw_score: Option<f64>,
     /// How many criteria went in one call, if more than one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge_batch: Option<usize>,
@@ -38,6 +41,8 @@ pub enum Metric {
     Weight,
     /// The number that passed.
     Criteria,
+    /// From a container's verifier.
+    Reward,
 }
 
 impl Metric {
@@ -47,6 +52,7 @@ impl Metric {
             Self::Rating => "ratings out of 100",
             Self::Weight => "weights of rubrics",
             Self::Criteria => "counts of criteria",
+            Self::Reward => "verifiers' rewards",
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::bench::split::Part;
 use crate::console;
 use crate::error::{Error, Result};
-use crate::model::Effort;
+use crate::model::{Effort, Model};
 use crate::queue::Worker;
 use crate::sandbox::Terms;
 use crate::store::layout::{Identity, Layout};
@@ -43,11 +43,15 @@ pub struct Models {
     pub improver: String,
     improver_effort: Effort,
     improver_channel: String,
+    /// The judge, where it grades with the rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grader: Option<String>,
 }
 
 impl Models {
-    pub fn of(solver: &Worker, improver: &Worker) -> Self {
+    pub fn of(solver: &Worker, improver: &Worker, grader: Option<&Model>) -> Self {
         Self {
+            grader: grader.map(|model| model.name.clone()),
             executor: solver.route.name().to_owned(),
             executor_effort: solver.effort,
             improver: improver.route.name().to_owned(),
@@ -57,9 +61,10 @@ impl Models {
     }
 
     /// Each setting, with a part of the name of the first job that depends on it.
-    fn named(&self) -> [(&'static str, String, &'static str); 5] {
+    fn named(&self) -> [(&'static str, String, &'static str); 6] {
         [
             ("solver model", self.executor.clone(), "base"),
+            ("judge model", self.grader.clone().unwrap_or_else(|| "none".to_owned()), "base"),
             ("solver effort", self.executor_effort.to_string(), "base"),
             ("improver model", self.improver.clone(), ".a1."),
             ("improver effort", self.improver_effort.to_string(), ".a1."),
@@ -116,8 +121,10 @@ impl Config {
     /// Every run in a runs folder, the latest first.
     pub fn all(runs: &Path) -> Vec<Self> {
         let dirs = |dir: &Path| files::list(dir).unwrap_or_default();
-        let namespaces =
-            dirs(runs).into_iter().flat_map(|bench| dirs(&bench.join(Layout::RECORDS)));
+        let namespaces = dirs(runs)
+            .into_iter()
+            .chain(dirs(&runs.join("wb")))
+            .flat_map(|bench| dirs(&bench.join(Layout::RECORDS)));
         let read = |dir: PathBuf| {
             files::read_json(&dir.join(FILE)).inspect_err(|error| console::warn(error)).ok()?
         };

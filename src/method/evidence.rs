@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::library::{self, Entry};
 use super::rollout::Rollout;
 use super::trial::Candidate;
+use crate::bench::harbor::handover;
 use crate::bench::{Inputs, Limits, Task};
 use crate::document::{Document, Room, images};
 use crate::error::{At, Error, Result};
@@ -64,11 +65,8 @@ impl Evidence {
     pub fn add_base(&mut self, base: &Rollout, limits: &Limits) -> Result<()> {
         let (label, names) = (&base.result.label, &base.result.delivery.deliverables);
         self.add(format!("rollouts/{label}.md"), &trajectory_text(base, limits.trajectory)?);
-        if !base.delivered() {
-            self.add(
-                format!("deliverables/{label}.md"),
-                &delivered_text(base, limits.delivered_file)?,
-            );
+        if !base.delivered() || limits.names_only {
+            self.add(format!("deliverables/{label}.md"), &for_editors(base, limits)?);
             return Ok(());
         }
         let (dir, mut index, mut images) =
@@ -126,10 +124,7 @@ impl Evidence {
             format!("pool/{label}/rollout.md"),
             &trajectory_text(&candidate.rollout, limits.trajectory)?,
         );
-        self.add(
-            format!("pool/{label}/produced.md"),
-            &delivered_text(&candidate.rollout, limits.delivered_file)?,
-        );
+        self.add(format!("pool/{label}/produced.md"), &for_editors(&candidate.rollout, limits)?);
         let notes = match &stage.error {
             Some(error) => format!(
                 "No edit was accepted, so this run used the harness that its editor started from: {error}\n"
@@ -222,6 +217,21 @@ fn trajectory_text(rollout: &Rollout, limit: usize) -> Result<String> {
     let trajectory = trajectory
         .ok_or_else(|| Error::failed(format!("{} has lost its trajectory", rollout.run_id)))?;
     Ok(render::render(&trajectory, limit))
+}
+
+fn for_editors(rollout: &Rollout, limits: &Limits) -> Result<String> {
+    if !limits.names_only || !rollout.delivered() {
+        return delivered_text(rollout, limits.delivered_file);
+    }
+    let patch = rollout.document(handover::PATCH.as_ref())?;
+    let headers = patch
+        .text()
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|line| line.strip_prefix("diff --git ")?.rsplit_once(" b/"));
+    Ok(headers.fold("The agent changed these files:\n".to_owned(), |text, (_, name)| {
+        format!("{text}- {name}\n")
+    }))
 }
 
 fn delivered_text(rollout: &Rollout, each: usize) -> Result<String> {

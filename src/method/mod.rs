@@ -3,6 +3,7 @@
 //! It is plain async code that awaits jobs, and resuming is running it again. No score reaches it.
 
 pub mod config;
+mod contained;
 mod evidence;
 pub mod forecast;
 mod guard;
@@ -26,8 +27,10 @@ use std::path::PathBuf;
 pub use self::rollout::Rollout;
 pub use self::vet::vet_seed;
 use crate::bench::{Bench, Limits};
+use crate::container::Engine;
 use crate::error::Result;
 use crate::harness::Tree;
+use crate::model::Model;
 use crate::queue::{Plan, Queue, Worker};
 use crate::store::layout::{Layout, Mode};
 
@@ -42,6 +45,9 @@ pub struct Lab<'a> {
     pub improver: &'a Worker,
     /// For checking that scripts compile.
     pub python: Option<PathBuf>,
+    pub engine: Option<&'a Engine>,
+    /// The model of the verifiers that ask one.
+    pub grader: Option<&'a Model>,
 }
 
 impl Lab<'_> {

@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::contained;
 use super::records::RolloutRecord;
 use super::task::Case;
+use crate::bench::Venue;
 use crate::bench::deliverables::{self, Delivery, OUTPUT};
 use crate::budget::Role;
 use crate::document::{self, Document, Room, reader};
@@ -15,6 +17,7 @@ use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
 use crate::store::hash::Key;
 use crate::store::layout::Mode;
 use crate::store::{blocking, files};
+use crate::text;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RolloutResult {
@@ -39,8 +42,7 @@ impl Rollout {
 
     /// One of the deliverables.
     pub fn document(&self, name: &Path) -> Result<Document> {
-        let kept = files::read_json(&text_path(&self.dir, name))?;
-        kept.map_or_else(|| Document::read(&self.output().join(name)), Ok)
+        document(&self.dir, name)
     }
 
     /// All the deliverables as one text.
@@ -49,7 +51,7 @@ impl Rollout {
     }
 
     pub fn delivered(&self) -> bool {
-        !self.result.delivery.deliverables.is_empty()
+        !self.result.delivery.deliverables.is_empty() && !self.result.delivery.is_slight
     }
 }
 
@@ -64,6 +66,9 @@ impl Case<'_> {
         let lab = self.lab;
         let key = lab.solver.key().with(&self.inputs.fingerprint).with(tree.fingerprint());
         let key = key.with(lab.bench.assignment(self.task, ".".as_ref()));
+        let grader =
+            lab.grader.filter(|_| self.task.container().is_some_and(|spec| spec.asks_a_model()));
+        let key = grader.iter().fold(key, |key, model| key.with(&model.name));
         let job = |label: &str, expected| Job {
             role: Some(Role::Solver),
             priority: self.priority(steps_left),
@@ -82,6 +87,26 @@ impl Case<'_> {
     }
 
     async fn work(&self, attempt: &Attempt<'_>, label: &str, tree: &Tree) -> Result<RolloutResult> {
+        let (run, mut delivery) = match &self.task.venue {
+            Venue::Folder => self.work_in_folder(attempt, tree).await?,
+            Venue::Container(spec) => contained::work(self, attempt, spec, tree).await?,
+        };
+        let (dir, least) = (attempt.dir().to_owned(), self.lab.limits().least_delivered);
+        let delivery = blocking(move || {
+            keep_texts(&dir, &delivery)?;
+            let length = |name: &String| {
+                document(&dir, name.as_ref())
+                    .map_or(0, |document| document.text().map_or(least, text::length))
+            };
+            delivery.is_slight = least > 0
+                && delivery.deliverables.iter().take(least).map(length).sum::<usize>() < least;
+            Ok::<_, crate::error::Error>(delivery)
+        });
+        let (label, harness_fingerprint) = (label.to_owned(), tree.fingerprint());
+        Ok(RolloutResult { label, run, delivery: delivery.await?, harness_fingerprint })
+    }
+
+    async fn work_in_folder(&self, attempt: &Attempt<'_>, tree: &Tree) -> Result<(Run, Delivery)> {
         let (lab, workspace) = (self.lab, attempt.work.workspace());
         let places = lab.bench.places();
         tree.write(&workspace)?;
@@ -94,20 +119,19 @@ impl Case<'_> {
         let order = Order {
             prompt: &lab.bench.assignment(self.task, &workspace),
             harness: Some(tree),
-            stop_at_cutoff: false,
+
             shown: Vec::from_iter(reader.transpose()?),
             view: self.inputs.place(attempt.sandbox(), workspace.join(places.source)).await?,
             conduct: lab.limits().conduct,
+            ..Order::default()
         };
         let run = lab.solver.run(attempt, order).await?;
-        let dir = attempt.dir().to_owned();
-        let delivery = blocking(move || {
-            let delivery =
-                deliverables::collect(&workspace, &dir.join(OUTPUT), places.drops_dot_files)?;
-            keep_texts(&dir, &delivery).map(|()| delivery)
-        });
-        let (label, harness_fingerprint) = (label.to_owned(), tree.fingerprint());
-        Ok(RolloutResult { label, run, delivery: delivery.await?, harness_fingerprint })
+        let output = attempt.dir().join(OUTPUT);
+        Ok((
+            run,
+            blocking(move || deliverables::collect(&workspace, &output, places.drops_dot_files))
+                .await?,
+        ))
     }
 
     pub fn record_of(&self, rollout: &Rollout) -> RolloutRecord {
@@ -134,6 +158,11 @@ fn keep_texts(dir: &Path, delivery: &Delivery) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn document(dir: &Path, name: &Path) -> Result<Document> {
+    files::read_json(&text_path(dir, name))?
+        .map_or_else(|| Document::read(&dir.join(OUTPUT).join(name)), Ok)
 }
 
 fn text_path(dir: &Path, name: &Path) -> PathBuf {

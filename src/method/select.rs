@@ -111,7 +111,7 @@ async fn ask_selector(
 }
 
 fn has_content(rollout: &Rollout) -> Result<bool> {
-    for name in &rollout.result.delivery.deliverables {
+    for name in rollout.result.delivery.deliverables.iter().filter(|_| rollout.delivered()) {
         if !rollout.document(name.as_ref())?.is_blank() {
             return Ok(true);
         }

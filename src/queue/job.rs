@@ -162,6 +162,11 @@ impl<'a> Attempt<'a> {
         self.queue.gateway.lease(&self.job.run_id, self.role(), model)
     }
 
+    /// For a grader that runs with the rollout.
+    pub fn lease_for_judge(&self, model: &Model) -> Result<Lease> {
+        self.queue.gateway.lease(&self.job.run_id, Role::Judge, model)
+    }
+
     /// For an agent that reaches its model by itself, and so can only be held back from starting.
     pub fn require_room(&self) -> Result<()> {
         self.queue.budget.require_room()
@@ -205,6 +210,10 @@ impl<'a> Attempt<'a> {
             self.queue.cut.run_until_cancelled(stop).await;
         };
         self.sandbox().run(program, input, &self.work, stop).await
+    }
+
+    pub(super) fn cut(&self) -> &tokio_util::sync::CancellationToken {
+        &self.queue.cut
     }
 
     pub(super) fn unless_cut_short(&self, ended: Result<Ended>) -> Result<Ended> {

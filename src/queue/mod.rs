@@ -320,8 +320,11 @@ async fn connect(
     .await?;
     let sandbox = Sandbox::new(settings, policy, gateway.port)?;
     let policy = &sandbox.terms.policy;
-    if policy.network != Network::Open {
-        gateway.also_serve(sandbox.open(Door::Gateway)?);
+    // A container needs it on any network.
+    match sandbox.open(Door::Gateway) {
+        Ok(listener) => gateway.also_serve(listener),
+        Err(error) if policy.network != Network::Open => return Err(error),
+        Err(_) => {}
     }
     if policy.network == Network::Filtered {
         let proxy = Proxy::new(&policy.deny_hosts, settings, move |host| for_proxy.blocked(host));

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::{STDERR, STREAM};
 use super::{Attempt, reminder};
+use crate::container::Trial;
 use crate::error::{At, Error, Result};
 use crate::gateway::Lease;
 use crate::harness::{Component, Tree};
@@ -47,6 +48,8 @@ pub struct Worker {
     pub route: Route,
     pub effort: Effort,
     pub deadline: Duration,
+    /// The user chose the deadline, so it also holds for a task that has its own.
+    pub is_deadline_fixed: bool,
 }
 
 /// What an agent is to do.
@@ -60,6 +63,10 @@ pub struct Order<'a> {
     pub shown: Vec<PathBuf>,
     pub view: Option<View>,
     pub conduct: Conduct,
+    /// The container to work in, in place of the attempt's workspace.
+    pub trial: Option<&'a Trial<'a>>,
+    /// The task's own.
+    pub deadline: Option<Duration>,
 }
 
 /// How one run of an agent went. Its trajectory is in the job's folder.
@@ -91,7 +98,10 @@ impl Worker {
 
     /// Runs the agent in the attempt's workspace, which the caller has filled.
     pub async fn run(&self, attempt: &Attempt<'_>, order: Order<'_>) -> Result<Run> {
-        let Order { prompt, harness, stop_at_cutoff, shown, view, conduct } = order;
+        let Order { prompt, harness, stop_at_cutoff, shown, view, conduct, trial, deadline } =
+            order;
+        let deadline = deadline.filter(|_| !self.is_deadline_fixed).unwrap_or(self.deadline);
+        let work = trial.map_or(&attempt.work, |trial| &trial.work);
         let lease = self.route.model().map(|model| attempt.lease(model)).transpose()?;
         match &lease {
             Some(lease) if stop_at_cutoff => lease.end_at_cutoff(),
@@ -101,20 +111,29 @@ impl Worker {
         let access = lease.as_ref().map_or(Access::SavedLogin(self.route.name()), |lease| {
             Access::Gateway(&lease.endpoint)
         });
-        let session = Session {
-            work: &attempt.work,
-            prompt,
-            harness,
-            access,
-            effort: self.effort,
-            stop_at_cutoff,
-            conduct,
-        };
+        let session =
+            Session { work, prompt, harness, access, effort: self.effort, stop_at_cutoff, conduct };
         let (mut program, input) = self.substrate.launch(&session)?;
         program.grants.read.extend(shown);
         program.grants.views.extend(view);
-        let ended =
-            self.converse(attempt, lease.as_ref(), program, &input, conduct.reminders).await;
+        let ended = match trial {
+            Some(trial) => {
+                let is_void = || lease.as_ref().and_then(Lease::fault).is_some();
+                trial
+                    .run(program, &input, over(lease.as_ref(), deadline), attempt.cut(), is_void)
+                    .await
+            }
+            None => {
+                self.converse(
+                    attempt,
+                    lease.as_ref(),
+                    program,
+                    &input,
+                    (conduct.reminders, deadline),
+                )
+                .await
+            }
+        };
         match (&lease, &ended) {
             (Some(lease), _) => attempt.charge(lease.spend()),
             (None, Ok(ended)) => {
@@ -162,7 +181,7 @@ impl Worker {
             runner: self.substrate.name().as_str().to_owned(),
             model: self.route.name().to_owned(),
             reasoning_effort: self.effort,
-            timeout: self.deadline.as_secs(),
+            timeout: deadline.as_secs(),
             turn_count: trajectory.steps.iter().filter(|step| step.source == Source::Agent).count(),
             tool_calls: trajectory.tool_calls(),
             reply: render::without_workspace(
@@ -179,21 +198,15 @@ impl Worker {
         lease: Option<&Lease>,
         program: Program,
         input: &str,
-        reminders: usize,
+        (reminders, deadline): (usize, Duration),
     ) -> Result<Ended> {
-        let over = async {
-            match lease {
-                Some(lease) => lease.over(self.deadline).await,
-                None => sandbox::after(self.deadline).await,
-            }
-        };
-        let stop = over.shared();
+        let stop = over(lease, deadline).shared();
         let (started, resumed) = (Instant::now(), self.substrate.resume(&program));
         let mut ended = attempt.run_for_as_long_as_allowed(program, input, stop.clone()).await?;
         let mut calls_before = None;
         for resumed in resumed.iter().cycle().take(reminders) {
             let (transcript, workspace) = (self.substrate.read(&ended), attempt.work.workspace());
-            let time_left = self.deadline.saturating_sub(started.elapsed());
+            let time_left = deadline.saturating_sub(started.elapsed());
             if !matches!(ended.exit, Exit::Code(_))
                 || !reminder::is_due(&transcript, calls_before, time_left, &workspace)
             {
@@ -256,6 +269,13 @@ impl Worker {
             total_steps: trajectory.steps.len(),
         });
         trajectory
+    }
+}
+
+async fn over(lease: Option<&Lease>, deadline: Duration) {
+    match lease {
+        Some(lease) => lease.over(deadline).await,
+        None => sandbox::after(deadline).await,
     }
 }
 

@@ -27,7 +27,7 @@ impl Door {
     }
 
     /// Passes every connection to a loopback port on to this door. Gives the port.
-    async fn relay_from(self, port: u16) -> io::Result<u16> {
+    pub async fn relay_from(self, port: u16) -> io::Result<u16> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
         let port = listener.local_addr()?.port();
         tokio::spawn(async move {

@@ -10,7 +10,9 @@ const POLL: Duration = Duration::from_millis(5);
 
 #[cfg(target_os = "linux")]
 pub fn own_executable() -> io::Result<PathBuf> {
-    Ok(PathBuf::from("/proc/self/exe"))
+    // In a container this process may be a loader that was given our program.
+    let is_guest = std::env::current_exe().is_ok_and(|path| path.starts_with("/.harness2"));
+    Ok(PathBuf::from(if is_guest { super::GUEST_PROGRAM } else { "/proc/self/exe" }))
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -40,8 +42,24 @@ pub fn end_all(group: Pid, grace: Duration) {
     }
 }
 
+/// Kills every descendant but the servers and their own, and `program` in any case.
+pub fn end_all_but_servers(program: Pid) {
+    for _ in 0..1_000 {
+        reap();
+        let listening = super::servers::Listening::now();
+        let others = descendants(|pid| pid != program && listening.includes(pid));
+        if others.is_empty() {
+            break;
+        }
+        for pid in others {
+            process::kill_process(pid, Signal::KILL).ok();
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
 /// Reaps the children that have ended, and says whether any is left.
-fn reap() -> bool {
+pub fn reap() -> bool {
     loop {
         match process::wait(WaitOptions::NOHANG) {
             Ok(Some(_)) => {}
@@ -53,22 +71,31 @@ fn reap() -> bool {
 
 #[cfg(target_os = "linux")]
 fn signal_all(_group: Pid, signal: Signal) {
+    for pid in descendants(|_| false) {
+        process::kill_process(pid, signal).ok();
+    }
+}
+
+/// Parents first. One that is spared is left out with all its own.
+fn descendants(is_spared: impl Fn(Pid) -> bool) -> Vec<Pid> {
     let mut children = std::collections::HashMap::<_, Vec<_>>::new();
     for (pid, parent) in
         std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(parentage)
     {
         children.entry(parent).or_default().push(pid);
     }
-    let mut pending = vec![process::getpid()];
+    let (mut found, mut pending) = (Vec::new(), vec![process::getpid()]);
     while let Some(parent) = pending.pop() {
-        for pid in children.remove(&parent).unwrap_or_default() {
-            process::kill_process(pid, signal).ok();
+        for pid in
+            children.remove(&parent).unwrap_or_default().into_iter().filter(|pid| !is_spared(*pid))
+        {
+            found.push(pid);
             pending.push(pid);
         }
     }
+    found
 }
 
-#[cfg(target_os = "linux")]
 fn parentage(entry: std::fs::DirEntry) -> Option<(Pid, Pid)> {
     let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
     let stat = std::fs::read(entry.path().join("stat")).ok()?;

@@ -12,6 +12,7 @@ mod logs;
 mod platform;
 mod policy;
 mod program;
+mod servers;
 pub mod supervisor;
 
 use std::fs;
@@ -36,6 +37,9 @@ use crate::store::files;
 use crate::store::scratch::{Scratch, WorkDir};
 use crate::text;
 
+/// The script that starts harness2 in a container.
+pub const GUEST_PROGRAM: &str = "/.harness2/job/bin/harness2";
+
 /// What was asked for and what the kernel can do: together, what held for a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Terms {
@@ -57,7 +61,7 @@ pub struct Sandbox {
     environment: Environment,
     private: Private,
     common_reads: Vec<PathBuf>,
-    gateway_port: u16,
+    pub gateway_port: u16,
 }
 
 impl Sandbox {
@@ -91,7 +95,17 @@ impl Sandbox {
 
     /// Where the traffic of jobs in a closed network arrives.
     pub fn open(&self, door: Door) -> Result<UnixListener> {
-        platform::listen_in(self.scratch.path(), door.file_name()).at(self.scratch.path())
+        self.listen(self.scratch.path(), door.file_name())
+    }
+
+    pub fn listen(&self, dir: &Path, name: &str) -> Result<UnixListener> {
+        platform::listen_in(dir, name).at(dir)
+    }
+
+    /// Makes a door open from another folder of the scratch space too.
+    pub fn lend(&self, door: Door, dir: &Path) -> Result<()> {
+        fs::hard_link(self.scratch.path().join(door.file_name()), dir.join(door.file_name()))
+            .at(dir)
     }
 
     /// Runs a program in the workspace of `work` until it ends or `stop` resolves.
@@ -112,19 +126,49 @@ impl Sandbox {
         }
         env.append(&mut program.env);
         let secrets = std::mem::take(&mut program.secrets);
-        let redact = |text| self.environment.redact(text, &secrets);
+        let confinement = self.confinement(&program, work);
+        let (program, workspace) = (Program { env, ..program }, work.workspace());
+        supervisor::Plan { program, workspace, confinement, spares_servers: false }.store(dir)?;
+        self.output(supervise(dir, stop).await?, work, &secrets)
+    }
+
+    /// Runs a program that no model has a hand in, with all our rights. Of the environment it gets
+    /// only its own, and what the user passes.
+    pub async fn run_trusted(
+        &self,
+        mut program: Program,
+        work: &WorkDir,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Ended> {
+        let passed = self
+            .environment
+            .variables()
+            .iter()
+            .filter(|(name, _)| self.terms.policy.pass_env.contains(name));
+        program.env.extend(passed.map(|(name, value)| (name.clone(), value.clone())));
+        files::create_dir(&work.tmp())?;
+        files::write(&work.path().join(supervisor::STDIN), "")?;
+        let program = program.env("TMPDIR", work.tmp().to_string_lossy());
         let plan = supervisor::Plan {
-            confinement: self.confinement(&program, work),
-            program: Program { env, ..program },
+            program,
             workspace: work.workspace(),
+            confinement: Confinement::default(),
+            spares_servers: false,
         };
-        files::write(&dir.join(supervisor::PLAN), serde_json::to_vec(&plan).at(dir)?)?;
-        let exit = supervise(dir, stop).await?;
+        plan.store(work.path())?;
+        self.output(supervise(work.path(), stop).await?, work, &[])
+    }
+
+    /// What a supervisor has kept of a program that has ended.
+    pub fn output(&self, exit: Exit, work: &WorkDir, secrets: &[String]) -> Result<Ended> {
+        let redact = |text| self.environment.redact(text, secrets);
         let read = |name| {
-            let path = dir.join(name);
-            // Without a sandbox an agent can delete these. That spoils this attempt, not the run.
-            let gone = |error| Error::transient(format!("the job's output is gone: {error}"));
-            Ok(redact(text::decode(&fs::read(path).map_err(gone)?)))
+            // Outside our sandbox an agent can replace these. That spoils this attempt, not the run.
+            let path = Some(work.path().join(name)).filter(|path| files::is_plain_file(path));
+            let bytes = path.and_then(|path| fs::read(path).ok());
+            Ok(redact(text::decode(
+                &bytes.ok_or_else(|| Error::transient("the job's output is gone"))?,
+            )))
         };
         let logs = logs::collect(work).into_iter().map(redact).collect();
         Ok(Ended {
@@ -133,6 +177,10 @@ impl Sandbox {
             stderr: read(supervisor::STDERR)?,
             logs,
         })
+    }
+
+    pub fn redact(&self, text: String) -> String {
+        self.environment.redact(text, &[])
     }
 
     fn confinement(&self, program: &Program, work: &WorkDir) -> Confinement {

@@ -23,6 +23,9 @@ pub struct Program {
     pub noise: Vec<String>,
     /// What it needs beyond the files that every job has.
     pub grants: Grants,
+    /// It calls `rg`, which a container may lack.
+    #[serde(skip)]
+    pub needs_ripgrep: bool,
     /// What it is given that must not be stored with its output.
     #[serde(skip)]
     pub secrets: Vec<String>,
@@ -36,6 +39,12 @@ impl Program {
     /// This very binary, also if an upgrade has replaced its file during a long run.
     pub fn harness2(subcommand: &str) -> Result<Self> {
         Ok(Self::new(descendants::own_executable().at("harness2")?).arg(subcommand))
+    }
+
+    /// The file of this binary. An upgrade during a long run leaves a new one at the old path.
+    pub fn harness2_file() -> Result<PathBuf> {
+        let running = std::env::current_exe().at("harness2")?;
+        Ok(running.to_string_lossy().trim_end_matches(" (deleted)").into())
     }
 
     pub fn arg(mut self, arg: impl Into<OsString>) -> Self {

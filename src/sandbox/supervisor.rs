@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -15,11 +15,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::confinement::Confinement;
+pub use super::descendants::reap as has_descendants;
 use super::{Exit, Program, descendants};
+use crate::error::{At, Result};
+use crate::store::files;
+use crate::store::scratch::WorkDir;
 
 pub const SUBCOMMAND: &str = "__supervise";
-pub(super) const PLAN: &str = "plan.json";
-pub(super) const STDIN: &str = "stdin";
+const PLAN: &str = "plan.json";
+pub const STDIN: &str = "stdin";
 pub(super) const STDOUT: &str = "stdout";
 pub(super) const STDERR: &str = "stderr";
 pub(super) const MAX_STDOUT_BYTES: usize = 64 << 20;
@@ -29,20 +33,59 @@ const LINGER: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Plan {
+pub struct Plan {
     pub program: Program,
-    pub workspace: PathBuf,
-    pub confinement: Confinement,
+    pub(super) workspace: PathBuf,
+    pub(super) confinement: Confinement,
+    /// Servers outlive a program that ends by itself.
+    pub(super) spares_servers: bool,
+}
+
+impl Plan {
+    /// For a container, which is confinement enough.
+    pub fn for_guest(program: Program, work: &WorkDir) -> Self {
+        Self {
+            program,
+            workspace: work.workspace(),
+            confinement: Confinement::default(),
+            spares_servers: true,
+        }
+    }
+
+    /// From the working directory.
+    pub fn load() -> Result<Self> {
+        serde_json::from_slice(&fs::read(PLAN).at(PLAN)?).at(PLAN)
+    }
+
+    pub fn store(&self, dir: &Path) -> Result<()> {
+        files::write(&dir.join(PLAN), serde_json::to_vec(self).at(dir)?)
+    }
+
+    /// The same plan on a machine where things lie elsewhere.
+    pub fn with_paths(mut self, relocate: impl Fn(&str) -> String) -> Self {
+        let Program { path, args, env, .. } = &mut self.program;
+        for word in
+            args.iter_mut().chain([path.as_mut_os_string(), self.workspace.as_mut_os_string()])
+        {
+            *word = relocate(&word.to_string_lossy()).into();
+        }
+        env.values_mut().for_each(|value| *value = relocate(value));
+        self
+    }
 }
 
 /// Runs the plan in the working directory, and prints how the program ended.
-pub async fn main() -> io::Result<()> {
-    let exit = supervise().await.unwrap_or_else(|error| Exit::NotStarted(error.to_string()));
-    Ok(serde_json::to_writer(io::stdout(), &exit)?)
+pub async fn main() -> Result<()> {
+    serde_json::to_writer(io::stdout(), &carry_out(Plan::load()?, io::stdin()).await).at("stdout")
 }
 
-async fn supervise() -> io::Result<Exit> {
-    let Plan { program, workspace, confinement } = serde_json::from_slice(&fs::read(PLAN)?)?;
+/// The program is stopped when `lifeline` comes to its end.
+pub async fn carry_out(plan: Plan, lifeline: impl Read + Send + 'static) -> Exit {
+    supervise(plan, lifeline).await.unwrap_or_else(|error| Exit::NotStarted(error.to_string()))
+}
+
+async fn supervise(plan: Plan, mut lifeline: impl Read + Send + 'static) -> io::Result<Exit> {
+    let Plan { program, workspace, confinement, spares_servers } = plan;
     let (stdout_file, mut stderr_file) = (File::create(STDOUT)?, File::create(STDERR)?);
     let (mut terminate, mut hangup) =
         (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
@@ -63,8 +106,8 @@ async fn supervise() -> io::Result<Exit> {
 
     let (ends, mut ended) = unbounded_channel();
     watch(&ends, move |_| wait_for(pid));
-    watch(&ends, |_| {
-        io::copy(&mut io::stdin(), &mut io::sink()).ok();
+    watch(&ends, move |_| {
+        io::copy(&mut lifeline, &mut io::sink()).ok();
         Some(Exit::Stopped)
     });
     let copying_stdout = watch(&ends, move |ends| {
@@ -81,7 +124,10 @@ async fn supervise() -> io::Result<Exit> {
         _ = terminate.recv() => Exit::Stopped,
         _ = hangup.recv() => Exit::Stopped,
     };
-    descendants::end_all(pid, GRACE);
+    match exit {
+        Exit::Code(_) | Exit::Lingered if spares_servers => descendants::end_all_but_servers(pid),
+        _ => descendants::end_all(pid, GRACE),
+    }
 
     // With every writer gone the copies end at once. The limit is for a writer we could not end.
     let waiting = std::time::Instant::now();

@@ -23,6 +23,7 @@ pub const USED: &[&str] = &[
     "DSH_MODEL",
     "DSH_PATCH",
     "DSH_PERMISSION_MODE",
+    "HARBOR_TASKS",
     "IMPROVER_CHANNEL",
     "IMPROVER_CMD",
     "IMPROVER_EFFORT",
@@ -51,6 +52,8 @@ pub const USED: &[&str] = &[
     "SOLVER_EFFORT",
     "SOLVER_MODEL",
     "VERTEX_PROJECT",
+    "WB_DIR",
+    "WB_OFFICE_JUDGE",
     "WORKERS",
 ];
 

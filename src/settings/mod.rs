@@ -75,11 +75,7 @@ impl Settings {
     }
 
     fn add_toml(&mut self, text: &str) -> Result<()> {
-        // The parser's own rendering quotes the line, which may hold a key.
-        let table: toml::Table = toml::from_str(text).map_err(|error| {
-            let line = error.span().map_or(1, |span| text[..span.start].split('\n').count());
-            Error::fatal(format!("line {line} of `{TOML_FILE}`: {}", error.message()))
-        })?;
+        let table: toml::Table = files::parse_toml(TOML_FILE, text)?;
         for (key, value) in table {
             let name = key.to_ascii_uppercase().replace('-', "_");
             let value = match value {
@@ -107,6 +103,14 @@ impl Settings {
             value.parse().map_err(|error| Error::fatal(format!("{name} is `{value}`: {error}")))
         });
         parsed.transpose()
+    }
+
+    pub fn is_on(&self, name: &str) -> Result<bool> {
+        match self.get(name).map(str::to_lowercase).as_deref() {
+            None | Some("0" | "false" | "no" | "off") => Ok(false),
+            Some("1" | "true" | "yes" | "on") => Ok(true),
+            Some(other) => Err(Error::fatal(format!("{name} is `{other}`: use true or false"))),
+        }
     }
 
     /// The flag's value if it was given, else the setting's.
@@ -190,13 +194,16 @@ impl Settings {
             .collect();
         let logins = ["HARNESS2_PI_AGENT_DIR", "HARNESS2_CODEX_HOME", "HARNESS2_CLAUDE_CONFIG_DIR"];
         places.extend(logins.iter().filter_map(|name| Some(("your logins", self.path(name)?))));
-        for (setting, bench) in [("HARNESS2_JB_DIR", "jb"), ("HARNESS2_LAB_DIR", "lab")] {
+        for (setting, bench) in
+            [("HARNESS2_JB_DIR", "jb"), ("HARNESS2_LAB_DIR", "lab"), ("HARNESS2_WB_DIR", "wb")]
+        {
             let copies =
                 self.path(setting).into_iter().chain([self.dependencies_dir().join(bench)]);
             places.extend(
                 copies.filter(|dir| dir.exists()).map(|dir| ("a benchmark's answers", dir)),
             );
         }
+        places.extend(self.path("HARNESS2_HARBOR_TASKS").map(|dir| ("the tasks' checks", dir)));
         places.extend([
             ("the tasks' checks", self.tasks_dir()),
             ("other jobs' work", self.runs_dir()),
@@ -240,7 +247,9 @@ impl Settings {
 fn plain(key: &str, value: toml::Value) -> Result<String> {
     match value {
         toml::Value::String(text) => Ok(text),
-        toml::Value::Integer(_) | toml::Value::Float(_) => Ok(value.to_string()),
+        toml::Value::Integer(_) | toml::Value::Float(_) | toml::Value::Boolean(_) => {
+            Ok(value.to_string())
+        }
         _ => Err(Error::fatal(format!(
             "`{key}` in `{TOML_FILE}` must be a string, a number or a list of them"
         ))),

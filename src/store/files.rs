@@ -85,6 +85,19 @@ pub fn read_text(path: &Path) -> Result<String> {
     })
 }
 
+/// Reads TOML that a person typed. The parser's own message quotes the line, which may hold a key.
+pub fn parse_toml<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let line = error.span().map_or(1, |span| text[..span.start].split('\n').count());
+        Error::fatal(format!("line {line} of `{name}`: {}", error.message()))
+    })
+}
+
+/// Neither a link nor a pipe.
+pub fn is_plain_file(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.is_file())
+}
+
 /// The entries of a folder, sorted by name.
 pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(dir).at(dir)?.map(|entry| entry.map(|entry| entry.path()));

@@ -67,8 +67,13 @@ impl Identity {
     /// The flags that name this run on a command line.
     pub fn flags(&self) -> String {
         let seed = self.seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default();
-        format!("--bench {} --substrate {} --k {}{seed}", self.bench, self.substrate, self.k)
+        format!("{} --substrate {} --k {}{seed}", bench_flags(&self.bench), self.substrate, self.k)
     }
+}
+
+/// A benchmark's name has its subset after a hyphen.
+pub fn bench_flags(name: &str) -> String {
+    format!("--bench {}", name.replace('-', " --subset "))
 }
 
 /// Records name other files relative to `root`, so that the whole folder can move.
@@ -85,7 +90,7 @@ impl Layout {
     pub const RECORDS: &str = "adapt";
 
     pub fn new(runs: &Path, identity: Identity) -> Self {
-        let root = runs.join(&identity.bench);
+        let root = runs.join(identity.bench.replace('-', "/"));
         let library = format!("k{}-{}{}", identity.k, identity.substrate, identity.seed_suffix());
         Self {
             records: root.join(Self::RECORDS),
@@ -150,7 +155,11 @@ impl Layout {
         let tasks = Mode::BOTH
             .into_iter()
             .flat_map(move |mode| dirs(self.jobs.join(self.identity.namespace(mode))));
-        tasks.flat_map(dirs).map(|job| files::name_of(&job)).filter(|name| !name.starts_with('.'))
+        tasks
+            .filter(|dir| !files::name_of(dir).starts_with('.'))
+            .flat_map(dirs)
+            .map(|job| files::name_of(&job))
+            .filter(|name| !name.starts_with('.'))
     }
 
     /// Where a command builds the folders of jobs that have not finished.
@@ -160,6 +169,11 @@ impl Layout {
 
     pub fn ledger(&self) -> PathBuf {
         self.run_dir().join("spend.jsonl")
+    }
+
+    /// Holds a file for each container that may exist.
+    pub fn containers_dir(&self) -> PathBuf {
+        self.jobs.join(self.identity.namespace(Mode::Parallel)).join(".containers")
     }
 
     pub fn inputs_dir(&self) -> PathBuf {

@@ -71,7 +71,7 @@ fn is_abandoned(dir: &Path) -> bool {
 pub struct WorkDir(PathBuf);
 
 impl WorkDir {
-    fn create(parent: &Path, prefix: &str) -> Result<Self> {
+    pub fn create(parent: &Path, prefix: &str) -> Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(prefix).permissions(Permissions::from_mode(0o700));
         Ok(Self(builder.tempdir_in(parent).at(parent)?.keep()))

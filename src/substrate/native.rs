@@ -20,7 +20,12 @@ impl Substrate for Native {
             prompt: session.prompt.to_owned(),
             endpoint: session.access.gateway()?.clone(),
             effort: session.effort,
-            has_harness: session.harness.is_some(),
+            harness: session
+                .harness
+                .into_iter()
+                .flat_map(|tree| tree.files())
+                .map(|(path, text)| (path.to_owned(), text.to_owned()))
+                .collect(),
             recover_from_cutoffs: !session.stop_at_cutoff,
         };
         let program = Program {

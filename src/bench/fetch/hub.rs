@@ -59,13 +59,17 @@ impl Entry {
         let is_sized = path.metadata().is_ok_and(|file| file.len() == self.size);
         is_sized
             && match &self.lfs {
-                Some(large) => digest(Sha256::new(), path).as_ref() == Some(&large.oid),
+                Some(large) => sha256(path).as_ref() == Some(&large.oid),
                 None => {
                     let header = Sha1::new_with_prefix(format!("blob {}\0", self.size));
                     digest(header, path).as_ref() == Some(&self.oid)
                 }
             }
     }
+}
+
+pub fn sha256(path: &Path) -> Option<String> {
+    digest(Sha256::new(), path)
 }
 
 fn digest(mut hash: impl Digest, path: &Path) -> Option<String> {
@@ -113,7 +117,9 @@ impl Hub {
     /// Every file under a folder.
     pub async fn list(&self, folder: &str) -> Result<Vec<Entry>> {
         let Self { repository, revision, .. } = self;
-        let mut url = self.url(&format!("api/datasets/{repository}/tree/{revision}/{folder}"));
+        let mut url = self.url(
+            format!("api/datasets/{repository}/tree/{revision}/{folder}").trim_end_matches('/'),
+        );
         url.set_query(Some("recursive=true"));
         let mut files = Vec::new();
         for _ in 0..MAX_PAGES {

@@ -3,11 +3,13 @@
 mod hub;
 mod jb;
 mod lab;
+mod wb;
 
 use std::path::PathBuf;
 
 pub use self::jb::fetch as jb;
 pub use self::lab::fetch as lab;
+pub use self::wb::fetch as wb;
 use super::data::{Dataset, Origin, Receipt};
 use super::order;
 use crate::console;

@@ -138,6 +138,7 @@ impl Substrate for OpenCode {
         .env("HARNESS2_LOGS", text_of(&work.logs()))
         // Or it waits for a package that it wants to install in each config folder.
         .env("npm_config_offline", "true");
+        program.needs_ripgrep = true;
         program
             .env
             .extend(DISABLED.map(|name| (format!("OPENCODE_DISABLE_{name}"), "1".to_owned())));

@@ -1,4 +1,5 @@
 mod acts;
+pub mod engine;
 pub mod hub;
 pub mod model;
 pub mod project;
