@@ -135,7 +135,7 @@ impl<'a> Trial<'a> {
             Some(None) => Err(Error::transient("the agent's container stopped in mid-work")),
             None => {
                 let why = self.exception().unwrap_or_else(|| {
-                    gist(&format!("Harbor {}: {}", conducted.exit, conducted.stderr))
+                    format!("Harbor {}: {}", conducted.exit, gist(&conducted.stderr))
                 });
                 Err(Error::failed(format!(
                     "the task's container did not start: {}",
@@ -296,7 +296,7 @@ fn copy_task(spec: &Spec, dataset: &Path) -> Result<String> {
     Ok(fingerprint)
 }
 
-/// The cause comes last in a build's output.
+/// The cause comes last in a build's output, and after the box that Harbor draws around a traceback.
 fn gist(message: &str) -> String {
-    text::one_line(text::tail(message.trim(), 400))
+    text::one_line(text::tail(message.rsplit('╯').next().unwrap_or_default().trim(), 400))
 }

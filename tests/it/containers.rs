@@ -149,7 +149,10 @@ fn a_reward_that_the_agent_wrote_never_counts_and_its_server_stays() {
     let output = grading["output"].as_str().unwrap();
     assert_has(output, "served\nThe task's own notes.");
     ["planted", "scripts"].iter().for_each(|gone| assert_lacks(output, gone));
-    assert_eq!(project.result("base1")["deliverables"], json!(["app/page", "out/x", "tests/planted"]));
+    assert_eq!(
+        project.result("base1")["deliverables"],
+        json!(["app/page", "out/x", "tests/planted"])
+    );
 }
 
 #[test]

@@ -168,7 +168,7 @@ pub fn missing_part(spec: &Spec) -> Option<&'static str> {
     if !is_buildable && at(&spec.config, "environment.docker_image").is_none() {
         return Some("neither `environment/Dockerfile` nor a `docker_image`");
     }
-    (spec.verifier.is_none() && !spec.dir.join("tests/test.sh").is_file())
+    (!spec.dir.join("tests/test.sh").is_file())
         .then_some("no `tests/test.sh`")
 }
 

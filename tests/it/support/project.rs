@@ -167,7 +167,7 @@ impl Project {
             .min_depth(3)
             .max_depth(3);
         let dirs = walk.sort_by_file_name().into_iter().flatten().map(|entry| entry.into_path());
-        let others = ["-drafts/", ".aside", ".valid.", "/verdict."];
+        let others = ["-drafts/", "/.containers/", ".aside", ".valid.", "/verdict."];
         dirs.filter(|dir| !others.iter().any(|mark| dir.to_string_lossy().contains(mark))).collect()
     }
 
