@@ -11,6 +11,9 @@ mod judge;
 mod method;
 
 mod bench;
+mod project;
+mod repository;
+
 mod queue;
 
 mod container;

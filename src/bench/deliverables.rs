@@ -38,7 +38,7 @@ pub fn collect(workspace: &Path, to: &Path, drops_dot_files: bool) -> Result<Del
     };
     // Tools' folders go last, so that they cannot use up the limits.
     let order = |entry: &walkdir::DirEntry| {
-        (is_tool_folder(entry.file_name()), entry.file_name().to_owned())
+        (files::is_tool_folder(entry.file_name()), entry.file_name().to_owned())
     };
     let walk = WalkDir::new(&output).min_depth(1).sort_by_key(order).into_iter();
     let is_wanted = |entry: &walkdir::DirEntry| {
@@ -73,13 +73,6 @@ pub fn collect(workspace: &Path, to: &Path, drops_dot_files: bool) -> Result<Del
         }
     }
     Ok(delivery)
-}
-
-/// Whether a folder of this name holds packages or history rather than work.
-pub fn is_tool_folder(name: &std::ffi::OsStr) -> bool {
-    ["node_modules", ".npm", "__pycache__", ".git", "venv", ".venv"]
-        .iter()
-        .any(|known| name == *known)
 }
 
 /// Where a path really leads, if that is within the workspace.

@@ -20,7 +20,7 @@ pub struct Inputs {
     pub dir: Option<PathBuf>,
     /// Of the task's text and source files together.
     pub fingerprint: String,
-    /// The fingerprint of its container, if it has one.
+    /// The fingerprint of its container or repository, if it has one.
     pub venue: String,
     /// Some of the files need converting before a model can read them.
     pub has_documents: bool,
@@ -95,6 +95,7 @@ fn venue(task: &Task) -> Result<String> {
     match &task.venue {
         Venue::Folder => Ok(String::new()),
         Venue::Container(spec) => spec.fingerprint(),
+        Venue::Repository(repository) => Ok(repository.fingerprint()),
     }
 }
 

@@ -109,7 +109,7 @@ impl Bench for JobBench {
         Ok((Tree::of_text(surface, include_str!("../../seeds/jb/AGENTS.md")), Vec::new()))
     }
 
-    fn profile(&self) -> &Profile {
+    fn profile(&self, _: &Task) -> &Profile {
         &self.profile
     }
 

@@ -139,7 +139,7 @@ impl Bench for LegalBench {
         ))
     }
 
-    fn profile(&self) -> &Profile {
+    fn profile(&self, _: &Task) -> &Profile {
         &self.profile
     }
 

@@ -1,6 +1,7 @@
 //! Benchmarks: where tasks come from, and how one is put before an agent.
 
 mod archive;
+pub mod briefs;
 pub mod custom;
 pub mod data;
 pub mod deliverables;
@@ -12,7 +13,7 @@ pub mod lab;
 pub mod order;
 mod profile;
 pub mod python;
-mod seed;
+pub mod seed;
 pub mod shuffle;
 pub mod split;
 pub mod wb;
@@ -26,6 +27,7 @@ pub use self::profile::Profile;
 use crate::container;
 use crate::error::Result;
 use crate::harness::{Surface, Tree};
+use crate::repository::Repository;
 use crate::substrate::{Conduct, Name};
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +39,8 @@ pub struct Task {
     pub text: String,
     pub source: Option<PathBuf>,
     pub standard: Standard,
+    /// The user's own standards, for the rating judge alone.
+    pub criteria: Option<String>,
     pub venue: Venue,
 }
 
@@ -47,6 +51,7 @@ pub enum Venue {
     #[default]
     Folder,
     Container(Arc<container::Spec>),
+    Repository(Arc<Repository>),
 }
 
 /// What an answer is held against. Only `judge` may look into the file.
@@ -57,6 +62,8 @@ pub enum Standard {
     Rating,
     /// A script decides pass or fail.
     Check(PathBuf),
+    /// So does a command.
+    Command(CheckCommand),
     /// JobBench's weighted rubrics.
     Rubrics(PathBuf),
     /// LAB's criteria.
@@ -65,9 +72,24 @@ pub enum Standard {
     Verifier,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CheckCommand {
+    pub command: String,
+    /// Files to lay over the work first.
+    pub hidden: Option<PathBuf>,
+    pub timeout: Duration,
+}
+
 impl Task {
+    pub fn repository(&self) -> Option<&Repository> {
+        match &self.venue {
+            Venue::Repository(repository) => Some(repository),
+            _ => None,
+        }
+    }
+
     pub fn needs_judge_model(&self) -> bool {
-        !matches!(self.standard, Standard::Check(_) | Standard::Verifier)
+        !matches!(self.standard, Standard::Check(_) | Standard::Command(_) | Standard::Verifier)
     }
 
     pub fn container(&self) -> Option<&container::Spec> {
@@ -128,7 +150,7 @@ pub trait Bench {
     /// The tree that every task starts from, and warnings about it. Its surface may be narrower.
     fn base_tree(&self, surface: &'static Surface) -> Result<(Tree, Vec<String>)>;
 
-    fn profile(&self) -> &Profile;
+    fn profile(&self, task: &Task) -> &Profile;
 
     fn limits(&self, substrate: Name) -> Limits;
 

@@ -170,7 +170,7 @@ impl Bench for WorkBuddy {
         Ok((Tree::of_text(surface, include_str!("../../seeds/wb/AGENTS.md")), Vec::new()))
     }
 
-    fn profile(&self) -> &Profile {
+    fn profile(&self, _: &Task) -> &Profile {
         &self.profile
     }
 

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use crate::bench::Bench;
-use crate::bench::custom::Custom;
+use crate::bench::custom::{self, Custom};
 use crate::bench::data::Dataset;
 use crate::bench::harbor::Harbor;
 use crate::bench::jb::{self, JobBench};
@@ -86,8 +86,9 @@ impl BenchName {
         }
     }
 
-    pub fn substrate(self, chosen: Option<Name>) -> Name {
-        chosen.unwrap_or(if self.is_own() { Name::Native } else { Name::Oc })
+    pub fn substrate(self, chosen: Option<Name>, settings: &Settings) -> Result<Name> {
+        let usual = if self.is_own() { Name::Native } else { Name::Oc };
+        Ok(settings.unless(chosen, "HARNESS2_SUBSTRATE")?.unwrap_or(usual))
     }
 
     pub fn network(self) -> Network {
@@ -101,6 +102,9 @@ impl BenchName {
     /// The settings with which its jobs run.
     pub fn for_jobs(self, mut settings: Settings) -> Settings {
         settings.see_through_shims();
+        if self == Self::Custom {
+            settings.repositories = custom::local_repositories(&settings);
+        }
         let python = TaskPython::of(&settings);
         if python.is_ready() && (self != Self::Custom || python.serves_custom()) {
             settings.put_first_on_path(&python.programs());

@@ -3,12 +3,13 @@
 use genai::chat::ChatRequest;
 use serde_json::json;
 
-use super::flags::{BenchName, Subset};
+use super::flags::{self, BenchName, Subset};
 use super::preflight::{self, Findings, Ready};
+use super::run::DEFAULT_JOBS;
 use super::safety::{BudgetFlags, SandboxFlags};
 use super::{Status, load_settings, queue_options};
 use crate::budget::{Budget, Caps, Role};
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, Kind, Result};
 use crate::gateway::{self, Gateway};
 use crate::model::client::Client;
 use crate::model::{Effort, Model, Question};
@@ -17,7 +18,7 @@ use crate::sandbox::kernel::Protection;
 use crate::sandbox::{Kernel, Policy, Terms};
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Protocol};
-use crate::{console, method, substrate, text};
+use crate::{console, judge, method, substrate, text};
 
 const LIVE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(180);
 
@@ -45,13 +46,8 @@ pub async fn check(mut args: Args, json: bool) -> Result<Status> {
     let mut findings = Findings::default();
     let settings = findings.keep(load_settings()).map(|settings| args.bench.for_jobs(settings));
     let ready = settings.as_ref().and_then(|settings| {
-        preflight::prepare(
-            args.bench,
-            args.bench.substrate(args.substrate),
-            None,
-            settings,
-            &mut findings,
-        )
+        let substrate = findings.keep(args.bench.substrate(args.substrate, settings))?;
+        preflight::prepare(args.bench, substrate, None, settings, &mut findings)
     });
     let flags = (&args.sandbox, &args.budget);
     let limits = settings.as_ref().and_then(|settings| {
@@ -61,7 +57,11 @@ pub async fn check(mut args: Args, json: bool) -> Result<Status> {
         .keep(Kernel::here())
         .map(|kernel| Terms { policy: limits.clone().unwrap_or_default().0, kernel });
     if let (Some(ready), Some(settings), Some((policy, _))) = (&ready, &settings, limits) {
-        findings.keep(try_seed(ready, args, settings, policy).await);
+        let tried = try_seed_and_tasks(ready, args, settings, policy, &mut findings).await;
+        if let Err(error @ Error { kind: Kind::Interrupted, .. }) = tried {
+            return Err(error);
+        }
+        findings.keep(tried);
         if args.live {
             call_models(ready, settings, &mut findings).await;
         }
@@ -109,15 +109,51 @@ pub async fn check(mut args: Args, json: bool) -> Result<Status> {
     Ok(if findings.problems.is_empty() { Status::Success } else { Status::Failure })
 }
 
-/// Loads the seed as a run would, in a runs folder that is thrown away.
-async fn try_seed(ready: &Ready, args: &Args, settings: &Settings, policy: Policy) -> Result<()> {
+/// Loads the seed as a run would and tries each check, in a runs folder that is thrown away.
+async fn try_seed_and_tasks(
+    ready: &Ready,
+    args: &Args,
+    settings: &Settings,
+    policy: Policy,
+    findings: &mut Findings,
+) -> Result<()> {
     let runs = tempfile::tempdir().at(std::env::temp_dir())?;
     let (bench, substrate) =
         (args.bench.as_str().to_owned(), ready.solver.substrate.name().as_str().to_owned());
     let identity = Identity { bench, substrate, k: 1, seed: None, protocol: Protocol::default() };
     let layout = Layout::new(runs.path(), identity);
-    let queue = Queue::open(&layout, settings, queue_options("check", 1, false, policy)?).await?;
-    method::vet_seed(&ready.lab(&queue, &layout, &[])).await
+    let queue = Queue::open(
+        &layout,
+        settings,
+        queue_options(
+            "check",
+            flags::count(None, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS),
+            false,
+            policy,
+        )?,
+    )
+    .await?;
+    findings.keep(method::vet_seed(&ready.lab(&queue, &layout, &[])).await);
+    let tasks: Vec<_> =
+        ready.bench.tasks().iter().filter(|_| args.bench == BenchName::Custom).collect();
+    let trials = tasks
+        .iter()
+        .map(|task| judge::trial::untouched(&queue, &layout, task, ready.python.as_deref()));
+    let mut passing = Vec::new();
+    for (task, passes) in tasks.iter().zip(futures::future::join_all(trials).await) {
+        if findings.keep(passes.map_err(|error| error.about(format!("task `{}`", task.id))))
+            == Some(true)
+        {
+            passing.push(&task.id);
+        }
+    }
+    if !passing.is_empty() {
+        findings.warnings.push(format!(
+            "the check passes before any work is done, so it cannot show a gain: {}",
+            text::some_names(&passing)
+        ));
+    }
+    queue.require_running()
 }
 
 async fn call_models(ready: &Ready, settings: &Settings, findings: &mut Findings) {

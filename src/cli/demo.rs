@@ -140,6 +140,7 @@ async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
         improver: worker()?,
         judge: None,
         engine: None,
+        ancestry: Default::default(),
         python: Some(python),
     })
 }

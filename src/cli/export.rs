@@ -1,10 +1,12 @@
 //! `harness2 export`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Status;
 use super::flags::{self, RunFilter};
+use crate::bench::seed;
 use crate::error::{Error, Result};
+use crate::harness::export::{Ancestry, Manifest};
 use crate::harness::{Tree, export};
 use crate::method::records::Summary;
 use crate::settings::Settings;
@@ -32,10 +34,12 @@ pub struct Args {
 }
 
 pub fn export(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
-    let (source, substrate) = match &args.from {
-        Some(dir) => {
-            (settings.absolute(dir), args.run.substrate.map_or_else(|| substrate_of(dir), Ok)?)
-        }
+    let (source, substrate, ancestry) = match &args.from {
+        Some(dir) => (
+            settings.absolute(dir),
+            args.run.substrate.map_or_else(|| seed::substrate_of(dir), Ok)?,
+            Manifest::load(dir)?.ancestry,
+        ),
         None => adopted_harness(args, settings)?,
     };
     let reading = Tree::load(&source, substrate.surface())?;
@@ -48,7 +52,7 @@ pub fn export(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
         ));
     }
     let (tree, to) = (reading.tree, settings.absolute(&args.to));
-    let manifest = export::export(&tree, &source, &to, args.force)?;
+    let manifest = export::export(&tree, &source, ancestry, &to, args.force)?;
     let mut others = Tree::load(&to, tree.surface)?.found;
     others.retain(|path| tree.get(path).is_none());
     if !others.is_empty() {
@@ -67,18 +71,7 @@ pub fn export(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
     Ok(Status::Success)
 }
 
-/// What the folder says of itself, else the substrate that loads most of it.
-fn substrate_of(dir: &Path) -> Result<Name> {
-    let loaded =
-        |name: &Name| Tree::load(dir, name.surface()).map_or(0, |reading| reading.found.len());
-    let stated = export::substrate_of(dir)?.and_then(|name| Name::parse(&name));
-    // Of those that load as much, the last is taken.
-    let likeliest =
-        [Name::Native, Name::Oc, Name::Cc, Name::Dsh, Name::Pi].into_iter().max_by_key(loaded);
-    Ok(stated.or(likeliest).unwrap_or_default())
-}
-
-fn adopted_harness(args: &Args, settings: &Settings) -> Result<(PathBuf, Name)> {
+fn adopted_harness(args: &Args, settings: &Settings) -> Result<(PathBuf, Name, Ancestry)> {
     let (config, layout) = args.run.find(args.k, settings)?;
     let summaries = Summary::all(&layout)?;
     let answers: Vec<_> = summaries
@@ -105,5 +98,22 @@ fn adopted_harness(args: &Args, settings: &Settings) -> Result<(PathBuf, Name)> 
     let substrate = Name::parse(&config.identity.substrate).ok_or_else(|| {
         Error::fatal(format!("this version has no substrate `{}`", config.identity.substrate))
     })?;
-    Ok((layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label), substrate))
+    let base =
+        Tree::load(&layout.harness_dir(answer.mode, &answer.task_id, "base"), substrate.surface())?
+            .tree;
+    let mut ancestry = config.ancestry.through(&base);
+    // Through the library, it may have learned from any task of its domain.
+    let domain = summaries
+        .iter()
+        .find(|summary| summary.task_id == answer.task_id)
+        .map(|summary| &summary.domain);
+    let sources = summaries.iter().filter(|summary| Some(&summary.domain) == domain);
+    ancestry
+        .tasks
+        .extend(sources.map(|summary| (summary.task_fingerprint.clone(), summary.task_id.clone())));
+    Ok((
+        layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label),
+        substrate,
+        ancestry,
+    ))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde_json::json;
 
-use super::Status;
+use super::{Status, init_from};
 use crate::error::{At, Result};
 use crate::settings::TASKS_DIR;
 use crate::store::files;
@@ -20,47 +20,68 @@ pub struct Args {
     /// The folder to set up; nothing in it is overwritten
     #[arg(default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    from: init_from::Flags,
 }
 
 pub fn init(args: &Args, json: bool) -> Result<Status> {
-    let (tasks_dir, env_file) = (args.dir.join(TASKS_DIR), args.dir.join(".env"));
-    // Examples among the user's own tasks would be run, and paid for, with them.
-    let copies_tasks = !tasks_dir.exists() || files::list(&tasks_dir)?.is_empty();
-    let writes_env = env_file.symlink_metadata().is_err();
-    if copies_tasks {
-        copy_out(&EXAMPLES, &tasks_dir)?;
-    }
-    if writes_env {
-        files::write(&env_file, include_str!("../../.env.example"))?;
-        fs::set_permissions(&env_file, Permissions::from_mode(0o600)).at(&env_file)?;
-    }
-    let tasks = if copies_tasks { EXAMPLES.dirs().flat_map(Dir::dirs).count() } else { 0 };
-    if json {
-        console::json(
-            &json!({"dir": args.dir.to_string_lossy(), "tasks": tasks, "wrote_env": writes_env}),
-        );
-        return Ok(Status::Success);
-    }
-    let kept = |path: &Path| format!("Kept {} as it is", path.display());
-    console::data(if copies_tasks {
-        format!("Copied {tasks} example tasks to {}", tasks_dir.display())
-    } else {
-        kept(&tasks_dir)
-    });
-    console::data(if writes_env {
-        format!("Wrote {}; keep it out of version control", env_file.display())
-    } else {
-        kept(&env_file)
-    });
-    let enter = if args.dir == Path::new(".") {
-        String::new()
-    } else {
-        format!("cd {}, ", text::shell_word(&args.dir.to_string_lossy()))
+    let say = |line: String| if json { console::talk(line) } else { console::data(line) };
+    let init_from::Taken { mut record, settings } = match &args.from.from {
+        Some(from) => init_from::take(&args.from, from, &args.dir, say)?,
+        None => copy_examples(&args.dir, say)?,
     };
-    console::data(format!(
-        "Next: {enter}name a model and its key in .env, and run `harness2 check --live`"
-    ));
+    if let Some(settings) = settings {
+        let env_file = args.dir.join(".env");
+        let writes_env = env_file.symlink_metadata().is_err();
+        if writes_env {
+            files::write(
+                &env_file,
+                format!("{}\n{settings}", include_str!("../../.env.example")).trim_end().to_owned()
+                    + "\n",
+            )?;
+            fs::set_permissions(&env_file, Permissions::from_mode(0o600)).at(&env_file)?;
+            say(format!("Wrote {}; keep it out of version control", env_file.display()));
+        } else {
+            say(format!(
+                "Kept {} as it is{}",
+                env_file.display(),
+                if settings.is_empty() {
+                    String::new()
+                } else {
+                    format!(". Add to it:\n{settings}")
+                }
+            ));
+        }
+        record["wrote_env"] = json!(writes_env);
+        let enter = if args.dir == Path::new(".") {
+            String::new()
+        } else {
+            format!("cd {}, ", text::shell_word(&args.dir.to_string_lossy()))
+        };
+        say(format!(
+            "Next: {enter}name a model and its key in .env, and run `harness2 check --live`"
+        ));
+    }
+    if json {
+        console::json(&record);
+    }
     Ok(Status::Success)
+}
+
+fn copy_examples(dir: &Path, say: impl Fn(String)) -> Result<init_from::Taken> {
+    let (tasks_dir, mut tasks) = (dir.join(TASKS_DIR), 0);
+    // Examples among the user's own tasks would be run, and paid for, with them.
+    if !tasks_dir.exists() || files::list(&tasks_dir)?.is_empty() {
+        copy_out(&EXAMPLES, &tasks_dir)?;
+        tasks = EXAMPLES.dirs().flat_map(Dir::dirs).count();
+        say(format!("Copied {tasks} example tasks to {}", tasks_dir.display()));
+    } else {
+        say(format!("Kept {} as it is", tasks_dir.display()));
+    }
+    Ok(init_from::Taken {
+        record: json!({"dir": dir.to_string_lossy(), "tasks": tasks}),
+        settings: Some(String::new()),
+    })
 }
 
 /// Writes files that are compiled into the binary.

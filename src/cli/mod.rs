@@ -1,5 +1,6 @@
 //! The command line. Each command is one file: arguments in, output out.
 
+mod apply;
 mod benches;
 mod bridge;
 mod check;
@@ -10,6 +11,7 @@ mod dry_run;
 mod export;
 mod flags;
 mod init;
+mod init_from;
 mod judge;
 mod key;
 mod preflight;
@@ -64,7 +66,7 @@ struct Cli {
 enum Command {
     /// Watch the method mend a harness, with no key and no network
     Demo(demo::Args),
-    /// Copy the example tasks and a commented .env into a folder
+    /// Set up a folder with example tasks, or --from your own project or briefs
     Init(init::Args),
     /// Install what a run needs: the agent program, a benchmark's tasks and Python libraries
     Setup(setup::Args),
@@ -78,6 +80,8 @@ enum Command {
     Report(report::Args),
     /// Write an adopted harness to a folder of its own
     Export(export::Args),
+    /// Put a harness where your own agent loads it
+    Apply(apply::Args),
     /// Divide the tasks into train and test
     Split(split::Args),
     /// Print documents as the text that judges and agents get
@@ -129,6 +133,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
         Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
+        Command::Apply(args) => apply::apply(&args, json),
         Command::Read(args) => read::read(&args, json),
         Command::Key(action) => key::key(&action, json),
         Command::Split(args) => split::split(args, &load_settings()?, json),

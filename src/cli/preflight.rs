@@ -10,6 +10,7 @@ use crate::bench::Bench;
 use crate::budget::Caps;
 use crate::container::Engine;
 use crate::error::{Error, Result};
+use crate::harness::export::{Ancestry, Manifest};
 use crate::harness::{Tree, validate};
 use crate::method::Lab;
 use crate::model::{Credential, Effort, Model, Price, key_variables};
@@ -30,6 +31,7 @@ pub struct Ready {
     pub judge: Option<Model>,
     pub python: Option<PathBuf>,
     pub engine: Option<Engine>,
+    pub ancestry: Ancestry,
 }
 
 impl Ready {
@@ -93,6 +95,9 @@ pub fn prepare(
     findings: &mut Findings,
 ) -> Option<Ready> {
     let engine = containers::engine(bench, settings, findings);
+    let seed = settings.path("HARNESS2_CUSTOM_SEED").filter(|_| bench.is_own());
+    let ancestry =
+        seed.and_then(|dir| findings.keep(Manifest::load(&dir))).unwrap_or_default().ancestry;
     let is_deadline_fixed = deadline.is_some();
     let lack = findings.keep(bench.require_python(settings));
     findings.warnings.extend(lack.flatten());
@@ -143,6 +148,7 @@ pub fn prepare(
         base: base?,
         solver: Worker { is_deadline_fixed, ..solver? },
         engine,
+        ancestry,
         improver: improver?,
         judge: judge?,
         python: python(settings),

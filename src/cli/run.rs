@@ -83,8 +83,8 @@ pub struct Args {
 
 pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Status> {
     args.bench = args.subset.of(args.bench)?;
-    let (settings, program) =
-        (&args.bench.for_jobs(settings), args.bench.substrate(args.substrate));
+    let (program, settings) =
+        (args.bench.substrate(args.substrate, &settings)?, &args.bench.for_jobs(settings));
 
     let (bench, substrate) = (args.bench.as_str().to_owned(), program.as_str().to_owned());
     let layout = Layout::new(
@@ -290,6 +290,7 @@ fn record_config(
         max_tasks: args.max_tasks.map(Into::into),
         domains: chosen.into_iter().collect(),
         last_run_at: Timestamp::now(),
+        ancestry: ready.ancestry.clone(),
     };
     config.store(layout)
 }

@@ -73,7 +73,7 @@ pub async fn setup(mut args: Args, settings: &Settings, json: bool) -> Result<St
         false => fetch_workbuddy(args, &subsets, settings, say).await?,
     };
 
-    let substrate = args.bench.substrate(args.substrate);
+    let substrate = args.bench.substrate(args.substrate, settings)?;
     let mut programs = vec![substrate];
     programs.extend(preflight::improver_channel(settings)?.filter(|channel| *channel != substrate));
     let mut steps: Vec<_> =

@@ -1,87 +1,102 @@
 //! A harness as a folder of its own, with `harness2.json` to say where it came from.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::Tree;
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::store::{FormatVersion, files};
 use crate::text;
 
 pub const MANIFEST: &str = "harness2.json";
 
-#[derive(Serialize)]
+/// The text files of a tree, by path.
+pub type Texts = BTreeMap<String, String>;
+
+/// Where a harness comes from. All that is made of it inherits this.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ancestry {
+    /// The seeds that led to it, the oldest first. `apply` tells our edits from the user's by them.
+    pub ancestors: Vec<Texts>,
+    /// If the oldest was imported: where each of its files lay in the project.
+    pub imported_from: BTreeMap<String, String>,
+    /// The fingerprint and the id of each task that it has learned from.
+    pub tasks: BTreeMap<String, String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Manifest {
     format_version: FormatVersion,
     exported_at: String,
     source: String,
-    substrate: &'static str,
+    pub substrate: Option<String>,
     fingerprint: String,
     files: Vec<String>,
     always_on_chars: usize,
     pub import_with: String,
+    #[serde(flatten)]
+    pub ancestry: Ancestry,
 }
 
-/// The substrate that an exported folder says it was made for.
-pub fn substrate_of(dir: &Path) -> Result<Option<String>> {
-    #[derive(Deserialize)]
-    struct Origin {
-        #[serde(default, rename = "format_version")]
-        _version: FormatVersion,
-        substrate: Option<String>,
+impl Manifest {
+    /// A folder without one gives an empty one.
+    pub fn load(dir: &Path) -> Result<Self> {
+        Ok(if dir.is_dir() { files::read_json(&dir.join(MANIFEST))? } else { None }
+            .unwrap_or_default())
     }
-    let origin = if dir.is_dir() { files::read_json::<Origin>(&dir.join(MANIFEST))? } else { None };
-    Ok(origin.and_then(|origin| origin.substrate))
+}
+
+impl Ancestry {
+    /// Of what is made from `seed`, whose own ancestry this is.
+    pub fn through(mut self, seed: &Tree) -> Self {
+        let texts = seed.texts();
+        if self.ancestors.last() != Some(&texts) {
+            self.ancestors.push(texts);
+        }
+        self
+    }
 }
 
 /// Writes `tree` to the absolute path `to`. With `force`, the harness files there are replaced and
 /// every other file stays.
-pub fn export(tree: &Tree, source: &Path, to: &Path, force: bool) -> Result<Manifest> {
-    let stale = if to.exists() && !files::list(to)?.is_empty() {
-        if !force {
-            return Err(Error::fatal(format!("`{}` is not empty", to.display()))
-                .hint("add --force to replace the harness files in it; other files are kept"));
-        }
-        stale_files(tree, to)?
-    } else {
-        Vec::new()
+pub fn export(
+    tree: &Tree,
+    source: &Path,
+    ancestry: Ancestry,
+    to: &Path,
+    force: bool,
+) -> Result<Manifest> {
+    if to.exists() && !files::list(to)?.is_empty() && !force {
+        return Err(Error::fatal(format!("`{}` is not empty", to.display()))
+            .hint("add --force to replace the harness files in it; other files are kept"));
+    }
+    // A file that only looks like a component, such as a project's own `scripts/deploy.py`, is not ours to delete.
+    let is_stale = |path: &String| {
+        !tree.has(path)
+            && (tree.surface.component(path).is_some() || path == super::locks::FILE)
+            && to.join(path).is_file()
     };
-    for (path, text) in tree.files() {
-        files::write_atomically(&to.join(path), text)?;
+    let stale: Vec<_> = Manifest::load(to)?.files.into_iter().filter(is_stale).collect();
+    for (path, content) in tree.contents() {
+        fs::remove_file(to.join(path)).ok();
+        files::write_runnable(&to.join(path), content)?;
     }
-    for path in stale.iter().filter(|path| tree.get(path).is_none()) {
-        fs::remove_file(to.join(path)).at(to.join(path))?;
-        for emptied in Path::new(path).ancestors().skip(1) {
-            fs::remove_dir(to.join(emptied)).ok();
-        }
-    }
-    let destination = to.to_string_lossy();
+    stale.iter().try_for_each(|path| files::remove_with_parents(to, path.as_ref()))?;
     let manifest = Manifest {
         format_version: FormatVersion,
         exported_at: format!("{:.0}", jiff::Timestamp::now()),
         source: source.display().to_string(),
-        substrate: tree.surface.name,
+        substrate: Some(tree.surface.name.to_owned()),
         fingerprint: tree.fingerprint(),
-        files: tree.files().map(|(path, _)| path.to_owned()).collect(),
+        files: tree.contents().map(|(path, _)| path.to_owned()).collect(),
         always_on_chars: text::length(&tree.always_on()),
-        import_with: format!("HARNESS2_CUSTOM_SEED={}", text::shell_word(&destination)),
+        import_with: format!("HARNESS2_CUSTOM_SEED={}", text::shell_word(&to.to_string_lossy())),
+        ancestry,
     };
-    files::write_json(&to.join(MANIFEST), &manifest)?;
-    Ok(manifest)
-}
-
-/// What an earlier export wrote to `dir`. A file that only looks like a component, such as a
-/// project's own `scripts/deploy.py`, is not ours to delete.
-fn stale_files(tree: &Tree, dir: &Path) -> Result<Vec<String>> {
-    #[derive(Deserialize)]
-    struct Earlier {
-        files: Vec<String>,
-    }
-    let earlier = files::read_json::<Earlier>(&dir.join(MANIFEST))?;
-    let listed = earlier.into_iter().flat_map(|earlier| earlier.files);
-    Ok(listed
-        .filter(|path| tree.surface.component(path).is_some() && dir.join(path).is_file())
-        .collect())
+    files::write_json(&to.join(MANIFEST), &manifest).map(|()| manifest)
 }

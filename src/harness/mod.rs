@@ -4,6 +4,7 @@ pub mod export;
 pub mod front_matter;
 pub mod guardrails;
 pub mod hooks;
+pub mod locks;
 mod surface;
 mod tree;
 pub mod validate;

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use similar::TextDiff;
 use walkdir::WalkDir;
 
 use super::front_matter::{self, FrontMatter};
+use super::locks::{self, Locks};
 use super::{Component, Surface};
 use crate::error::{At, Error, Result};
 use crate::store::files;
 use crate::store::hash::Fingerprint;
 use crate::text;
 
-const MAX_FILE_BYTES: u64 = 256 << 10;
+pub(super) const MAX_FILE_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 500;
 const STUB: &str = "README.md";
 
@@ -23,6 +25,7 @@ const STUB: &str = "README.md";
 pub struct Tree {
     pub surface: &'static Surface,
     files: BTreeMap<String, String>,
+    locks: Arc<Locks>,
 }
 
 /// What a folder held.
@@ -43,6 +46,7 @@ impl Tree {
         let given = files.into_iter().map(|(path, text)| (path.into(), text.into()));
         Self {
             surface,
+            locks: Arc::default(),
             files: empty
                 .chain(given)
                 .filter(|(path, _)| surface.component(path).is_some())
@@ -64,31 +68,43 @@ impl Tree {
         if !dir.is_dir() {
             return Err(not_a_tree());
         }
-        let reading = Self::read(dir, surface, true)?;
+        let mut locks = Locks::load(dir, surface)?;
+        let mut reading = Self::read(dir, surface, &locks, true)?;
+        let length = text::length(&reading.tree.always_on());
+        locks.oversize = if length > surface.always_on_cap { length } else { 0 };
+        reading.tree.locks = Arc::new(locks);
         let is_tree = reading.found.iter().any(|path| surface.always_on.contains(&path.as_str()));
         if is_tree { Ok(reading) } else { Err(not_a_tree()) }
     }
 
-    /// Reads a folder that an agent has edited. No link is followed.
-    pub fn read_edited(dir: &Path, surface: &'static Surface) -> Result<Reading> {
-        let is_dir = dir.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
-        if !is_dir {
-            return Ok(Reading {
-                tree: Self::new::<String>(surface, []),
+    /// Reads a copy of this tree that an agent has edited. No link is followed, and what is locked stays as it was.
+    pub fn read_edited(&self, dir: &Path) -> Result<Reading> {
+        let mut reading = match dir.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            true => Self::read(dir, self.surface, &self.locks, false)?,
+            false => Reading {
+                tree: Self::new::<String>(self.surface, []),
                 found: Vec::new(),
                 strays: Vec::new(),
-            });
-        }
-        Self::read(dir, surface, false)
+            },
+        };
+        let locked = self.files.iter().filter(|(path, _)| self.is_locked(path));
+        reading.tree.files.extend(locked.map(|(path, text)| (path.clone(), text.clone())));
+        reading.tree.locks = Arc::clone(&self.locks);
+        Ok(reading)
     }
 
-    fn read(dir: &Path, surface: &'static Surface, follow_links: bool) -> Result<Reading> {
+    fn read(
+        dir: &Path,
+        surface: &'static Surface,
+        locks: &Locks,
+        follow_links: bool,
+    ) -> Result<Reading> {
         let folders = surface.folders();
         let (mut found, mut strays) = (BTreeMap::new(), Vec::new());
         let walk = WalkDir::new(dir)
             .follow_links(follow_links)
             .min_depth(1)
-            .max_depth(6)
+            .max_depth(12)
             .sort_by_file_name();
         let mut entries =
             walk.into_iter().filter_entry(|entry| !files::is_litter(&files::name_of(entry.path())));
@@ -103,13 +119,17 @@ impl Tree {
             };
             if entry.file_type().is_dir() {
                 let top = name.split('/').next();
-                if !folders.iter().any(|(folder, _)| folder.split('/').next() == top) {
+                if !folders.iter().any(|(folder, _)| folder.split('/').next() == top)
+                    && !locks.leads_to(&name)
+                {
                     entries.skip_current_dir();
                     strays.push(name + "/");
                 }
                 continue;
             }
-            if folders.iter().any(|(folder, _)| name == format!("{folder}/{STUB}")) {
+            if locks.leads_to(&name)
+                || folders.iter().any(|(folder, _)| name == format!("{folder}/{STUB}"))
+            {
                 continue;
             }
             let proper = surface.respell(&name);
@@ -138,7 +158,8 @@ impl Tree {
     }
 
     pub fn write(&self, dir: &Path) -> Result<()> {
-        self.files.iter().try_for_each(|(path, text)| files::write(&dir.join(path), text))
+        self.contents()
+            .try_for_each(|(path, content)| files::write_runnable(&dir.join(path), content))
     }
 
     /// Notes that show an editor where each component goes. They are skipped on reading.
@@ -149,6 +170,45 @@ impl Tree {
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
         self.files.iter().map(|(path, text)| (path.as_str(), text.as_str()))
+    }
+
+    pub fn texts(&self) -> BTreeMap<String, String> {
+        self.files.clone()
+    }
+
+    /// Also the files that are only carried.
+    pub fn contents(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.files().map(|(path, text)| (path, text.as_bytes())).chain(self.carried())
+    }
+
+    pub fn carried(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.locks.carried.iter().map(|(path, content)| (path.as_str(), content.as_slice()))
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.files.contains_key(path) || self.locks.carried.contains_key(path)
+    }
+
+    pub fn is_locked(&self, path: &str) -> bool {
+        self.locks.components.contains(path)
+    }
+
+    /// Few enough for a prompt.
+    pub fn locked_names(&self) -> Vec<String> {
+        let all = self
+            .locks
+            .components
+            .iter()
+            .chain(self.locks.carried.keys())
+            .filter(|path| *path != locks::FILE);
+        let mut names: Vec<_> = all.take(21).cloned().collect();
+        names.iter_mut().skip(20).for_each(|last| *last = format!("the others in {}", locks::FILE));
+        names
+    }
+
+    /// A seed that is over the limit may keep its length.
+    pub fn always_on_cap(&self) -> usize {
+        self.surface.always_on_cap.max(self.locks.oversize)
     }
 
     pub fn get(&self, path: &str) -> Option<&str> {
@@ -193,10 +253,10 @@ impl Tree {
     /// Equals the fingerprint of the folder that [`Self::write`] makes.
     pub fn fingerprint(&self) -> String {
         let by_component: BTreeMap<_, _> =
-            self.files().map(|(path, text)| (Path::new(path), text)).collect();
+            self.contents().map(|(path, text)| (Path::new(path), text)).collect();
         let mut fingerprint = Fingerprint::default();
         for (path, text) in by_component {
-            fingerprint.add(path, text.as_bytes()).expect("reading from memory cannot fail");
+            fingerprint.add(path, text).expect("reading from memory cannot fail");
         }
         fingerprint.finish()
     }
@@ -256,7 +316,7 @@ mod tests {
         for (path, note) in tree.stubs() {
             files::write(&dir.path().join(path), note).unwrap();
         }
-        let reading = Tree::read_edited(dir.path(), &NATIVE).unwrap();
+        let reading = Tree::new::<String>(&NATIVE, []).read_edited(dir.path()).unwrap();
         assert_eq!((reading.tree, reading.strays), (tree, vec![]));
     }
 
@@ -276,7 +336,7 @@ mod tests {
         files::write(&dir.path().join("notes/secret"), "key").unwrap();
         files::link(&dir.path().join("notes/secret"), &dir.path().join("MEMORY.md")).unwrap();
         files::write(&dir.path().join("TOOLS.md"), "x".repeat(300_000)).unwrap();
-        let reading = Tree::read_edited(dir.path(), &NATIVE).unwrap();
+        let reading = Tree::new::<String>(&NATIVE, []).read_edited(dir.path()).unwrap();
         assert_eq!(
             reading.strays,
             ["MEMORY.md (not an ordinary file)", "TOOLS.md (over 256 KB)", "notes/"]

@@ -2,7 +2,7 @@
 
 use super::guardrails::Guardrails;
 use super::hooks::Hooks;
-use super::{Component, Plugins, Tree, front_matter};
+use super::{Component, Plugins, Surface, Tree, front_matter};
 use crate::text::{self, pattern};
 
 const MAX_DESCRIPTION: usize = 1024;
@@ -16,30 +16,56 @@ pub fn problems(tree: &Tree) -> Vec<String> {
     let mut problems = always_on_problems(tree);
     for (component, path, text) in tree.components() {
         let checked = match component {
-            Component::Skill(name) => check_skill(tree, name, text),
-            Component::Subagent(_) => front_matter::parse(text).map(drop),
-            Component::Guardrails => Guardrails::parse(text).map(drop),
             Component::Plugin if matches!(tree.surface.plugins, Plugins::Hooks(_)) => {
                 check_hooks(tree, text)
             }
-            _ => Ok(()),
+            _ => check_alone(tree.surface, component, text),
         };
         problems.extend(checked.err().map(|problem| format!("`{path}`: {problem}.")));
     }
     problems
 }
 
+fn check_alone(surface: &Surface, component: Component, text: &str) -> Result<(), String> {
+    match component {
+        Component::Skill(name) => check_skill(surface, name, text),
+        Component::Subagent(_) => front_matter::parse(text).map(drop),
+        Component::Guardrails => Guardrails::parse(text).map(drop),
+        Component::Plugin if matches!(surface.plugins, Plugins::Hooks(_)) => {
+            Hooks::parse(text).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a file is a component that we understand well enough to validate an edit of.
+pub fn is_editable(surface: &Surface, path: &str, content: &[u8]) -> bool {
+    let text = text::decode_strictly(content)
+        .filter(|_| content.len() as u64 <= super::tree::MAX_FILE_BYTES);
+    surface
+        .component(path)
+        .zip(text)
+        .is_some_and(|(component, text)| check_alone(surface, component, &text).is_ok())
+}
+
 /// Also what an editor must get right, but a user's own seed may leave as it is.
-pub fn problems_of_proposal(tree: &Tree, start: &Tree) -> Vec<String> {
-    let inherited = loose_ends(start);
+/// `is_at_hand` says whether the workspace has a script anyway.
+pub fn problems_of_proposal(
+    tree: &Tree,
+    start: &Tree,
+    is_at_hand: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let inherited = loose_ends(start, &is_at_hand);
     let mut problems = problems(tree);
-    problems.extend(loose_ends(tree).into_iter().filter(|problem| !inherited.contains(problem)));
+    problems.extend(
+        loose_ends(tree, &is_at_hand).into_iter().filter(|problem| !inherited.contains(problem)),
+    );
     problems
 }
 
 fn always_on_problems(tree: &Tree) -> Vec<String> {
     let (text, surface) = (tree.always_on(), tree.surface);
-    let (length, cap) = (text::length(&text), surface.always_on_cap);
+    let (length, cap) = (text::length(&text), tree.always_on_cap());
     if text.trim().is_empty() {
         vec![format!(
             "`{}` is blank: the agent needs its standing instructions.",
@@ -59,8 +85,8 @@ fn always_on_problems(tree: &Tree) -> Vec<String> {
     }
 }
 
-fn check_skill(tree: &Tree, folder: &str, text: &str) -> Result<(), String> {
-    let (header, strict) = (front_matter::parse(text)?, tree.surface.strict_skill_names);
+fn check_skill(surface: &Surface, folder: &str, text: &str) -> Result<(), String> {
+    let (header, strict) = (front_matter::parse(text)?, surface.strict_skill_names);
     if strict && !(PORTABLE_NAME.is_match(folder) && folder.len() <= 64) {
         return Err("name the skill with at most 64 lower-case letters, digits and single hyphens"
             .to_owned());
@@ -78,7 +104,7 @@ fn check_skill(tree: &Tree, folder: &str, text: &str) -> Result<(), String> {
 fn check_hooks(tree: &Tree, text: &str) -> Result<(), String> {
     let hooks = Hooks::parse(text)?;
     let mut scripts = hooks.commands().flat_map(|command| HOOK_SCRIPT.captures_iter(command));
-    match scripts.find(|script| tree.get(&script[1]).is_none()) {
+    match scripts.find(|script| !tree.has(&script[1])) {
         Some(script) => Err(format!(
             "a hook runs `{}`, which is not in the harness; put it in `scripts/`",
             &script[1]
@@ -87,9 +113,11 @@ fn check_hooks(tree: &Tree, text: &str) -> Result<(), String> {
     }
 }
 
-fn loose_ends(tree: &Tree) -> Vec<String> {
+fn loose_ends(tree: &Tree, is_at_hand: &impl Fn(&str) -> bool) -> Vec<String> {
     let always_on = tree.always_on();
-    let unnamed = tree.skills().filter(|(name, ..)| !always_on.contains(name));
+    let unnamed = tree
+        .skills()
+        .filter(|(name, ..)| !always_on.contains(name) && !tree.is_locked(tree.surface.cue_file));
     let mut problems: Vec<_> = unnamed
         .map(|(name, ..)| format!("The always-on text never names the skill `{name}`: add a line that says when to read it."))
         .collect();
@@ -103,7 +131,11 @@ fn loose_ends(tree: &Tree) -> Vec<String> {
             let problem = format!(
                 "`{path}` runs `{script}`, which is not in the harness: add it, or give its path from the top of the harness."
             );
-            if tree.get(script).is_none() && !is_provided && !problems.contains(&problem) {
+            if !tree.has(script)
+                && !is_provided
+                && !problems.contains(&problem)
+                && !is_at_hand(script)
+            {
                 problems.push(problem);
             }
         }
@@ -112,19 +144,22 @@ fn loose_ends(tree: &Tree) -> Vec<String> {
 }
 
 /// Adds a line to the always-on text for each skill that it does not name, where there is room.
-pub fn announce_skills(tree: &Tree) -> Tree {
+/// Those of the `seed` are left as its author had them.
+pub fn announce_skills(tree: &Tree, seed: Option<&Tree>) -> Tree {
     let file = tree.surface.cue_file;
     let mut repaired = tree.clone();
     for (name, path, text) in tree.skills() {
         let Ok(header) = front_matter::parse(text) else { continue };
-        if repaired.always_on().contains(name) {
+        if repaired.always_on().contains(name)
+            || seed.is_some_and(|seed| seed.has(path) || seed.is_locked(file))
+        {
             continue;
         }
         let before = repaired.get(file).unwrap_or_default().trim_end();
         let condition = header.description.trim_end_matches('.');
         let longer = repaired
             .with(file, format!("{before}\n- {condition}: read the skill `{name}` at `{path}`.\n"));
-        if text::length(&longer.always_on()) <= tree.surface.always_on_cap {
+        if text::length(&longer.always_on()) <= tree.always_on_cap() {
             repaired = longer;
         }
     }
@@ -194,6 +229,9 @@ mod tests {
     #[test]
     fn an_editor_is_not_blamed_for_the_seeds_loose_ends() {
         let seed = base().with("TOOLS.md", "Run python scripts/mine.py".to_owned());
-        assert!(problems_of_proposal(&seed.with("MEMORY.md", "New.".to_owned()), &seed).is_empty());
+        assert!(
+            problems_of_proposal(&seed.with("MEMORY.md", "New.".to_owned()), &seed, |_| false)
+                .is_empty()
+        );
     }
 }

@@ -40,12 +40,16 @@ pub fn key(script: &Path, terms: &Terms) -> Result<Key> {
             &helpers.map(|path| files::relative(&path, dir)).collect::<Vec<_>>(),
         )?);
     }
+    Ok(with_reach(key, terms))
+}
+
+pub fn with_reach(key: Key, terms: &Terms) -> Key {
     let policy = &terms.policy;
     let opened =
         policy.allow_read.iter().chain(&policy.allow_write).map(|path| files::name_of(path));
     let reach =
         [terms.confines_files().to_string(), policy.network.to_string()].into_iter().chain(opened);
-    Ok(reach.chain(policy.deny_hosts.iter().chain(&policy.pass_env).cloned()).fold(key, Key::with))
+    reach.chain(policy.deny_hosts.iter().chain(&policy.pass_env).cloned()).fold(key, Key::with)
 }
 
 /// The folder of all tasks, and wherever the links in this one lead.

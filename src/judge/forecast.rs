@@ -54,7 +54,7 @@ impl Forecast {
         let case = panel.case(target.summary, target.mode, target.run_dir()?)?;
         match panel.work(&case)? {
             Work::Settled(_) => {}
-            Work::Check(_) => self.checks += 1,
+            Work::Check(_) | Work::Command(_) => self.checks += 1,
             Work::Rating(model, prompt) => {
                 let question = Question { text: &prompt, ..Question::default() };
                 self.add_call(panel, &case.rating_job(model, &prompt), &question, 1, false);

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::sheet::{Exhibit, Finding, Manner, Point, Sheet};
 use super::{Metric, Score, ask, matching};
-use crate::bench::deliverables;
 use crate::bench::lab::{Criterion, Matter};
 use crate::document::{self, Document, Revisions};
 use crate::error::Result;
 use crate::json::string;
 use crate::method::Rollout;
+use crate::store::files;
 use crate::text::pattern;
 
 // With a bar after it, it only repeats the form of a reply.
@@ -80,7 +80,7 @@ pub fn sheet(task_file: &Path, rollout: &Rollout) -> Result<Sheet> {
 }
 
 fn is_clutter(name: &Path) -> bool {
-    name.iter().any(deliverables::is_tool_folder)
+    name.iter().any(files::is_tool_folder)
         || ["lock", "map"].contains(&&*document::extension(name))
         || name.ends_with("package-lock.json")
 }

@@ -4,6 +4,7 @@
 
 mod ask;
 mod check;
+mod command;
 mod forecast;
 mod jb;
 mod lab;
@@ -13,6 +14,7 @@ mod rating;
 pub mod rows;
 mod score;
 mod sheet;
+pub mod trial;
 mod verifier;
 
 use futures::future::join_all;
@@ -52,6 +54,16 @@ impl Judge<'_> {
                 );
                 self.verdict(&job, async |attempt| {
                     check::run(attempt, python, script, case.task, &output).await
+                })
+                .await
+            }
+            Work::Command(check) => {
+                let (job, output) = (
+                    case.check_job(command::key(check, self.queue.terms())?),
+                    case.rollout.output(),
+                );
+                self.verdict(&job, async |attempt| {
+                    command::run(attempt, check, case.task, Some(&output)).await
                 })
                 .await
             }

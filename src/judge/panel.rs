@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::sheet::{Call, Sheet};
 use super::{Score, jb, lab, rating, verifier};
-use crate::bench::{Bench, Inputs, Standard, Task};
+use crate::bench::{Bench, CheckCommand, Inputs, Standard, Task};
 use crate::budget::Role;
 use crate::error::{Error, Result};
 use crate::method::Rollout;
@@ -35,6 +35,7 @@ pub(super) struct Case<'a> {
 pub(super) enum Work<'a> {
     Settled(Score),
     Check(&'a Path),
+    Command(&'a CheckCommand),
     /// With its prompt.
     Rating(&'a Model, String),
     Sheet(&'a Model, Sheet),
@@ -73,6 +74,7 @@ impl<'a> Panel<'a> {
         }
         match (&task.standard, sheet, self.model) {
             (Standard::Check(script), ..) => Ok(Work::Check(script)),
+            (Standard::Command(check), ..) => Ok(Work::Command(check)),
             (_, Some(sheet), Some(model)) => Ok(Work::Sheet(model, sheet)),
             (_, None, Some(model)) => Ok(Work::Rating(model, rating::prompt(task, rollout)?)),
             (_, Some(_), None) => Err(Error::failed("HARNESS2_JUDGE_MODEL is not set")),

@@ -21,8 +21,12 @@ const CHANCES: u32 = 3;
 pub fn prompt(task: &Task, rollout: &Rollout) -> Result<String> {
     let (assignment, inputs) = (task.text.trim(), inputs(task)?);
     let work = rollout.render(Room { total: MAX_WORK, each: MAX_WORK })?;
-    let fenced: Vec<_> = [assignment, &work].into_iter().chain(inputs.as_deref()).collect();
-    let values = json!({"fence": ask::fence(&fenced), "assignment": assignment, "inputs": inputs, "work": work});
+    let fenced: Vec<_> = [assignment, &work]
+        .into_iter()
+        .chain(inputs.as_deref())
+        .chain(task.criteria.as_deref())
+        .collect();
+    let values = json!({"fence": ask::fence(&fenced), "assignment": assignment, "inputs": inputs, "criteria": task.criteria, "work": work});
     ask::fill(include_str!("prompts/rating.md"), &values)
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::bench::split::Part;
 use crate::console;
 use crate::error::{Error, Result};
+use crate::harness::export::Ancestry;
 use crate::model::{Effort, Model};
 use crate::queue::Worker;
 use crate::sandbox::Terms;
@@ -34,6 +35,9 @@ pub struct Config {
     pub max_tasks: Option<usize>,
     pub domains: Vec<String>,
     pub last_run_at: jiff::Timestamp,
+    /// Of the seed.
+    #[serde(default)]
+    pub ancestry: Ancestry,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]

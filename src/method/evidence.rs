@@ -54,6 +54,11 @@ impl Evidence {
     pub fn with_working_copy(&self, tree: &Tree) -> Self {
         let mut evidence = self.clone();
         evidence.add_tree(WORKING_COPY, tree);
+        for (path, content) in tree.carried() {
+            let text =
+                text::decode_strictly(content).unwrap_or_else(|| "(a binary file)\n".to_owned());
+            evidence.add(format!("{WORKING_COPY}/{path}"), &text);
+        }
         tree.stubs().for_each(|(path, note)| evidence.add(format!("{WORKING_COPY}/{path}"), &note));
         evidence
     }

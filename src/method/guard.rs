@@ -87,7 +87,7 @@ impl<'a> Guard<'a> {
         });
         let given = [self.task.text.clone()]
             .into_iter()
-            .chain(self.seed.files().map(|(_, text)| text.to_owned()));
+            .chain(self.seed.contents().map(|(_, content)| crate::text::decode(content)));
         let mut own = Vec::new();
         for text in given.chain(sources).map(|text| plain(&text)) {
             own.extend(MARKERS.into_iter().filter(|marker| text.contains(&plain(marker))));

@@ -122,6 +122,11 @@ In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`
         files::write(&attempt.dir().join(MISSION), &prompt)?;
         let (stop_at_cutoff, mut shown) =
             (request.editing.is_some(), request.evidence.linked_dirs());
+        if let Some(repository) = trial.case.task.repository() {
+            let snapshot = repository.snapshot(attempt).await?;
+            files::link(&snapshot.files(), &workspace.join(CONTEXT).join("repository"))?;
+            shown.extend([snapshot.files(), snapshot.history.clone()]);
+        }
         if request.facts.has_documents {
             shown.push(reader::install(&workspace.join(READER))?);
         }
@@ -140,7 +145,7 @@ In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`
                 // If this fails, the folder is a stray and the editor is told so.
                 std::fs::rename(edited.join(shown), edited.join(real)).ok();
             }
-            let reading = Tree::read_edited(&edited, start.surface)?;
+            let reading = start.read_edited(&edited)?;
             reading.tree.write(&attempt.dir().join(WORKING_COPY))?;
             (result.left_tree, result.strays) = (!reading.found.is_empty(), reading.strays);
         }
@@ -172,7 +177,7 @@ fn written_answer(workspace: &Path) -> Option<String> {
 fn answer_of(call: &Call, editing: Option<&Tree>) -> Result<Answer> {
     let reading = editing
         .filter(|_| call.result.left_tree)
-        .map(|start| Tree::read_edited(&call.dir.join(WORKING_COPY), start.surface));
+        .map(|start| start.read_edited(&call.dir.join(WORKING_COPY)));
     Ok(Answer {
         reply: call.result.run.reply.clone(),
         tree: reading.transpose()?.map(|reading| reading.tree),

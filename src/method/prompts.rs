@@ -32,6 +32,10 @@ pub struct Facts {
     /// 1 in parallel mode.
     pub round: usize,
     pub has_source: bool,
+    pub has_repository: bool,
+    /// What of the harness may not be edited.
+    pub locked: Vec<String>,
+    pub always_on_cap: usize,
     pub has_documents: bool,
     pub bases: Vec<String>,
     pub pool: Vec<String>,
@@ -65,7 +69,7 @@ pub fn render(
         "cue_file": surface.cue_file,
         "has_plugins": surface.plugins != Plugins::None,
         "hooks_file": if let Plugins::Hooks(file) = surface.plugins { file } else { "" },
-        "always_on_cap": surface.always_on_cap,
+        "always_on_cap": facts.always_on_cap,
     });
     context["may_use_code"] = json!(role != Role::Domain);
     context["hints"] = context["profile"]

@@ -88,7 +88,7 @@ impl Case<'_> {
 
     async fn work(&self, attempt: &Attempt<'_>, label: &str, tree: &Tree) -> Result<RolloutResult> {
         let (run, mut delivery) = match &self.task.venue {
-            Venue::Folder => self.work_in_folder(attempt, tree).await?,
+            Venue::Folder | Venue::Repository(_) => self.work_in_folder(attempt, tree).await?,
             Venue::Container(spec) => contained::work(self, attempt, spec, tree).await?,
         };
         let (dir, least) = (attempt.dir().to_owned(), self.lab.limits().least_delivered);
@@ -109,28 +109,45 @@ impl Case<'_> {
     async fn work_in_folder(&self, attempt: &Attempt<'_>, tree: &Tree) -> Result<(Run, Delivery)> {
         let (lab, workspace) = (self.lab, attempt.work.workspace());
         let places = lab.bench.places();
-        tree.write(&workspace)?;
+        let copy = match self.task.repository() {
+            Some(repository) => {
+                let snapshot = repository.snapshot(attempt).await?;
+                let ours = places.source.split('/').next().unwrap_or_default();
+                Some((snapshot, snapshot.furnish(attempt, tree, ours).await?))
+            }
+            None => tree
+                .write(&workspace)
+                .and_then(|()| files::create_dir(&workspace.join(OUTPUT)))
+                .map(|()| None)?,
+        };
         places
             .brief
             .iter()
             .try_for_each(|brief| files::write(&workspace.join(brief), &self.task.text))?;
-        files::create_dir(&workspace.join(OUTPUT))?;
         let reader = places.has_reader.then(|| reader::install(&workspace.join(reader::SCRIPT)));
         let order = Order {
             prompt: &lab.bench.assignment(self.task, &workspace),
             harness: Some(tree),
 
-            shown: Vec::from_iter(reader.transpose()?),
+            shown: reader
+                .transpose()?
+                .into_iter()
+                .chain(copy.iter().map(|(snapshot, _)| snapshot.history.clone()))
+                .collect(),
             view: self.inputs.place(attempt.sandbox(), workspace.join(places.source)).await?,
             conduct: lab.limits().conduct,
             ..Order::default()
         };
         let run = lab.solver.run(attempt, order).await?;
-        let output = attempt.dir().join(OUTPUT);
+        let (output, from) = match &copy {
+            Some((snapshot, additions)) => {
+                (attempt.dir().join(OUTPUT), snapshot.take_diff(attempt, additions).await?)
+            }
+            None => (attempt.dir().join(OUTPUT), workspace),
+        };
         Ok((
             run,
-            blocking(move || deliverables::collect(&workspace, &output, places.drops_dot_files))
-                .await?,
+            blocking(move || deliverables::collect(&from, &output, places.drops_dot_files)).await?,
         ))
     }
 

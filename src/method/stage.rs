@@ -130,8 +130,10 @@ async fn review(
     if edited == start {
         return Ok(Review::Accepted(start.clone()));
     }
-    let tree = validate::announce_skills(edited);
-    let mut problems = validate::problems_of_proposal(&tree, start);
+    let tree = validate::announce_skills(edited, Some(trial.case.lab.base));
+    let mut problems = validate::problems_of_proposal(&tree, start, |path| {
+        trial.case.task.repository().is_some_and(|repository| repository.has(path.as_ref()))
+    });
     let place = vet::Place {
         mode: trial.mode,
         task: &trial.case.task.id,

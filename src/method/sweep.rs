@@ -50,6 +50,7 @@ pub async fn sweep(
     let freeze = |domain: &Domain| {
         let inputs = domain.tasks.iter().map(|task| {
             lab.queue.require_running()?;
+            task.repository().iter().try_for_each(|repository| repository.pin(&lab.layout.root))?;
             Inputs::freeze(
                 task,
                 lab.bench.answer_keys(),

@@ -96,6 +96,9 @@ impl Trial<'_> {
         Facts {
             k: self.k(),
             sequential: self.mode == Mode::Sequential,
+            has_repository: self.case.task.repository().is_some(),
+            locked: self.case.lab.base.locked_names(),
+            always_on_cap: self.case.lab.base.always_on_cap(),
             has_source: self.case.inputs.dir.is_some(),
             has_documents: self.case.inputs.has_documents,
             bases: self.bases.iter().map(|base| base.result.label.clone()).collect(),
@@ -106,7 +109,13 @@ impl Trial<'_> {
 
     pub fn prompt(&self, role: Role, facts: &Facts) -> Result<String> {
         let lab = self.case.lab;
-        prompts::render(role, lab.bench.profile(), self.case.task, lab.base.surface, facts)
+        prompts::render(
+            role,
+            lab.bench.profile(self.case.task),
+            self.case.task,
+            lab.base.surface,
+            facts,
+        )
     }
 
     /// The task, the base rollouts, and the pool with its differences from `start`.

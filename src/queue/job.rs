@@ -199,6 +199,19 @@ impl<'a> Attempt<'a> {
         self.unless_cut_short(self.run_for_as_long_as_allowed(program, input, stop).await)
     }
 
+    /// Like [`Self::run`], in another folder and with no input.
+    pub async fn run_in(
+        &self,
+        work: &WorkDir,
+        program: Program,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Ended> {
+        let stop = async {
+            self.queue.cut.run_until_cancelled(stop).await;
+        };
+        self.unless_cut_short(self.sandbox().run(program, "", work, stop).await)
+    }
+
     /// Like [`Self::run`], but also gives the output of a program that was cut short.
     pub(super) async fn run_for_as_long_as_allowed(
         &self,

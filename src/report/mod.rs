@@ -108,6 +108,12 @@ impl Report {
                 .filter(|summary| summary.answer(mode).is_some() && row_of(summary).is_none())
                 .count();
             self.warnings.extend(line.warnings(unjudged, &marks));
+            if line.judge.as_ref() == Some(&config.models.executor) {
+                self.warnings.push(format!(
+                    "{mode} k={}: the judge is the model that did the work, and may favour its own",
+                    identity.k
+                ));
+            }
             self.lines.push(line);
             by_mode.push(
                 tasks

@@ -104,7 +104,20 @@ impl Private {
                     .canonicalize()
                     .is_ok_and(|real| real.parent().is_some() && !self.0.contains(&real))
         });
-        let roots = SYSTEM.iter().map(PathBuf::from).chain(programs);
+        // An editable install names a repository's own sources, as they are today.
+        let is_source = |path: &PathBuf| {
+            let is_installed = path.ancestors().any(|dir| {
+                dir.ends_with("node_modules")
+                    || dir.join("pyvenv.cfg").exists()
+                    || dir.join("conda-meta").exists()
+            });
+            !is_installed
+                && path
+                    .canonicalize()
+                    .is_ok_and(|real| settings.repositories.iter().any(|dir| real.starts_with(dir)))
+        };
+        let roots =
+            SYSTEM.iter().map(PathBuf::from).chain(programs.filter(|path| !is_source(path)));
         let mut reads: Vec<_> = roots.flat_map(|root| self.around(&root)).collect();
         reads.sort();
         reads.dedup_by(|inner, outer| inner.starts_with(outer));

@@ -5,6 +5,7 @@ pub const PREFIX: &str = "HARNESS2_";
 pub const USED: &[&str] = &[
     "ALLOW_READ",
     "ALLOW_WRITE",
+    "CACHE_DIR",
     "CLAUDE_BIN",
     "CLAUDE_CONFIG_DIR",
     "CLAUDE_TOKEN",
@@ -51,6 +52,7 @@ pub const USED: &[&str] = &[
     "SCRATCH",
     "SOLVER_EFFORT",
     "SOLVER_MODEL",
+    "SUBSTRATE",
     "VERTEX_PROJECT",
     "WB_DIR",
     "WB_OFFICE_JUDGE",

@@ -26,6 +26,8 @@ pub struct Settings {
     stored_keys: BTreeMap<String, String>,
     /// The `[prices]` table of `harness2.toml`.
     pub prices: toml::Table,
+    /// The repositories of tasks, whose later commits no job may see.
+    pub repositories: Vec<PathBuf>,
     dir: PathBuf,
 }
 
@@ -204,12 +206,32 @@ impl Settings {
             );
         }
         places.extend(self.path("HARNESS2_HARBOR_TASKS").map(|dir| ("the tasks' checks", dir)));
+        let repositories = self
+            .repositories
+            .iter()
+            .cloned()
+            .chain(Some(self.cache_dir()).filter(|dir| dir.exists()));
+        places.extend(repositories.map(|dir| ("a repository's later commits", dir)));
         places.extend([
             ("the tasks' checks", self.tasks_dir()),
             ("other jobs' work", self.runs_dir()),
             ("other jobs' work", self.scratch_dir()),
         ]);
         places
+    }
+
+    /// Where repositories are kept, checked out and set up.
+    pub fn cache_dir(&self) -> PathBuf {
+        let usual = || {
+            Some(
+                self.path("XDG_CACHE_HOME")
+                    .or_else(|| Some(self.path("HOME")?.join(".cache")))?
+                    .join("harness2"),
+            )
+        };
+        self.path("HARNESS2_CACHE_DIR")
+            .or_else(usual)
+            .unwrap_or_else(|| self.scratch_dir().join("cache"))
     }
 
     pub fn scratch_dir(&self) -> PathBuf {

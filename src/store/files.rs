@@ -32,6 +32,40 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     fs::write(path, content).at(path)
 }
 
+/// A script or a program is made executable.
+pub fn write_runnable(path: &Path, content: &[u8]) -> Result<()> {
+    write(path, content)?;
+    match content.starts_with(b"#!") || content.starts_with(b"\x7fELF") {
+        true => fs::set_permissions(path, fs::Permissions::from_mode(0o755)).at(path),
+        false => Ok(()),
+    }
+}
+
+/// Removes a file, a link or a folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(path).or_else(|_| remove_dir(path))
+}
+
+/// Removes a file, and the folders within `root` that this leaves empty.
+pub fn remove_with_parents(root: &Path, name: &Path) -> Result<()> {
+    fs::remove_file(root.join(name)).at(root.join(name))?;
+    for emptied in name.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty()) {
+        fs::remove_dir(root.join(emptied)).ok();
+    }
+    Ok(())
+}
+
+/// Removes all that would keep a write to `name` from making a new file within `root`.
+/// Gives the link or file that stood where a folder must be.
+pub fn clear_way(root: &Path, name: &Path) -> Result<Option<PathBuf>> {
+    let parents: Vec<_> =
+        name.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty()).collect();
+    let obstacle = parents
+        .into_iter()
+        .rfind(|dir| root.join(dir).symlink_metadata().is_ok_and(|file| !file.is_dir()));
+    remove(&root.join(obstacle.unwrap_or(name))).map(|()| obstacle.map(Path::to_owned))
+}
+
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     File::open(from).at(from)?;
     create_parent(to)?;
@@ -129,6 +163,13 @@ pub fn find_ignoring_case(dir: &Path, name: &str) -> Option<PathBuf> {
 /// Whether a name is one that tools leave behind, and that is nobody's content.
 pub fn is_litter(name: &str) -> bool {
     matches!(name, "__pycache__" | ".DS_Store" | ".adapt_complete") || name.ends_with(".pyc")
+}
+
+/// Whether a folder of this name holds packages or history rather than work.
+pub fn is_tool_folder(name: &std::ffi::OsStr) -> bool {
+    ["node_modules", ".npm", "__pycache__", ".git", "venv", ".venv"]
+        .iter()
+        .any(|known| name == *known)
 }
 
 /// The files under a trusted folder, links followed, as relative paths in component order.

@@ -11,6 +11,7 @@ use crate::harness::{Plugins, Subagents, Surface};
 use crate::json::{self, items, string};
 use crate::sandbox::{Ended, Exit, Program};
 use crate::settings::Settings;
+use crate::store::files;
 use crate::store::hash::{Key, fingerprint_files};
 use crate::text::{self, pattern};
 use crate::trajectory::{Outcome, Source, Step};
@@ -80,7 +81,11 @@ impl Substrate for Command {
             .env("ANTHROPIC_API_KEY", &endpoint.token);
         // An agent that knows nothing of skills still finds them through the file that it does read.
         if let Some(tree) = session.harness {
-            announce_skills(tree).write(&session.work.workspace())?;
+            let announced = announce_skills(tree, None);
+            files::write(
+                &session.work.workspace().join(SURFACE.cue_file),
+                announced.get(SURFACE.cue_file).unwrap_or_default(),
+            )?;
         }
         Ok((program, session.prompt.to_owned()))
     }

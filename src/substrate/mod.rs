@@ -51,6 +51,14 @@ pub enum Part {
     Improver,
 }
 
+impl std::str::FromStr for Name {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::parse(name).ok_or("use native, pi, dsh, oc, cx, cc or cmd")
+    }
+}
+
 impl Name {
     pub fn surface(self) -> &'static Surface {
         match self {
@@ -69,7 +77,7 @@ impl Name {
     }
 
     pub fn parse(name: &str) -> Option<Self> {
-        Self::from_str(name, true).ok()
+        ValueEnum::from_str(name, true).ok()
     }
 
     /// Finds the program, and says what it lacks if it cannot run here.

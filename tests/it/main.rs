@@ -7,6 +7,7 @@ mod support;
 
 mod agent;
 mod benchmarks;
+mod briefs;
 mod budgets;
 mod commands;
 mod components;
@@ -22,7 +23,9 @@ mod keys;
 mod method;
 mod network;
 mod processes;
+mod projects;
 mod providers;
+mod repositories;
 mod resume;
 mod rubrics;
 mod translation;

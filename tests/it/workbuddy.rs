@@ -38,7 +38,7 @@ fn on_subset(
             "FROM localhost/base\nRUN mkdir /workspace\n",
         );
         project.write(&format!("{dir}/tests/score.json"), score);
-project.write(&format!("{dir}/tests/test.sh"), "exit 1\n");
+        project.write(&format!("{dir}/tests/test.sh"), "exit 1\n");
     }
     project.write("runtime/workbuddy_bench/judge.py", include_str!("support/grader.py"));
     let runtime = project.path("runtime");

@@ -7,7 +7,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use crate::bench::archive;
-use crate::bench::deliverables::{self, OUTPUT};
+use crate::bench::deliverables::OUTPUT;
 use crate::container::Handover;
 use crate::error::Result;
 use crate::store::files;
@@ -35,7 +35,7 @@ pub fn gather(handover: Handover, verifier: &Path, to: &Path) -> Result<()> {
         Handover::Archive if files::is_plain_file(&archive) => {
             // What came out of a damaged archive is still the agent's work.
             archive::unpack(&archive, &output, MAX_UNPACKED_BYTES, |name| {
-                !name.iter().any(deliverables::is_tool_folder)
+                !name.iter().any(files::is_tool_folder)
             })
             .ok();
             Ok(())

@@ -168,8 +168,7 @@ pub fn missing_part(spec: &Spec) -> Option<&'static str> {
     if !is_buildable && at(&spec.config, "environment.docker_image").is_none() {
         return Some("neither `environment/Dockerfile` nor a `docker_image`");
     }
-    (!spec.dir.join("tests/test.sh").is_file())
-        .then_some("no `tests/test.sh`")
+    (!spec.dir.join("tests/test.sh").is_file()).then_some("no `tests/test.sh`")
 }
 
 impl Bench for Harbor {
@@ -185,7 +184,7 @@ impl Bench for Harbor {
         )
     }
 
-    fn profile(&self) -> &Profile {
+    fn profile(&self, _: &Task) -> &Profile {
         &self.profile
     }
 

@@ -28,8 +28,6 @@ const SYSTEM: [&str; 14] = [
     "/logs/verifier",
     super::ROOT,
 ];
-const PACKAGES: [&str; 6] =
-    [".git", "node_modules", "site-packages", "__pycache__", ".venv", "venv"];
 
 /// Copies to `to` what is newer than `marker`, the working directory's first, under its whole path.
 pub fn keep(
@@ -47,11 +45,12 @@ pub fn keep(
             Some(dir) == home.as_deref() || dir.parent() == Some("/home".as_ref())
         });
         let is_skipped = SYSTEM.iter().any(|dir| path == Path::new(dir))
-            || PACKAGES.contains(&name.as_str())
+            || files::is_tool_folder(entry.file_name())
+            || name == "site-packages"
             || (is_in_home && name.starts_with('.'));
         entry.depth() == 0 || !is_skipped
     };
-    std::fs::remove_file(to).or_else(|_| files::remove_dir(to))?;
+    files::remove(to)?;
     files::create_dir(to)?;
     let entries = [workdir, "/".as_ref()].into_iter().flat_map(|root| {
         WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_searched).flatten()

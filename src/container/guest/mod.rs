@@ -149,7 +149,7 @@ fn leave(visit: &Visit, workdir: &Path) -> Result<()> {
         .into_iter()
         .chain((!had_tests).then(|| TESTS.into()));
     for path in planted {
-        fs::remove_file(&path).or_else(|_| files::remove_dir(&path))?;
+        files::remove(&path)?;
     }
     // The host's user may be none of the container's.
     open_to_all(mounted);

@@ -51,7 +51,7 @@ impl Overlay {
         };
         let new: Vec<_> =
             path.ancestors().take_while(|part| !part.exists()).map(Path::to_owned).collect();
-        files::write(&path, &content)?;
+        files::write_runnable(&path, &content)?;
         let owner = workdir.metadata().at(workdir)?;
         new.iter()
             .try_for_each(|part| chown(part, Some(owner.uid()), Some(owner.gid())).at(part))?;

@@ -58,6 +58,7 @@ impl Codex {
         let (home, workspace) = (work.home().join(".codex"), work.workspace());
         for (name, value) in [
             ("project_root_markers", json!([])),
+            ("project_doc_max_bytes", json!(1 << 20)),
             ("web_search", json!("disabled")),
             ("check_for_update_on_startup", json!(false)),
             // A login shell would replace the PATH, and with it the user's Python.

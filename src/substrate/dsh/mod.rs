@@ -66,7 +66,7 @@ impl Dsh {
         let instructions = harness.map_or(json!([]), |_| json!(["AGENTS.md", ROLES_FILE]));
         rows.extend([
             json!({"id": "agent-instructions", "config": {
-                "maxBytes": 65536, "projectRootMarkers": [], "instructionFileCandidates": instructions, "localInstructionFileCandidates": [],
+                "maxBytes": 1 << 20, "projectRootMarkers": [], "instructionFileCandidates": instructions, "localInstructionFileCandidates": [],
             }}),
             json!({"id": "skill-filesystem", "config": {
                 "includeDefaultRoots": false, "customSkillDirs": [text_of(&workspace.join(SURFACE.skills_dir))], "watch": false,

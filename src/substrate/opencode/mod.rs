@@ -90,6 +90,11 @@ fn render(tree: &Tree, dir: &Path) -> Result<PathBuf> {
             Component::AlwaysOn | Component::Guardrails => {}
         }
     }
+    for (path, content) in tree.carried() {
+        let is_loaded =
+            ["skills/", "plugin/", "agent/"].iter().any(|folder| path.starts_with(folder));
+        is_loaded.then(|| files::write_runnable(&dir.join(path), content)).transpose()?;
+    }
     files::write(&dir.join("instructions.md"), always_on).map(|()| dir.join("instructions.md"))
 }
 

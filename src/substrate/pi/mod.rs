@@ -52,6 +52,7 @@ ui_prompt_start ui_prompt_end turn_start turn_end message_start message_update m
 tool_execution_start tool_execution_update tool_execution_end model_select thinking_level_select \
 tool_call tool_result user_bash input";
 
+pattern!(EXTENSION, r"^\.pi/extensions/([^/]+|[^/]+/index)\.[jt]s$");
 pattern!(LISTENER, r#"\bpi\.on\(\s*["'`]([^"'`]+)["'`]"#);
 
 pub struct Pi {
@@ -87,10 +88,12 @@ impl Pi {
             .map_or("Follow the user's instructions.".into(), |_| workspace.join("AGENTS.md"));
         program = program.arg("--append-system-prompt").arg(appended);
         let Some(tree) = harness else { return program };
-        if tree.skills().next().is_some() {
+        if tree.contents().any(|(path, _)| path.starts_with(SURFACE.skills_dir)) {
             program = program.arg("--skill").arg(workspace.join(SURFACE.skills_dir));
         }
+        let carried = tree.carried().map(|(path, _)| path).filter(|path| EXTENSION.is_match(path));
         tree.paths_of(Component::Plugin)
+            .chain(carried)
             .fold(program, |program, plugin| program.arg("-e").arg(workspace.join(plugin)))
     }
 }

@@ -1,10 +1,14 @@
-//! The user's own tasks: `<area>/<task>/TASK.md`, with optional `files/` and `check.py`.
+//! The user's own tasks: `<area>/<task>/TASK.md`, with optional `files/`, `check.py` and `task.toml`.
+
+mod config;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
 
+pub use self::config::{CRITERIA, local_repositories};
+use self::config::{Config, Repositories};
 use super::deliverables::OUTPUT;
 use super::{Bench, Limits, Places, Profile, Standard, Task, answer_key_globs};
 use crate::error::{At, Error, Result};
@@ -15,7 +19,9 @@ use crate::store::layout::slug;
 use crate::substrate::Name;
 use crate::text;
 
-const ASSIGNMENT: &str = "TASK.md";
+/// Of the tasks that lie in no area's folder.
+const LOOSE_AREA: &str = "general";
+pub const ASSIGNMENT: &str = "TASK.md";
 const BRIEF: &str = "task_folder/TASK.md";
 const SOURCE: &str = "task_folder/files";
 /// Every job gets its own copy of a task's files.
@@ -28,14 +34,23 @@ pub struct Custom {
     tasks: Vec<Task>,
     seed: Option<PathBuf>,
     profile: Profile,
+    repository_profile: Profile,
     answer_keys: GlobSet,
 }
 
 impl Custom {
     pub fn new(tasks: Vec<Task>, seed: Option<PathBuf>) -> Result<Self> {
-        let profile = Profile::parse(include_str!("../../benchmarks/custom/profile.toml"))?;
+        let profile = Profile::parse(include_str!("../../../benchmarks/custom/profile.toml"))?;
         // A check lies outside `files/`, and all that is inside is meant for the agent.
-        Ok(Self { tasks, seed, profile, answer_keys: answer_key_globs(&[]) })
+        Ok(Self {
+            tasks,
+            seed,
+            profile,
+            repository_profile: Profile::parse(include_str!(
+                "../../../benchmarks/custom/repository.toml"
+            ))?,
+            answer_keys: answer_key_globs(&[]),
+        })
     }
 
     /// Also gives warnings about folders that look like mistakes.
@@ -48,31 +63,46 @@ impl Custom {
         if !root.is_dir() {
             return Err(Error::fatal(format!("there is no task folder `{shown}`")).hint(hint));
         }
-        let (mut tasks, mut warnings) = (Vec::new(), Vec::new());
-        for area in files::folders(&root)? {
-            let domain = name(&area)?;
-            if files::find_ignoring_case(&area, ASSIGNMENT).is_some() {
-                warnings.push(format!("`{shown}/{domain}` is skipped: a task lies two levels down, so move it into an area's folder"));
-                continue;
+        let (mut tasks, mut warnings, mut repositories) =
+            (Vec::new(), Vec::new(), Repositories::default());
+        let common = Config::default().within(&root, settings)?;
+        for top in files::folders(&root)? {
+            let (top_name, is_task) =
+                (name(&top)?, files::find_ignoring_case(&top, ASSIGNMENT).is_some());
+            let (domain, above, dirs) = match is_task {
+                true => (LOOSE_AREA, common.clone(), vec![top]),
+                false => (&*top_name, common.within(&top, settings)?, files::folders(&top)?),
+            };
+            for dir in dirs {
+                let id =
+                    if is_task { top_name.clone() } else { format!("{domain}/{}", name(&dir)?) };
+                let Some(task) = read_task(&dir, &id, domain)? else {
+                    let is_deeper = files::folders(&dir)?
+                        .iter()
+                        .any(|below| files::find_ignoring_case(below, ASSIGNMENT).is_some());
+                    let why = if is_deeper {
+                        "its tasks lie one level too deep, so move them up".to_owned()
+                    } else {
+                        format!("it has no {ASSIGNMENT}")
+                    };
+                    warnings.push(format!("`{shown}/{id}` is skipped: {why}"));
+                    continue;
+                };
+                let task = above
+                    .within(&dir, settings)?
+                    .complete(task, &dir, &mut repositories, settings)
+                    .map_err(|error| error.about(format!("task `{id}`")))?;
+                warnings.extend(unseen_files(&dir, &task)?);
+                tasks.push(task);
             }
-            let before = tasks.len();
-            for dir in files::folders(&area)? {
-                let id = format!("{domain}/{}", name(&dir)?);
-                match read_task(&dir, &id, &domain)? {
-                    Some(task) => {
-                        warnings.extend(unseen_files(&dir, &task)?);
-                        tasks.push(task);
-                    }
-                    None => {
-                        warnings.push(format!("`{shown}/{id}` is skipped: it has no {ASSIGNMENT}"))
-                    }
-                }
-            }
-            if tasks.len() - before == 1 {
-                warnings.push(format!(
-                    "the area `{domain}` has one task, so no later task can use its lesson"
-                ));
-            }
+        }
+        warnings.append(&mut repositories.warnings);
+        let mut sizes = BTreeMap::<_, usize>::new();
+        tasks.iter().for_each(|task: &Task| *sizes.entry(task.domain.clone()).or_default() += 1);
+        for (domain, _) in sizes.into_iter().filter(|(_, size)| *size == 1) {
+            warnings.push(format!(
+                "the area `{domain}` has one task, so no later task can use its lesson"
+            ));
         }
         if tasks.is_empty() {
             let why: String =
@@ -134,7 +164,9 @@ fn unseen_files(dir: &Path, task: &Task) -> Result<Option<String>> {
     let names: Vec<_> = beside
         .map(|path| files::name_of(&path))
         .filter(|name| {
-            !name.eq_ignore_ascii_case(ASSIGNMENT)
+            ![ASSIGNMENT, CRITERIA, config::FILE]
+                .iter()
+                .any(|known| name.eq_ignore_ascii_case(known))
                 && !name.starts_with('.')
                 && !is_among_inputs(name)
         })
@@ -172,13 +204,13 @@ impl Bench for Custom {
     fn base_tree(&self, surface: &'static Surface) -> Result<(Tree, Vec<String>)> {
         super::seed::load(
             self.seed.as_deref(),
-            include_str!("../../seeds/custom/AGENTS.md"),
+            include_str!("../../../seeds/custom/AGENTS.md"),
             surface,
         )
     }
 
-    fn profile(&self) -> &Profile {
-        &self.profile
+    fn profile(&self, task: &Task) -> &Profile {
+        if task.repository().is_some() { &self.repository_profile } else { &self.profile }
     }
 
     fn limits(&self, _: Name) -> Limits {
@@ -199,14 +231,27 @@ impl Bench for Custom {
 
     fn assignment(&self, task: &Task, workspace: &Path) -> String {
         let workspace = workspace.display();
-        let mut message = format!(
-            "Do the task in {workspace}/{BRIEF}\n\
+        let mut message = if task.repository().is_some() {
+            let files = task
+                .source
+                .as_ref()
+                .map(|_| format!("Its reference files are in {workspace}/{SOURCE}/\n"));
+            format!(
+                "Do the task in {workspace}/{BRIEF}\n{}\
+                 {workspace} is a git repository. Change it in place: your changes are the result, \
+                 and need no commit. Leave no scratch files in it.\n",
+                files.unwrap_or_default()
+            )
+        } else {
+            format!(
+                "Do the task in {workspace}/{BRIEF}\n\
              Its reference files are in {workspace}/{SOURCE}/\n\
              Save the final deliverables, and nothing else, in {workspace}/{OUTPUT}/\n\n\
              Read the task and its references first, and open binary formats with code. \
              Stay inside the workspace, apart from online sources that the task names. \
              If the task is ambiguous, say how you read it and go on.\n"
-        );
+            )
+        };
         if text::length(&task.text) <= MAX_QUOTED {
             message += &format!("\nThe task reads:\n\n{}", task.text);
         }

@@ -1,0 +1,125 @@
+//! Brings a change to a file that the user may have changed too.
+
+use serde_json::{Value, json};
+
+use crate::text;
+
+/// An error shows the conflict.
+pub fn merge(
+    path: &str,
+    base: Option<&[u8]>,
+    current: Option<&[u8]>,
+    wanted: Option<&[u8]>,
+) -> Result<Option<Vec<u8>>, String> {
+    let text = |content: Option<&[u8]>| content.and_then(text::decode_strictly);
+    let same = |a, b| a == b || text(a).is_some_and(|a| Some(a) == text(b));
+    if same(base, wanted) || same(current, wanted) {
+        return Ok(current.map(<[u8]>::to_vec));
+    }
+    let merged = match (text(base), text(current), text(wanted)) {
+        (base, Some(current), wanted) if super::is_hooks_file(path) => {
+            match hooks(base.as_deref(), &current, wanted.as_deref())? {
+                Some(merged) => merged,
+                None => return Ok(None),
+            }
+        }
+        (_, Some(_), Some(wanted)) if same(base, current) => wanted,
+        _ if same(base, current) => return Ok(wanted.map(<[u8]>::to_vec)),
+        (Some(base), Some(current), Some(wanted)) => lines(&base, &current, &wanted)?,
+        _ if current.is_none() => {
+            return Err("you have deleted it, and the harness changes it".to_owned());
+        }
+        _ if wanted.is_none() => {
+            return Err("you have changed it, and it is to be deleted".to_owned());
+        }
+        (_, Some(current), Some(wanted)) => {
+            return Err(format!(
+                "you have another file of this name:\n{}",
+                diffy::create_patch(&current, &wanted)
+            ));
+        }
+        _ => return Err("you have another file of this name".to_owned()),
+    };
+    Ok(Some(saved_like(current.unwrap_or_default(), &merged)))
+}
+
+fn lines(base: &str, current: &str, wanted: &str) -> Result<String, String> {
+    let [base, current, wanted] =
+        [base, current, wanted].map(|text| format!("{}\n", text.trim_end_matches('\n')));
+    diffy::merge(&base, &current, &wanted).or_else(|conflict| {
+        // Lines that were added at the end, or are taken from there, are at odds with nothing.
+        let added = wanted.strip_prefix(&base).map(|added| {
+            if current.contains(added) { current.clone() } else { format!("{current}{added}") }
+        });
+        let removed = || {
+            base.strip_prefix(&wanted)
+                .filter(|gone| current.matches(gone).count() == 1)
+                .map(|gone| current.replace(gone, ""))
+        };
+        added.or_else(removed).ok_or_else(|| {
+            let lines =
+                conflict.split_inclusive('\n').skip_while(|line| !line.starts_with("<<<<<<<"));
+            text::cut(
+                &lines
+                    .collect::<String>()
+                    .replace("<<<<<<< ours", "<<<<<<< yours")
+                    .replace(">>>>>>> theirs", ">>>>>>> the harness's"),
+                4_000,
+            )
+        })
+    })
+}
+
+/// The file may hold other settings, so it is merged hook by hook. `None` if nothing is left of it.
+fn hooks(
+    base: Option<&str>,
+    current: &str,
+    wanted: Option<&str>,
+) -> Result<Option<String>, String> {
+    let parse = |text: Option<&str>| {
+        serde_json::from_str::<Value>(text.unwrap_or("{}"))
+            .ok()
+            .filter(Value::is_object)
+            .ok_or("it is no valid JSON object")
+    };
+    let entries = |file: &Value| -> Vec<(String, Value)> {
+        let events = file["hooks"].as_object().into_iter().flatten();
+        events
+            .flat_map(|(event, entries)| {
+                crate::json::items(entries).map(move |entry| (event.clone(), entry.clone()))
+            })
+            .collect()
+    };
+    let (mut file, base, wanted) =
+        (parse(Some(current))?, entries(&parse(base)?), entries(&parse(wanted)?));
+    let mut merged = entries(&file);
+    if let Some((event, entry)) =
+        base.iter().find(|entry| !wanted.contains(entry) && !merged.contains(entry))
+    {
+        return Err(format!("you and the harness have both changed this {event} hook: {entry}"));
+    }
+    merged.retain(|entry| wanted.contains(entry) || !base.contains(entry));
+    merged.extend(
+        wanted
+            .into_iter()
+            .filter(|entry| !base.contains(entry) && !merged.contains(entry))
+            .collect::<Vec<_>>(),
+    );
+    if merged == entries(&file) {
+        return Ok(Some(current.to_owned()));
+    }
+    file.as_object_mut().and_then(|settings| settings.remove("hooks"));
+    for (event, entry) in merged {
+        let list = &mut file["hooks"][event];
+        *list = crate::json::items(list).cloned().chain([entry]).collect();
+    }
+    Ok((file != json!({})).then(|| format!("{file:#}\n")))
+}
+
+/// With the line ends and the byte-order mark that the user's file has.
+fn saved_like(before: &[u8], text: &str) -> Vec<u8> {
+    let mark = if before.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+    let is_windows = before.windows(2).any(|pair| pair == b"\r\n");
+    format!("{mark}{}", if is_windows { text.replace('\n', "\r\n") } else { text.to_owned() })
+        .into()
+}
