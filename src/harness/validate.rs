@@ -178,8 +178,8 @@ mod tests {
     }
 
     fn problem(path: &str, text: &str) -> String {
-        problems_of_proposal(&announce_skills(&base().with(path, text.to_owned())), &base())
-            .join("\n")
+        let tree = announce_skills(&base().with(path, text.to_owned()), None);
+        problems_of_proposal(&tree, &base(), |_| false).join("\n")
     }
 
     #[test]
@@ -188,7 +188,7 @@ mod tests {
             "---\nname: totals\ndescription: \"Use when: totals differ.\"\n---\nAdd them up.";
         assert_eq!(problem(SKILL, skill), "");
         assert_eq!(
-            announce_skills(&base().with(SKILL, skill.to_owned())).get("AGENTS.md").unwrap(),
+            announce_skills(&base().with(SKILL, skill.to_owned()), None).get("AGENTS.md").unwrap(),
             format!(
                 "Be brief.\n- Use when: totals differ: read the skill `totals` at `{SKILL}`.\n"
             )
