@@ -128,7 +128,6 @@ impl Case<'_> {
         let order = Order {
             prompt: &lab.bench.assignment(self.task, &workspace),
             harness: Some(tree),
-
             shown: reader
                 .transpose()?
                 .into_iter()

@@ -213,6 +213,8 @@ impl Line {
             .collect();
         let picks = self.picks.finals + self.picks.candidates + self.picks.bases;
         let refined = self.harnesses.get(&Refinement::Refined).copied().unwrap_or(0);
+        const MIXED_BATCHES: &str = "these scores were made with different --judge-batch, and do \
+            not compare; judge the answers and the bases with one";
         let warnings = [
             (
                 unjudged > 0,
@@ -232,9 +234,8 @@ impl Line {
                     text::count(self.fell_back_stages, "stage")
                 ),
             ),
-            (
-                metrics.len() > 1, format!("the score mixes {}", metrics.join(" with ")), ),
-(batches.len() > 1, "these scores were made with different --judge-batch, and do not compare; judge the answers and the bases with one".to_owned()),
+            (metrics.len() > 1, format!("the score mixes {}", metrics.join(" with "))),
+            (batches.len() > 1, MIXED_BATCHES.to_owned()),
             (
                 picks > 0 && refined * 5 <= picks,
                 format!(
