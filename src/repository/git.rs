@@ -78,7 +78,11 @@ pub fn copy_history(source: &Path, commit: &str, to: &Path) -> Result<()> {
     let options = [
         "-c",
         "protocol.version=2",
+        // Packing large files anew, and unpacking them again, takes minutes and saves little.
+        "-c",
+        "fetch.unpackLimit=1",
         "fetch",
+        "--upload-pack=git -c pack.window=0 -c pack.compression=1 upload-pack",
         "--quiet",
         "--no-tags",
         "--update-shallow",
