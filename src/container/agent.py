@@ -29,6 +29,8 @@ class Agent(BaseAgent):  # type: ignore[misc]
     async def setup(self, environment: BaseEnvironment) -> None:
         await take(environment, f"set -e\n{self.prepare}\n{self.guest} arrive", "0")
 
-    async def run(self, instruction: str, environment: BaseEnvironment, context: AgentContext) -> None:
+    async def run(
+        self, instruction: str, environment: BaseEnvironment, context: AgentContext
+    ) -> None:
         await take(environment, f"exec {self.guest} work", None)
         await take(environment, f"{self.guest} leave", "0")
