@@ -235,10 +235,12 @@ fn loads_it_after_apply(substrate: &str) {
     };
     own.iter().chain(&["Use tabs.", "Use for own."]).for_each(|part| assert_has(&base, part));
     project.harness2("apply better --to mine").ok();
-    // So that the skill's description can come from the skill alone.
+    // So that only the program's own list of skills can name the skill.
     shell(&project, "sed -i '/read the skill/d' mine/*.md");
     let sent = sent_by(&project, substrate);
-    [RULE, "Use tabs.", "Use for signs."].iter().for_each(|part| assert_has(&sent, part));
+    // Unless it is told otherwise, Codex lists a skill by its name and path alone.
+    let skill = if substrate == "cx" { "signs/SKILL.md" } else { "Use for signs." };
+    [RULE, "Use tabs.", skill].iter().for_each(|part| assert_has(&sent, part));
 }
 
 macro_rules! on_programs {
