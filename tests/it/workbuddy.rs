@@ -43,7 +43,8 @@ fn on_subset(
     project.write("runtime/workbuddy_bench/judge.py", include_str!("support/grader.py"));
     let runtime = project.path("runtime");
     project.set("PYTHONPATH", runtime.to_str().unwrap());
-    let podman = Podman::serve(&mut project, "bare");
+    // The agent runs as a user of its own, and the bare image has no program that adds one.
+    let podman = Podman::serve(&mut project, "old");
     (project, podman)
 }
 
