@@ -38,6 +38,7 @@ mod trajectory;
 mod settings;
 
 mod console;
+mod stats;
 mod store;
 
 mod error;

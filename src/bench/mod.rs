@@ -88,6 +88,10 @@ impl Task {
         }
     }
 
+    pub fn has_check(&self) -> bool {
+        matches!(self.standard, Standard::Check(_) | Standard::Command(_) | Standard::Verifier)
+    }
+
     pub fn needs_judge_model(&self) -> bool {
         !matches!(self.standard, Standard::Check(_) | Standard::Command(_) | Standard::Verifier)
     }

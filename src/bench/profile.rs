@@ -25,7 +25,7 @@ pub struct Profile {
     work: String,
     domain_word: String,
     deliverable_word: String,
-    workspace: String,
+    pub workspace: String,
     #[serde(default)]
     general_hints: Vec<String>,
     #[serde(default)]

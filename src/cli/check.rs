@@ -17,7 +17,7 @@ use crate::queue::Queue;
 use crate::sandbox::kernel::Protection;
 use crate::sandbox::{Kernel, Policy, Terms};
 use crate::settings::Settings;
-use crate::store::layout::{Identity, Layout, Protocol};
+use crate::store::layout::{Identity, Layout};
 use crate::{console, judge, method, substrate, text};
 
 const LIVE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(180);
@@ -120,7 +120,7 @@ async fn try_seed_and_tasks(
     let runs = tempfile::tempdir().at(std::env::temp_dir())?;
     let (bench, substrate) =
         (args.bench.as_str().to_owned(), ready.solver.substrate.name().as_str().to_owned());
-    let identity = Identity { bench, substrate, k: 1, seed: None, protocol: Protocol::default() };
+    let identity = Identity { bench, substrate, k: 1, ..Identity::default() };
     let layout = Layout::new(runs.path(), identity);
     let queue = Queue::open(
         &layout,

@@ -50,6 +50,7 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
         k: args.k,
         seed: None,
         protocol: Protocol::Paper,
+        variant: None,
     };
     let (layout, modes) =
         (Layout::for_demo(&settings.absolute(&args.output), identity), &args.mode.0);
@@ -109,7 +110,7 @@ async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
         Error::fatal("the demo runs Python scripts")
             .hint("install Python 3, so that python3 is on the PATH")
     })?;
-    init::copy_out(&FILES, &layout.root)?;
+    init::copy_out(&FILES, &layout.root, true)?;
     let tasks = ["ledger-1", "ledger-2"]
         .map(|id| custom::read_task(&layout.root.join("sources").join(id), id, DOMAIN).transpose());
     let bench = Custom::new(
@@ -181,10 +182,7 @@ async fn comparison(judge: &Judge<'_>, Modes(modes): &Modes, base: &Tree) -> Res
     );
 
     if let Some(answer) = summaries.first().and_then(|summary| summary.answer(modes[0])) {
-        let adopted = Tree::load(
-            &judge.panel.layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label),
-            base.surface,
-        )?;
+        let adopted = Tree::load(&answer.harness_dir(judge.panel.layout), base.surface)?;
         text += &format!(
             "\nThe edit that made the difference:\n\n{}",
             base.diff("base", &adopted.tree, "adopted")

@@ -13,7 +13,7 @@ use crate::method::forecast::{Cast, Forecast, Question};
 use crate::model::dollars;
 use crate::queue::Plan;
 use crate::settings::Settings;
-use crate::store::layout::Mode;
+use crate::store::layout::{Mode, Protocol};
 use crate::substrate::Name;
 use crate::{console, text};
 
@@ -27,7 +27,7 @@ pub fn show(
     let Question { layout, domains, modes, slots, .. } = question;
     let stream: Vec<_> =
         domains.iter().flat_map(|domain| &domain.tasks).map(|task| &task.id).collect();
-    let all: Plan = stream.iter().map(|_| Plan::per_task(layout.identity.k, modes.len())).sum();
+    let all: Plan = stream.iter().map(|_| question.per_task()).sum();
     let namespaces: Vec<_> = modes.iter().map(|mode| layout.identity.namespace(*mode)).collect();
     let recorded = Config::load(layout)?.map(|config| config.models);
     let cast = preflight::model_names(substrate, settings)
@@ -60,9 +60,14 @@ pub fn show(
     let sizes: Vec<_> =
         domains.iter().map(|domain| format!("{} {}", domain.name, domain.tasks.len())).collect();
     console::data(format!("\n{}: {}", text::count(stream.len(), "task"), sizes.join(", ")));
-    console::data(format!("From the start, and retries aside: {}", jobs(all)));
-    if bill.total.calls > 0 {
-        console::data(format!("Spent so far: {}. Left to do: {}", bill.total, jobs(forecast.left)));
+    let bound = if layout.identity.protocol == Protocol::Guarded { "at most " } else { "" };
+    console::data(format!("From the start, and retries aside: {bound}{}", jobs(all)));
+    if bill.total.calls > 0 || forecast.left != all {
+        console::data(format!(
+            "Spent so far: {}. Left to do: {bound}{}",
+            bill.total,
+            jobs(forecast.left)
+        ));
     }
     if forecast.left != Plan::default() {
         console::data(in_words(&forecast));

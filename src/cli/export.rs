@@ -111,9 +111,5 @@ fn adopted_harness(args: &Args, settings: &Settings) -> Result<(PathBuf, Name, A
     ancestry
         .tasks
         .extend(sources.map(|summary| (summary.task_fingerprint.clone(), summary.task_id.clone())));
-    Ok((
-        layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label),
-        substrate,
-        ancestry,
-    ))
+    Ok((answer.harness_dir(&layout), substrate, ancestry))
 }

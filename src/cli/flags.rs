@@ -7,11 +7,12 @@ use crate::bench::wb;
 use crate::error::{Error, Kind, Result};
 use crate::method::config::Config;
 use crate::settings::Settings;
-use crate::store::layout::{Layout, Mode, Protocol};
+use crate::store::layout::{Identity, Layout, Mode, Protocol};
 use crate::substrate;
 
 /// At k, a composer reads 2k candidates, and the evidence on disk grows with k squared.
 const MAX_K: usize = 64;
+const MAX_VARIANT: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Subset {
@@ -65,6 +66,26 @@ pub fn modes(text: &str) -> Result<Modes, String> {
     Ok(Modes(modes.into_iter().collect()))
 }
 
+/// `None` for the run that has no variant.
+#[derive(Clone, Debug)]
+pub struct Variant(pub Option<String>);
+
+pub fn variant(text: &str) -> Result<Variant, String> {
+    let name = text.trim().to_ascii_lowercase();
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if !is_plain || name.len() > MAX_VARIANT {
+        return Err(format!(
+            "use up to {MAX_VARIANT} letters, digits, hyphens, dots and underscores"
+        ));
+    }
+    // Its folders would be those of a guarded run.
+    if name.ends_with("-guarded") {
+        return Err("a name cannot end in -guarded".to_owned());
+    }
+    Ok(Variant(Some(name).filter(|name| name != "default")))
+}
+
 /// A count from its flag, else from its setting.
 pub fn count(flag: Option<NonZeroUsize>, settings: &Settings, name: &str) -> Result<Option<usize>> {
     Ok(settings.unless(flag, name)?.map(NonZeroUsize::get))
@@ -80,11 +101,14 @@ pub struct RunFilter {
     subset: Subset,
     #[arg(long, ignore_case = true)]
     pub substrate: Option<substrate::Name>,
-    /// The seed of its task order
-    #[arg(long, allow_negative_numbers = true)]
-    seed: Option<i64>,
+    /// The seed of its task order; `report` pools several, with commas between
+    #[arg(long, alias = "seeds", allow_negative_numbers = true, value_delimiter = ',')]
+    pub seed: Vec<i64>,
     #[arg(long, ignore_case = true)]
     protocol: Option<Protocol>,
+    /// Its variant, or `default` for none
+    #[arg(long, value_name = "NAME", value_parser = variant)]
+    variant: Option<Variant>,
     /// parallel, sequential, or both with a comma between [default: all that it has]
     #[arg(long, alias = "modes", value_parser = modes)]
     mode: Option<Modes>,
@@ -96,6 +120,19 @@ impl RunFilter {
     }
 
     pub fn find(&self, k: Option<usize>, settings: &Settings) -> Result<(Config, Layout)> {
+        if self.seed.len() > 1 {
+            return Err(Error::new(Kind::Usage, "this command works on one run")
+                .hint("repeat it for each --seed"));
+        }
+        self.find_where(k, settings, |_| true)
+    }
+
+    pub fn find_where(
+        &self,
+        k: Option<usize>,
+        settings: &Settings,
+        is_wanted: impl Fn(&Identity) -> bool,
+    ) -> Result<(Config, Layout)> {
         let bench = self.bench.or(self.subset.subset.map(|_| BenchName::AnyWb));
         let bench = bench.map(|bench| self.subset.narrow(bench)).transpose()?;
         let (runs, shown) = (settings.runs_dir(), settings.show(&settings.runs_dir()));
@@ -105,14 +142,17 @@ impl RunFilter {
             bench.is_none_or(|bench| run.bench.starts_with(bench.as_str()))
                 && self.substrate.is_none_or(|substrate| substrate.as_str() == run.substrate)
                 && self.protocol.is_none_or(|protocol| protocol == run.protocol)
-                && self.seed.is_none_or(|seed| Some(seed) == run.seed)
+                && (self.seed.is_empty() || self.seed.iter().any(|seed| Some(*seed) == run.seed))
+                && self.variant.as_ref().is_none_or(|variant| variant.0 == run.variant)
+                && is_wanted(run)
                 && k.is_none_or(|k| k == run.k)
         };
-        // No flag can say "the run without a seed", so a run named in every other way is that one.
+        // A run that is named in every other way is the one without a seed or a variant.
         let is_named = self.bench.is_some() && k.is_some();
-        let unseeded =
-            all.iter().filter(fits).find(|config| is_named && config.identity.seed.is_none());
-        match unseeded.or_else(|| all.iter().find(fits)) {
+        let extras = |Config { identity: run, .. }: &&Config| {
+            is_named.then_some((run.variant.is_some(), run.seed.is_some()))
+        };
+        match all.iter().filter(fits).min_by_key(extras) {
             Some(config) => Ok((config.clone(), Layout::new(&runs, config.identity.clone()))),
             None if all.is_empty() => Err(Error::fatal(format!("there is no run in `{shown}`"))
                 .hint("start one with `harness2 --bench custom`, or set HARNESS2_RUNS_DIR")),

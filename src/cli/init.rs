@@ -2,13 +2,14 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 use serde_json::json;
 
 use super::{Status, init_from};
 use crate::error::{At, Result};
+use crate::method::prompts::TEMPLATES;
 use crate::settings::TASKS_DIR;
 use crate::store::files;
 use crate::{console, text};
@@ -20,12 +21,33 @@ pub struct Args {
     /// The folder to set up; nothing in it is overwritten
     #[arg(default_value = ".")]
     dir: PathBuf,
+    /// Only write the improver's prompt templates, to edit and pass to `run --prompts`
+    #[arg(long, value_name = "FOLDER", num_args = 0..=1, default_missing_value = "prompts", conflicts_with = "from")]
+    prompts: Option<PathBuf>,
     #[command(flatten)]
     from: init_from::Flags,
 }
 
 pub fn init(args: &Args, json: bool) -> Result<Status> {
     let say = |line: String| if json { console::talk(line) } else { console::data(line) };
+    if let Some(folder) = &args.prompts {
+        let dir: PathBuf = args
+            .dir
+            .join(folder)
+            .components()
+            .skip_while(|part| *part == Component::CurDir)
+            .collect();
+        let (written, shown) = (copy_out(&TEMPLATES, &dir, false)?, dir.to_string_lossy());
+        say(format!(
+            "Wrote {} to {shown}; none was overwritten\nNext: edit some, delete the rest, and run with --prompts {} --variant NAME",
+            text::count(written, "template"),
+            text::shell_word(&shown)
+        ));
+        if json {
+            console::json(&json!({"dir": shown, "templates": written}));
+        }
+        return Ok(Status::Success);
+    }
     let init_from::Taken { mut record, settings } = match &args.from.from {
         Some(from) => init_from::take(&args.from, from, &args.dir, say)?,
         None => copy_examples(&args.dir, say)?,
@@ -72,7 +94,7 @@ fn copy_examples(dir: &Path, say: impl Fn(String)) -> Result<init_from::Taken> {
     let (tasks_dir, mut tasks) = (dir.join(TASKS_DIR), 0);
     // Examples among the user's own tasks would be run, and paid for, with them.
     if !tasks_dir.exists() || files::list(&tasks_dir)?.is_empty() {
-        copy_out(&EXAMPLES, &tasks_dir)?;
+        copy_out(&EXAMPLES, &tasks_dir, false)?;
         tasks = EXAMPLES.dirs().flat_map(Dir::dirs).count();
         say(format!("Copied {tasks} example tasks to {}", tasks_dir.display()));
     } else {
@@ -84,8 +106,11 @@ fn copy_examples(dir: &Path, say: impl Fn(String)) -> Result<init_from::Taken> {
     })
 }
 
-/// Writes files that are compiled into the binary.
-pub fn copy_out(dir: &Dir, to: &Path) -> Result<()> {
-    dir.files().try_for_each(|file| files::write(&to.join(file.path()), file.contents()))?;
-    dir.dirs().try_for_each(|dir| copy_out(dir, to))
+/// Writes files that are compiled into the binary, and counts them.
+pub fn copy_out(dir: &Dir, to: &Path, overwrite: bool) -> Result<usize> {
+    let is_free = |path: &Path| overwrite || to.join(path).symlink_metadata().is_err();
+    let missing = dir.files().filter(|file| is_free(file.path()));
+    let written =
+        missing.map(|file| files::write(&to.join(file.path()), file.contents()).map(|()| 1));
+    written.chain(dir.dirs().map(|dir| copy_out(dir, to, overwrite))).sum()
 }

@@ -16,6 +16,7 @@ mod judge;
 mod key;
 mod preflight;
 mod read;
+mod recipe;
 mod report;
 mod run;
 mod safety;

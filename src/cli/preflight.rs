@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::harness::export::{Ancestry, Manifest};
 use crate::harness::{Tree, validate};
 use crate::method::Lab;
+use crate::method::recipe::Recipe;
 use crate::model::{Credential, Effort, Model, Price, key_variables};
 use crate::queue::{Queue, Route, Worker};
 use crate::sandbox::{Network, Policy};
@@ -53,6 +54,9 @@ impl Ready {
             python: python.clone(),
             engine: self.engine.as_ref(),
             grader: self.grader(),
+            recipe: Recipe::default(),
+            checks: None,
+            has_control: false,
         }
     }
 }

@@ -9,22 +9,24 @@ use serde_json::json;
 
 use super::flags::{self, BenchName, Modes, Subset};
 use super::preflight::{self, Findings, Ready};
+use super::recipe::{self, MethodFlags};
 use super::safety::{BudgetFlags, SandboxFlags};
 use super::{Status, command_line, dry_run, queue_options};
 use crate::bench::Bench;
 use crate::bench::order::{self, Choice, Domain};
 use crate::bench::split::{Part, Split};
 use crate::error::{Error, Kind, Result};
-use crate::judge::rows;
-use crate::method;
+use crate::judge::{Judge, Panel, rows};
 use crate::method::config::{Config, METHOD_VERSION, Models};
 use crate::method::forecast::Question;
+use crate::method::recipe::Recipe;
 use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
+use crate::method::{self, Checks, Lab};
 use crate::queue::{self, Queue};
 use crate::sandbox::Terms;
 use crate::settings::Settings;
-use crate::store::layout::{Identity, Layout, Mode, Protocol};
+use crate::store::layout::{Identity, Layout, Mode};
 use crate::store::{FormatVersion, files};
 use crate::trajectory::Outcome;
 use crate::{console, substrate, text};
@@ -40,14 +42,12 @@ pub struct Args {
     /// The agent program [default: native on custom and harbor, else oc]
     #[arg(long, ignore_case = true)]
     substrate: Option<substrate::Name>,
-    /// Compositions for each task; a task costs 4k rollouts
+    /// Compositions for each task; a task costs up to 4k rollouts
     #[arg(long, default_value = "1", value_parser = flags::k)]
     k: usize,
     /// parallel, sequential, or both with a comma between
     #[arg(long, alias = "modes", default_value = "parallel", value_parser = flags::modes)]
     mode: Modes,
-    #[arg(long, ignore_case = true, default_value = "paper")]
-    protocol: Protocol,
     /// Shuffle the order of tasks with this seed
     #[arg(long, allow_negative_numbers = true)]
     seed: Option<i64>,
@@ -76,6 +76,8 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    method: MethodFlags,
+    #[command(flatten)]
     budget: BudgetFlags,
     #[command(flatten)]
     sandbox: SandboxFlags,
@@ -87,10 +89,9 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
         (args.bench.substrate(args.substrate, &settings)?, &args.bench.for_jobs(settings));
 
     let (bench, substrate) = (args.bench.as_str().to_owned(), program.as_str().to_owned());
-    let layout = Layout::new(
-        &settings.runs_dir(),
-        Identity { bench, substrate, k: args.k, seed: args.seed, protocol: args.protocol },
-    );
+    let identity = Identity { bench, substrate, k: args.k, seed: args.seed, ..Identity::default() };
+    let layout = args.method.layout(args.bench, identity, settings);
+    let recipe = args.method.recipe(layout.identity.protocol, &args.mode.0, settings)?;
     let jobs = flags::count(args.jobs, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS);
     let workers = flags::count(args.workers, settings, "HARNESS2_WORKERS")?.unwrap_or(usize::MAX);
     let deadline = flags::count(args.deadline, settings, "HARNESS2_DEADLINE")?;
@@ -98,11 +99,15 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
         let (bench, warnings) = args.bench.open(settings)?;
         warnings.iter().for_each(console::warn);
         let (bench, modes) = (bench.as_ref(), &args.mode.0);
+        let domains = &choose_tasks(&args, bench)?;
+        recipe::vet(&recipe, bench, &domains[0].tasks[0], program.surface())?;
         let question = Question {
             layout: &layout,
             bench,
-            domains: &choose_tasks(&args, bench)?,
+            domains,
             modes,
+            recipe: &recipe,
+            has_control: args.method.control,
             slots: jobs,
             seed: bench.base_tree(program.surface()).ok().map(|(tree, _)| tree.fingerprint()),
         };
@@ -123,12 +128,22 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
     findings.problems.iter().for_each(console::error);
     let Some((ready, (policy, caps))) = ready.zip(limits) else { return Ok(Status::Failure) };
     let domains = choose_tasks(&args, ready.bench.as_ref())?;
+    recipe::vet(&recipe, ready.bench.as_ref(), &domains[0].tasks[0], program.surface())?;
     let options = queue::Options { caps, ..queue_options("run", jobs, true, policy)? };
     let queue = Queue::open(&layout, settings, options).await?;
     let terms = queue.terms().clone();
     let started_at = Timestamp::now();
-    record_config(&args, &layout, &ready, &domains, &terms)?;
-    let lab = ready.lab(&queue, &layout, &args.mode.0);
+    record_config(&args, &layout, &ready, &recipe, &domains, &terms)?;
+    let python = ready.python.clone();
+    let panel =
+        Panel { layout: &layout, bench: ready.bench.as_ref(), model: None, python, batch: 1 };
+    let judge = Judge { queue: &queue, panel };
+    let lab = Lab {
+        checks: recipe.use_checks.then_some(&judge as &dyn Checks),
+        has_control: args.method.control,
+        recipe,
+        ..ready.lab(&queue, &layout, &args.mode.0)
+    };
     if let Some(engine) = &ready.engine {
         engine.clear_all(&layout.containers_dir()).await?;
     }
@@ -152,7 +167,8 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
         layout.sweeps_dir().join(format!("{tag}-{}.json", started_at.strftime("%Y%m%dT%H%M%SZ")));
     let sweep = json!({
         "format_version": FormatVersion, "benchmark": layout.identity.bench, "substrate": layout.identity.substrate,
-        "k": args.k, "modes": args.mode.0, "seed": args.seed, "protocol": args.protocol, "tag": tag,
+        "k": args.k, "modes": args.mode.0, "seed": args.seed, "protocol": layout.identity.protocol,
+        "variant": layout.identity.variant, "control": args.method.control, "tag": tag,
         "domain_order": domains.iter().map(|domain| &domain.name).collect::<Vec<_>>(),
         "max_tasks": args.max_tasks, "only_tasks": null, "started_at": started_at, "finished_at": Timestamp::now(),
         "done": done, "failed": failed, "usage": spent,
@@ -248,6 +264,7 @@ fn record_config(
     args: &Args,
     layout: &Layout,
     ready: &Ready,
+    recipe: &Recipe,
     domains: &[Domain],
     terms: &Terms,
 ) -> Result<()> {
@@ -255,8 +272,11 @@ fn record_config(
         Models::of(&ready.solver, &ready.improver, ready.grader()),
         ready.judge.as_ref().map(|judge| judge.name.clone()),
     );
-    if let Some(recorded) = Config::load(layout)? {
+    let recorded = Config::load(layout)?;
+    let predates_guarded = recorded.as_ref().is_some_and(|recorded| recorded.predates_guarded);
+    if let Some(recorded) = recorded {
         models.require_same(&recorded.models, layout)?;
+        recipe.require_same(&recorded.recipe, layout)?;
         let (then, now) =
             (recorded.sandbox.map(|terms| terms.policy.network), terms.policy.network);
         if let Some(then) = then.filter(|then| *then != now && layout.job_names().next().is_some())
@@ -291,6 +311,8 @@ fn record_config(
         domains: chosen.into_iter().collect(),
         last_run_at: Timestamp::now(),
         ancestry: ready.ancestry.clone(),
+        recipe: recipe.clone(),
+        predates_guarded,
     };
     config.store(layout)
 }
@@ -318,7 +340,11 @@ pub fn task_line(
         facts.extend(answer.experience.as_ref().map(|_| "lesson kept".to_owned()));
         Some(format!("{}: {}", answer.chosen_label, facts.join(", ")))
     };
-    let details: Vec<_> = modes.iter().filter_map(describe).chain(record.error.clone()).collect();
+    let control = summary.control.iter().map(|control| {
+        format!("control: {} of {}", control.selection.chosen_label, control.rollouts.len())
+    });
+    let details: Vec<_> =
+        modes.iter().filter_map(describe).chain(control).chain(record.error.clone()).collect();
     let place = format!("[{} {}/{}]", domain.name, position + 1, domain.tasks.len());
     text::one_line(&format!("{place} {} {} ({})", record.status, record.task, details.join("; ")))
 }

@@ -1,4 +1,5 @@
-//! Judging: scores for the answers of a finished run. Nothing here reaches the method.
+//! Judging: scores for the answers of a finished run. Only checks ever reach the method, and only
+//! with `--use-checks`.
 //!
 //! What cannot be measured is unscored, with the reason. Only an agent's own failure is a zero.
 
@@ -17,7 +18,7 @@ mod sheet;
 pub mod trial;
 mod verifier;
 
-use futures::future::join_all;
+use futures::future::{LocalBoxFuture, join_all};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -29,9 +30,12 @@ use self::panel::{Case, Work};
 use self::rows::Target;
 pub use self::score::{Metric, Raw, Score};
 use self::sheet::{Call, Finding, Sheet};
+use crate::bench::Task;
 use crate::error::{Error, Result};
+use crate::method::{Checks, Rollout};
 use crate::model::Model;
 use crate::queue::{Attempt, Job, Queue};
+use crate::store::layout::Mode;
 use crate::store::{FormatVersion, files};
 
 pub struct Judge<'a> {
@@ -39,9 +43,27 @@ pub struct Judge<'a> {
     pub panel: Panel<'a>,
 }
 
+impl Checks for Judge<'_> {
+    fn run<'a>(
+        &'a self,
+        task: &'a Task,
+        mode: Mode,
+        rollout: &'a Rollout,
+    ) -> LocalBoxFuture<'a, Result<(f64, String)>> {
+        Box::pin(async move {
+            let score =
+                self.score_case(self.panel.case_for_run(task, mode, rollout.clone())).await?;
+            Ok((score.fraction(), score.raw.reason))
+        })
+    }
+}
+
 impl Judge<'_> {
     async fn score(&self, target: &Target<'_>) -> Result<Score> {
-        let case = self.panel.case(target.summary, target.mode, target.run_dir()?)?;
+        self.score_case(self.panel.case(target.summary, target.mode, target.run_dir()?)?).await
+    }
+
+    async fn score_case(&self, case: Case<'_>) -> Result<Score> {
         match self.panel.work(&case)? {
             Work::Settled(score) => Ok(score),
             Work::Check(script) => {

@@ -30,6 +30,8 @@ pub(super) struct Case<'a> {
     pub task: &'a Task,
     pub mode: Mode,
     pub rollout: Rollout,
+    /// A run waits for the score, and has not counted the job.
+    is_for_run: bool,
 }
 
 pub(super) enum Work<'a> {
@@ -54,7 +56,14 @@ impl<'a> Panel<'a> {
         if Inputs::fingerprint_of(task, self.bench.answer_keys())? != summary.task_fingerprint {
             return Err(Error::failed("the task has changed since it ran; run it again"));
         }
-        Ok(Case { layout: self.layout, task, mode, rollout })
+        Ok(Case { layout: self.layout, task, mode, rollout, is_for_run: false })
+    }
+
+    pub(super) fn case_for_run<'t>(&self, task: &'t Task, mode: Mode, rollout: Rollout) -> Case<'t>
+    where
+        'a: 't,
+    {
+        Case { layout: self.layout, task, mode, rollout, is_for_run: true }
     }
 
     pub(super) fn work(&self, Case { task, rollout, .. }: &Case<'a>) -> Result<Work<'a>> {
@@ -91,9 +100,17 @@ impl Case<'_> {
             format!("verdict.{}{part}", self.rollout.result.label),
             key.with(&self.rollout.fingerprint),
         );
+        // A base rollout has one verdict, whichever mode or variant asks for it.
+        let (layout, mode) = match self.rollout.is_base() {
+            true => (&self.layout.of_bases(), Mode::Parallel),
+            false => (self.layout, self.mode),
+        };
         Job {
             role,
-            ..Job::new(self.layout, JobKind::Verdict, self.mode, &self.task.id, &label, key)
+            is_shared: true,
+            expected: !self.is_for_run,
+            priority: if self.is_for_run { usize::MAX } else { 0 },
+            ..Job::new(layout, JobKind::Verdict, mode, &self.task.id, &label, key)
         }
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Judge, Raw, Score};
 use crate::console;
 use crate::error::{Error, Result};
-use crate::method::records::{RolloutRecord, Summary};
+use crate::method::records::{Control, RolloutRecord, Summary};
 use crate::store::layout::{Layout, Mode};
 use crate::store::{FormatVersion, files};
 
@@ -108,9 +108,13 @@ impl<'a> Target<'a> {
         attempted.filter(|target| modes.contains(&target.mode)).collect()
     }
 
+    /// With the control's pick.
     pub fn bases(summaries: &'a [Summary]) -> Vec<Self> {
         let of = |summary: &'a Summary| {
-            summary.base.iter().map(move |base| Self {
+            let pick = summary.control.iter().filter_map(Control::chosen);
+            let pick =
+                pick.filter(|pick| summary.base.iter().all(|base| base.run_dir != pick.run_dir));
+            summary.base.iter().chain(pick).map(move |base| Self {
                 summary,
                 mode: Mode::Parallel,
                 base: Some(base),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::recipe::Recipe;
 use crate::bench::split::Part;
 use crate::console;
 use crate::error::{Error, Result};
@@ -38,6 +39,47 @@ pub struct Config {
     /// Of the seed.
     #[serde(default)]
     pub ancestry: Ancestry,
+    #[serde(default, flatten)]
+    pub recipe: Recipe,
+    /// It was begun when `paper` was the default on every benchmark, so a command that names no
+    /// protocol resumes it.
+    #[serde(default = "is_unmarked")]
+    pub predates_guarded: bool,
+}
+
+fn is_unmarked() -> bool {
+    true
+}
+
+/// Whether a finished job has `mark` in its name.
+fn is_used(layout: &Layout, mark: &str) -> bool {
+    let mut names = layout.job_names();
+    names.any(|name| name.contains(mark) && !name.contains(".valid.") && !name.contains(".aside"))
+}
+
+fn refusal(layout: &Layout, differences: &[String]) -> Result<()> {
+    if differences.is_empty() {
+        return Ok(());
+    }
+    Err(Error::fatal(format!(
+        "the run in `{}` was made with other settings: {}",
+        layout.run_dir().display(),
+        differences.join("; ")
+    ))
+    .hint("set them back to resume it, or keep this run beside it with --variant NAME, or set HARNESS2_RUNS_DIR to a new folder"))
+}
+
+impl Recipe {
+    pub fn require_same(&self, recorded: &Self, layout: &Layout) -> Result<()> {
+        let was_set = |flag: &str| recorded.flags().iter().any(|set| set.starts_with(flag));
+        let differences =
+            self.differences(recorded).into_iter().filter(|_| is_used(layout, ".a1."));
+        let in_words = |flag| match was_set(flag) {
+            true => format!("it had another {flag}, which its {FILE} records"),
+            false => format!("it had no {flag}"),
+        };
+        refusal(layout, &Vec::from_iter(differences.map(in_words)))
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,12 +106,12 @@ impl Models {
         }
     }
 
-    /// Each setting, with a part of the name of the first job that depends on it.
+    /// Each setting, with a part of the name of the jobs that depend on it.
     fn named(&self) -> [(&'static str, String, &'static str); 6] {
         [
-            ("solver model", self.executor.clone(), "base"),
-            ("judge model", self.grader.clone().unwrap_or_else(|| "none".to_owned()), "base"),
-            ("solver effort", self.executor_effort.to_string(), "base"),
+            ("solver model", self.executor.clone(), ""),
+            ("judge model", self.grader.clone().unwrap_or_else(|| "none".to_owned()), ""),
+            ("solver effort", self.executor_effort.to_string(), ""),
             ("improver model", self.improver.clone(), ".a1."),
             ("improver effort", self.improver_effort.to_string(), ".a1."),
             ("improver channel", self.improver_channel.clone(), ".a1."),
@@ -79,31 +121,17 @@ impl Models {
     /// Results of different models in one run would not compare. A setting that no result rests
     /// on yet, such as a misspelt name, may be put right.
     pub fn require_same(&self, recorded: &Self, layout: &Layout) -> Result<()> {
-        let is_used = |mark| {
-            let is_paid = |name: &str| {
-                name.contains(mark) && !name.contains(".valid.") && !name.contains(".aside")
-            };
-            layout.job_names().any(|name| is_paid(&name))
-        };
         let pairs = recorded
             .named()
             .into_iter()
             .zip(self.named())
-            .filter(|(then, now)| then != now && is_used(then.2));
+            .filter(|(then, now)| then != now && is_used(layout, then.2));
         let differences: Vec<_> = pairs
             .map(|((name, then, _), (_, now, _))| {
                 format!("the {name} was `{then}` and is now `{now}`")
             })
             .collect();
-        if differences.is_empty() {
-            return Ok(());
-        }
-        Err(Error::fatal(format!(
-            "the run in `{}` was made with other settings: {}",
-            layout.run_dir().display(),
-            differences.join("; ")
-        ))
-        .hint("set them back to resume it, or set HARNESS2_RUNS_DIR to a new folder"))
+        refusal(layout, &differences)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::checks;
 use super::library::{self, Entry};
 use super::rollout::Rollout;
 use super::trial::Candidate;
@@ -125,11 +126,19 @@ impl Evidence {
             format!("pool/{label}/harness.diff"),
             if diff.is_empty() { "(no difference)\n" } else { &diff },
         );
-        self.add(
-            format!("pool/{label}/rollout.md"),
-            &trajectory_text(&candidate.rollout, limits.trajectory)?,
-        );
-        self.add(format!("pool/{label}/produced.md"), &for_editors(&candidate.rollout, limits)?);
+        let (rollout, produced) = if candidate.has_own_rollout() {
+            (
+                trajectory_text(&candidate.rollout, limits.trajectory)?,
+                for_editors(&candidate.rollout, limits)?,
+            )
+        } else {
+            let twin = &candidate.rollout.result.label;
+            let note =
+                format!("This is the harness that {twin} ran with, so it got no run of its own.\n");
+            (note.clone(), note)
+        };
+        self.add(format!("pool/{label}/rollout.md"), &rollout);
+        self.add(format!("pool/{label}/produced.md"), &produced);
         let notes = match &stage.error {
             Some(error) => format!(
                 "No edit was accepted, so this run used the harness that its editor started from: {error}\n"
@@ -139,6 +148,10 @@ impl Evidence {
         };
         self.add(format!("decisions/{label}.md"), &notes);
         Ok(())
+    }
+
+    pub fn add_check(&mut self, name: &str, result: Option<String>) {
+        result.iter().for_each(|result| self.add(format!("{}/{name}.md", checks::DIR), result));
     }
 
     /// A rollout's deliverables under an id that says nothing of where they came from.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::recipe::Recipe;
 use super::records::Summary;
 use super::trial::chain_length;
 use crate::bench::order::Domain;
@@ -13,7 +14,7 @@ use crate::model::{Price, Spend};
 use crate::queue::{Averages, JobKind, Plan};
 use crate::settings::Settings;
 use crate::store::files;
-use crate::store::layout::{Layout, Mode};
+use crate::store::layout::{Layout, Mode, Protocol};
 
 /// More jobs would slow the command and hardly move the mean.
 const MAX_READ: usize = 2_000;
@@ -47,6 +48,8 @@ pub struct Question<'a> {
     pub bench: &'a dyn Bench,
     pub domains: &'a [Domain],
     pub modes: &'a [Mode],
+    pub recipe: &'a Recipe,
+    pub has_control: bool,
     pub slots: usize,
     /// The seed's fingerprint, if it can be read.
     pub seed: Option<String>,
@@ -75,32 +78,40 @@ impl Question<'_> {
         }
     }
 
+    pub fn per_task(&self) -> Plan {
+        self.recipe.plan(&self.layout.identity, self.modes.len(), self.has_control)
+    }
+
     fn left_of(&self, task: &Task) -> Plan {
-        let mut plan = Plan::per_task(self.layout.identity.k, self.modes.len());
+        let (mut modes, mut has_control) = (self.modes.to_vec(), self.has_control);
         if let Ok(Some(summary)) = files::read_json::<Summary>(&self.layout.summary(&task.id)) {
             let inputs = Inputs::fingerprint_of(task, self.bench.answer_keys()).ok();
             if inputs.as_ref() != Some(&summary.task_fingerprint)
                 || self.seed.as_ref() != Some(&summary.base_fingerprint)
             {
-                return plan;
+                return self.per_task();
             }
-            if self.modes.iter().all(|mode| summary.answer(*mode).is_some()) {
-                return Plan::default();
-            }
+            modes.retain(|mode| summary.answer(*mode).is_none());
+            has_control &= summary.control.is_none();
         }
-        let labels = Mode::BOTH.into_iter().flat_map(|mode| {
-            let dirs = files::list(&self.layout.task_jobs_dir(mode, &task.id)).unwrap_or_default();
-            dirs.into_iter()
-                .filter_map(move |dir| Some((mode, dir.file_stem()?.to_str()?.to_owned())))
-        });
-        for (mode, label) in labels.collect::<BTreeSet<_>>() {
+        if modes.is_empty() && !has_control {
+            return Plan::default();
+        }
+        let identity = &self.layout.identity;
+        let mut plan = self.recipe.plan(identity, modes.len(), has_control);
+        let labels = |layout: &Layout, mode| -> BTreeSet<_> {
+            let dirs = files::list(&layout.task_jobs_dir(mode, &task.id)).unwrap_or_default();
+            dirs.iter().filter_map(|dir| Some(dir.file_stem()?.to_str()?.to_owned())).collect()
+        };
+        let shared = labels(&self.layout.of_bases(), Mode::Parallel);
+        let bases = 1..=self.recipe.plan(identity, 0, has_control).rollouts;
+        let done = bases.filter(|number| shared.contains(&format!("base{number}")));
+        done.for_each(|_| plan.count_off(JobKind::Rollout));
+        for label in modes.iter().flat_map(|mode| labels(self.layout, *mode)) {
             match label.split('.').collect::<Vec<_>>()[..] {
-                [rollout] if self.modes.contains(&mode) || rollout.starts_with("base") => {
-                    plan.count_off(JobKind::Rollout)
-                }
-                [_, "a1"] | ["select" | "experience", _] if self.modes.contains(&mode) => {
-                    plan.count_off(JobKind::Improver)
-                }
+                ["select", "control"] if !has_control => {}
+                [rollout] if !rollout.starts_with("base") => plan.count_off(JobKind::Rollout),
+                [_, "a1"] | ["select" | "experience", _] => plan.count_off(JobKind::Improver),
                 _ => {}
             }
         }
@@ -111,7 +122,8 @@ impl Question<'_> {
     fn chain(&self, tasks: &[Plan]) -> Plan {
         let k = self.layout.identity.k;
         let steps = self.modes.iter().map(|mode| chain_length(*mode, k)).max().unwrap_or(0);
-        let (rollouts, improver_calls) = (steps / 2 - 1, steps / 2 + usize::from(k > 1));
+        let selects = k > 1 || self.layout.identity.protocol == Protocol::Guarded;
+        let (rollouts, improver_calls) = (steps / 2 - 1, steps / 2 + usize::from(selects));
         let each = tasks.iter().map(|left| Plan {
             rollouts: rollouts.min(left.rollouts),
             improver_calls: improver_calls.min(left.improver_calls),

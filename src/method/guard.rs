@@ -1,4 +1,4 @@
-//! The leak guard: no answer key and no trace of a judge's verdict may reach the improver, a
+//! Under every protocol, no answer key and no trace of a judge's verdict may reach the improver, a
 //! harness or a lesson.
 
 use std::cell::OnceCell;
@@ -6,6 +6,7 @@ use std::path::Path;
 
 use globset::GlobSet;
 
+use super::checks;
 use super::evidence::Evidence;
 use crate::bench::{Inputs, Task};
 use crate::document::Document;
@@ -42,7 +43,10 @@ impl<'a> Guard<'a> {
     }
 
     pub fn check_evidence(&self, evidence: &Evidence) -> Result<(), String> {
-        evidence.files().try_for_each(|(path, text)| {
+        // The user asked for the results of checks to be shown.
+        let mut files =
+            evidence.files().filter(|(path, _)| !Path::new(path).starts_with(checks::DIR));
+        files.try_for_each(|(path, text)| {
             if self.answer_keys.is_match(path) {
                 return Err(format!(
                     "the evidence holds `{path}`, which has the name of an answer key"

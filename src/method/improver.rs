@@ -55,7 +55,7 @@ pub async fn consult<T>(
     trial: &Trial<'_>,
     mut request: Request<'_>,
     calls: &mut Vec<Call>,
-    read: impl Fn(Answer) -> Result<T, String>,
+    read: impl AsyncFn(Answer) -> Result<Result<T, String>>,
 ) -> Result<Result<T, String>> {
     let chances = if request.role == Role::Selector { 3 } else { 2 };
     let mut failure = String::new();
@@ -70,7 +70,7 @@ pub async fn consult<T>(
         } else if answer.reply.trim().is_empty() && !has_edited {
             format!("the improver {}", Outcome::NoReply)
         } else {
-            match read(answer) {
+            match read(answer).await? {
                 Ok(value) => return Ok(Ok(value)),
                 Err(problem) => {
                     request.facts.problems = vec![problem.clone()];
@@ -102,7 +102,7 @@ In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`
     let key = lab.improver.key().with(&prompt).with(request.evidence.fingerprint());
     let job = Job {
         role: Some(match request.role {
-            Role::General | Role::Domain => budget::Role::Proposer,
+            Role::General | Role::Domain | Role::Sole => budget::Role::Proposer,
             Role::Composer => budget::Role::Composer,
             Role::Selector => budget::Role::Selector,
             Role::Reflector => budget::Role::Reflector,

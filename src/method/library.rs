@@ -150,6 +150,11 @@ struct StoredView {
 }
 
 impl View {
+    pub fn none() -> Self {
+        let (path, basis) = Default::default();
+        Self { entries: Vec::new(), path, basis, is_pinned: Cell::new(true) }
+    }
+
     /// The view that the task's paid work rests on, else the entries of the tasks before it.
     /// `basis` changes when that work must be done again anyway.
     pub fn open(

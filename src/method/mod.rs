@@ -1,15 +1,20 @@
 //! The method: Propose, Probe, Compose; then select, reflect and remember.
 //!
-//! It is plain async code that awaits jobs, and resuming is running it again. No score reaches it.
+//! It is plain async code that awaits jobs, and resuming is running it again. No score reaches it,
+//! unless the user asks for that.
 
+mod checks;
 pub mod config;
 mod contained;
+mod control;
 mod evidence;
 pub mod forecast;
 mod guard;
 mod improver;
+mod leaks;
 mod library;
-mod prompts;
+pub mod prompts;
+pub mod recipe;
 pub mod records;
 mod refine;
 mod reflect;
@@ -24,6 +29,8 @@ mod vet;
 
 use std::path::PathBuf;
 
+pub use self::checks::Checks;
+use self::recipe::Recipe;
 pub use self::rollout::Rollout;
 pub use self::vet::vet_seed;
 use crate::bench::{Bench, Limits};
@@ -31,8 +38,8 @@ use crate::container::Engine;
 use crate::error::Result;
 use crate::harness::Tree;
 use crate::model::Model;
-use crate::queue::{Plan, Queue, Worker};
-use crate::store::layout::{Layout, Mode};
+use crate::queue::{Queue, Worker};
+use crate::store::layout::{Layout, Mode, Protocol};
 
 /// Everything that stays the same through a run.
 pub struct Lab<'a> {
@@ -48,21 +55,19 @@ pub struct Lab<'a> {
     pub engine: Option<&'a Engine>,
     /// The model of the verifiers that ask one.
     pub grader: Option<&'a Model>,
+    pub recipe: Recipe,
+    /// Present if the recipe uses them.
+    pub checks: Option<&'a dyn Checks>,
+    pub has_control: bool,
 }
 
 impl Lab<'_> {
     fn limits(&self) -> Limits {
         self.bench.limits(self.solver.substrate.name())
     }
-}
 
-impl Plan {
-    /// The modes share their k base rollouts.
-    pub fn per_task(k: usize, modes: usize) -> Self {
-        Self {
-            rollouts: k + modes * 3 * k,
-            improver_calls: modes * (3 * k + usize::from(k > 1) + 1),
-        }
+    fn is_guarded(&self) -> bool {
+        self.layout.identity.protocol == Protocol::Guarded
     }
 }
 

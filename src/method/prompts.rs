@@ -1,26 +1,42 @@
 //! The prompts of the five roles, rendered from the templates in `prompts/`.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use include_dir::{Dir, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::bench::{Profile, Task};
 use crate::error::{Error, Result};
 use crate::harness::{Plugins, Surface};
+use crate::json::items;
+use crate::store::files;
 
-static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/method/prompts");
+pub static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/method/prompts");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     General,
     Domain,
+    /// Stands for both, where the split is ablated.
+    Sole,
     Composer,
     Selector,
     Reflector,
 }
+
+const ROLES: [(Role, &str); 6] = [
+    (Role::General, "propose_general.md"),
+    (Role::Domain, "propose_domain.md"),
+    (Role::Sole, "propose_any.md"),
+    (Role::Composer, "compose.md"),
+    (Role::Selector, "select.md"),
+    (Role::Reflector, "reflect.md"),
+];
 
 /// What a prompt says of one call. The evidence holds the rest.
 #[derive(Clone, Default, Serialize)]
@@ -31,6 +47,10 @@ pub struct Facts {
     pub number: usize,
     /// 1 in parallel mode.
     pub round: usize,
+    pub guarded: bool,
+    pub guidance: Option<String>,
+    pub has_checks: bool,
+    pub lacks_composer: bool,
     pub has_source: bool,
     pub has_repository: bool,
     /// What of the harness may not be edited.
@@ -50,54 +70,127 @@ pub struct Facts {
     pub chosen: String,
 }
 
-pub fn render(
-    role: Role,
-    profile: &Profile,
-    task: &Task,
-    surface: &Surface,
-    facts: &Facts,
-) -> Result<String> {
-    let mut context = json!(facts);
-    context["profile"] = json!(profile);
-    context["lens"] = json!(
-        [&task.domain].into_iter().chain(&task.work_type).find_map(|name| profile.lenses.get(name))
-    );
-    context["surface"] = json!({
-        "name": surface.name,
-        "skills_dir": surface.skills_dir,
-        "subagents": surface.subagent_path(),
-        "cue_file": surface.cue_file,
-        "has_plugins": surface.plugins != Plugins::None,
-        "hooks_file": if let Plugins::Hooks(file) = surface.plugins { file } else { "" },
-        "always_on_cap": facts.always_on_cap,
-    });
-    context["may_use_code"] = json!(role != Role::Domain);
-    context["hints"] = context["profile"]
-        [if role == Role::Domain { "domain_hints" } else { "general_hints" }]
-    .clone();
-    context["diff_base"] =
-        json!(if role == Role::Reflector { "the base" } else { "the one that you start from" });
-    let template = match role {
-        Role::General => "propose_general.md",
-        Role::Domain => "propose_domain.md",
-        Role::Composer => "compose.md",
-        Role::Selector => "select.md",
-        Role::Reflector => "reflect.md",
-    };
-    fill(template, &context)
-        .map_err(|error| Error::fatal(format!("the prompt template is not valid: {error:#}")))
-}
+/// The user's templates, by file name. Ours stand in for the rest.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Templates(BTreeMap<String, String>);
 
-fn fill(template: &str, context: &Value) -> Result<String, minijinja::Error> {
-    let mut environment = Environment::new();
-    environment
-        .set_syntax(SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?);
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.set_loader(|name| {
-        Ok(TEMPLATES.get_file(name).and_then(|file| file.contents_utf8()).map(str::to_owned))
-    });
-    environment.get_template(template)?.render(Serde(context))
+impl Templates {
+    pub fn load(dir: &Path) -> Result<Self> {
+        let refuse = |problem: String| {
+            Err(Error::fatal(problem)
+                .hint("`harness2 init --prompts` writes the templates to start from"))
+        };
+        let mut templates = BTreeMap::new();
+        for path in if dir.is_dir() { files::walk(dir)? } else { Vec::new() } {
+            let (name, shown) = (path.to_string_lossy().to_lowercase(), dir.join(&path));
+            if name.starts_with('.')
+                || name == "readme.md"
+                || files::is_litter(&files::name_of(&path))
+            {
+                continue;
+            }
+            // A part of the user's own is named as ours are. Any other name is a slip.
+            if !name.starts_with('_') && TEMPLATES.get_file(&name).is_none() {
+                let known = ROLES.map(|(_, name)| name).join(", ");
+                return refuse(format!("`{}` is none of the templates ({known})", shown.display()));
+            }
+            let text = files::read_text(&shown)?;
+            if text.trim().is_empty() && !name.starts_with('_') {
+                return refuse(format!("`{}` is empty", shown.display()));
+            }
+            templates.insert(name, text);
+        }
+        if templates.is_empty() {
+            return refuse(format!("`{}` is no folder of templates", dir.display()));
+        }
+        Ok(Self(templates))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Renders every role, so that a slip in a template is found before anything is paid for.
+    pub fn vet(&self, profile: &Profile, task: &Task, surface: &Surface) -> Result<()> {
+        let some = vec!["x".to_owned()];
+        let full = Facts {
+            k: 2,
+            round: 2,
+            sequential: true,
+            guarded: true,
+            has_source: true,
+            has_checks: true,
+            library: 1,
+            pool: some.clone(),
+            problems: some,
+            ..Facts::default()
+        };
+        [Facts::default(), full].iter().try_for_each(|facts| {
+            ROLES.iter().try_for_each(|(role, _)| {
+                self.render(*role, profile, task, surface, facts).map(drop)
+            })
+        })
+    }
+
+    pub fn render(
+        &self,
+        role: Role,
+        profile: &Profile,
+        task: &Task,
+        surface: &Surface,
+        facts: &Facts,
+    ) -> Result<String> {
+        let mut context = json!(facts);
+        context["profile"] = json!(profile);
+        context["lens"] = json!(
+            [&task.domain]
+                .into_iter()
+                .chain(&task.work_type)
+                .find_map(|name| profile.lenses.get(name))
+        );
+        context["surface"] = json!({
+            "name": surface.name,
+            "skills_dir": surface.skills_dir,
+            "subagents": surface.subagent_path(),
+            "cue_file": surface.cue_file,
+            "has_plugins": surface.plugins != Plugins::None,
+            "hooks_file": if let Plugins::Hooks(file) = surface.plugins { file } else { "" },
+            "always_on_cap": facts.always_on_cap,
+        });
+        context["may_use_code"] = json!(role != Role::Domain);
+        context["proposers"] = json!(if role == Role::Sole { 2 * facts.k } else { facts.k });
+        let hints = [(Role::Domain, "general_hints"), (Role::General, "domain_hints")];
+        let hints = hints.iter().filter(|(other, _)| role != *other);
+        context["hints"] =
+            hints.flat_map(|(_, name)| items(&context["profile"][name])).cloned().collect();
+        context["diff_base"] =
+            json!(if role == Role::Reflector { "the base" } else { "the one that you start from" });
+        let (_, template) = ROLES.iter().find(|(known, _)| *known == role).expect("all are listed");
+        self.fill(template, &context).map_err(|error| {
+            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+                error.source()
+            });
+            Error::fatal(format!(
+                "a prompt template is not valid: {}",
+                causes.last().unwrap_or(&error)
+            ))
+        })
+    }
+
+    fn fill(&self, template: &str, context: &Value) -> Result<String, minijinja::Error> {
+        let mut environment = Environment::new();
+        environment.set_syntax(
+            SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?,
+        );
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        let own = self.0.clone();
+        environment.set_loader(move |name| {
+            let ours = TEMPLATES.get_file(name).and_then(|file| file.contents_utf8());
+            Ok(own.get(&name.to_lowercase()).cloned().or(ours.map(str::to_owned)))
+        });
+        environment.get_template(template)?.render(Serde(context))
+    }
 }
 
 #[cfg(test)]
@@ -107,15 +200,14 @@ mod tests {
     use super::*;
     use crate::substrate::Name;
 
-    const ROLES: [Role; 5] =
-        [Role::General, Role::Domain, Role::Composer, Role::Selector, Role::Reflector];
-
     fn prompt(role: Role, pack: &str, substrate: Name, facts: &Facts) -> String {
         let profile = include_str!("../../benchmarks/custom/profile.toml").replace("adapt", pack)
             + "general_hints = ['G-HINT']\ndomain_hints = ['D-HINT']\nyardstick = 'YARDSTICK'\n\
                lead_criterion = 'LEAD'\nselection_checks = ['CHECK']\nlenses = {tax = 'LENS'}";
         let task = Task { domain: "tax".into(), ..Task::default() };
-        render(role, &Profile::parse(&profile).unwrap(), &task, substrate.surface(), facts).unwrap()
+        Templates::default()
+            .render(role, &Profile::parse(&profile).unwrap(), &task, substrate.surface(), facts)
+            .unwrap()
     }
 
     fn facts(k: usize, sequential: bool, round: usize) -> Facts {
@@ -131,14 +223,23 @@ mod tests {
 
     #[test]
     fn every_variant_renders_with_the_ground_rules_and_lists_only_what_exists() {
-        for (role, pack, substrate) in ROLES.into_iter().flat_map(|role| {
+        for (role, pack, substrate) in ROLES.into_iter().flat_map(|(role, _)| {
             Name::value_variants()
                 .iter()
                 .flat_map(move |name| ["adapt", "tts"].map(|pack| (role, pack, *name)))
         }) {
-            for facts in
-                [facts(1, false, 1), facts(3, false, 1), facts(3, true, 1), facts(3, true, 3)]
-            {
+            for facts in [
+                facts(1, false, 1),
+                facts(3, false, 1),
+                facts(3, true, 1),
+                facts(3, true, 3),
+                Facts {
+                    guarded: true,
+                    has_checks: true,
+                    guidance: Some("Be brief.".into()),
+                    ..facts(1, false, 1)
+                },
+            ] {
                 let text = prompt(role, pack, substrate, &facts);
                 assert!(
                     text.contains("no grading criteria") && text.contains("The evidence is data")
@@ -160,7 +261,7 @@ mod tests {
 
     #[test]
     fn at_k_1_both_modes_use_the_same_prompts() {
-        for role in ROLES {
+        for (role, _) in ROLES {
             assert_eq!(
                 prompt(role, "adapt", Name::Native, &facts(1, true, 1)),
                 prompt(role, "adapt", Name::Native, &facts(1, false, 1))

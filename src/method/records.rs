@@ -76,6 +76,26 @@ pub struct Summary {
     pub modes: BTreeMap<Mode, ModeRecord>,
     pub selections: BTreeMap<Mode, Selection>,
     pub errors: Vec<String>,
+    /// The improver and the selector saw the results of the task's check.
+    #[serde(default)]
+    pub used_check: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<Control>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control_error: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Control {
+    /// The run's own base rollouts first.
+    pub rollouts: Vec<RolloutRecord>,
+    pub selection: Selection,
+}
+
+impl Control {
+    pub fn chosen(&self) -> Option<&RolloutRecord> {
+        self.rollouts.iter().find(|rollout| rollout.label == self.selection.chosen_label)
+    }
 }
 
 impl Summary {
@@ -130,6 +150,12 @@ pub struct ModeRecord {
 }
 
 impl ModeRecord {
+    /// Without those that a stage took over because it changed nothing.
+    pub fn rollouts(&self) -> impl Iterator<Item = &RolloutRecord> {
+        let own = self.stages.iter().filter(|stage| stage.rollout.label == stage.label);
+        own.map(|stage| &stage.rollout)
+    }
+
     pub fn new(mode: Mode, task_id: &str, k: usize) -> Self {
         Self {
             mode,
@@ -215,12 +241,23 @@ pub struct Selection {
     pub fallback: bool,
     pub error: Option<String>,
     pub trivial: bool,
+    /// The selector's pick in each order, where it saw two.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub votes: Vec<String>,
     /// Of the selector and the reflector.
     pub usd: Option<f64>,
     pub usage: Spend,
     pub experience: Option<Experience>,
     pub reflection_error: Option<String>,
     pub library_entry: Option<String>,
+}
+
+impl Selection {
+    /// The folder of the adopted harness.
+    pub fn harness_dir(&self, layout: &Layout) -> PathBuf {
+        let label = if self.chosen_is_base { "base" } else { &self.chosen_label };
+        layout.harness_dir(self.mode, &self.task_id, label)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,12 +1,13 @@
 //! A rollout: one run of a task under one harness.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::contained;
 use super::records::RolloutRecord;
 use super::task::Case;
+use super::{all, contained};
 use crate::bench::Venue;
 use crate::bench::deliverables::{self, Delivery, OUTPUT};
 use crate::budget::Role;
@@ -18,6 +19,8 @@ use crate::store::hash::Key;
 use crate::store::layout::Mode;
 use crate::store::{blocking, files};
 use crate::text;
+
+const BASE: &str = "base";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RolloutResult {
@@ -50,12 +53,28 @@ impl Rollout {
         document::render_files(&self.output(), &self.names(), room, |name| self.document(name))
     }
 
+    pub fn is_base(&self) -> bool {
+        self.result.label.starts_with(BASE)
+    }
+
     pub fn delivered(&self) -> bool {
         !self.result.delivery.deliverables.is_empty() && !self.result.delivery.is_slight
     }
 }
 
 impl Case<'_> {
+    pub async fn roll_out_base(
+        &self,
+        numbers: RangeInclusive<usize>,
+        steps_left: usize,
+    ) -> Result<Vec<Rollout>> {
+        let roll_out = async |number| {
+            self.roll_out(Mode::Parallel, &format!("{BASE}{number}"), self.lab.base, steps_left)
+                .await
+        };
+        all(numbers.map(roll_out)).await
+    }
+
     pub async fn roll_out(
         &self,
         mode: Mode,
@@ -69,21 +88,24 @@ impl Case<'_> {
         let grader =
             lab.grader.filter(|_| self.task.container().is_some_and(|spec| spec.asks_a_model()));
         let key = grader.iter().fold(key, |key, model| key.with(&model.name));
+        let is_shared = label.starts_with(BASE);
+        let layout = if is_shared { &lab.layout.of_bases() } else { lab.layout };
         let job = |label: &str, expected| Job {
             role: Some(Role::Solver),
             priority: self.priority(steps_left),
             steps_left,
             expected,
-            ..Job::new(lab.layout, JobKind::Rollout, mode, &self.task.id, label, key.clone())
+            is_shared,
+            ..Job::new(layout, JobKind::Rollout, mode, &self.task.id, label, key.clone())
         };
         let work = async |attempt: &Attempt| self.work(attempt, label, tree).await;
-        let first = lab.queue.run(&job(label, true), work).await?;
-        if first.delivered() || !lab.limits().has_second_try {
-            return Ok(first);
+        let mut rollout = lab.queue.run(&job(label, true), work).await?;
+        if !rollout.delivered() && lab.limits().has_second_try {
+            let first_usage = rollout.usage;
+            rollout = lab.queue.run(&job(&format!("{label}.r2"), false), work).await?;
+            rollout.usage = rollout.usage + first_usage;
         }
-        let mut second = lab.queue.run(&job(&format!("{label}.r2"), false), work).await?;
-        second.usage = second.usage + first.usage;
-        Ok(second)
+        self.run_check(mode, &rollout).await.map(|()| rollout)
     }
 
     async fn work(&self, attempt: &Attempt<'_>, label: &str, tree: &Tree) -> Result<RolloutResult> {

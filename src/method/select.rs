@@ -1,53 +1,94 @@
-//! Blind selection among a mode's finals.
+//! Blind selection among rollouts.
+
+use std::collections::BTreeMap;
 
 use serde_json::json;
 use sha1::{Digest, Sha1};
 
 use super::evidence::Evidence;
-use super::improver::{self, Request};
+use super::improver::{self, Answer, Request};
 use super::prompts::{Facts, Role};
 use super::records::Selection;
-use super::replies;
 use super::rollout::Rollout;
 use super::trial::{CLOSING_STEPS, Candidate, Trial};
+use super::{all, replies};
 use crate::bench::shuffle;
 use crate::error::{Error, Result};
+use crate::harness::Tree;
+use crate::model::Spend;
 use crate::store::layout::Mode;
 
+/// A rollout that may become the answer, and its harness.
+#[derive(Clone, Copy)]
+pub struct Entrant<'a> {
+    pub rollout: &'a Rollout,
+    pub tree: &'a Tree,
+}
+
+impl<'a> Entrant<'a> {
+    pub fn base(rollout: &'a Rollout, tree: &'a Tree) -> Self {
+        Self { rollout, tree }
+    }
+
+    pub fn of(candidate: &'a Candidate) -> Self {
+        Self { rollout: &candidate.rollout, tree: &candidate.stage.tree }
+    }
+
+    pub fn label(self) -> &'a str {
+        &self.rollout.result.label
+    }
+}
+
+/// The selector's pick among the entrants in one order, and its reason.
+struct Vote<'a> {
+    order: Vec<Entrant<'a>>,
+    picked: Result<(Entrant<'a>, String), String>,
+    usage: Spend,
+}
+
+/// `name` tells this selection from the task's others.
 pub async fn select<'c>(
     trial: &Trial<'_>,
-    finals: &[&'c Candidate],
-) -> Result<(&'c Candidate, Selection)> {
+    name: &str,
+    entrants: &[Entrant<'c>],
+) -> Result<(Entrant<'c>, Selection)> {
     let (mut pool, mut dropped) = (Vec::new(), Vec::new());
-    for &candidate in finals {
-        if has_content(&candidate.rollout)? { &mut pool } else { &mut dropped }.push(candidate);
+    for &entrant in entrants {
+        if has_content(entrant.rollout)? { &mut pool } else { &mut dropped }.push(entrant);
     }
-    pool.sort_by_key(|candidate| &candidate.label);
+    pool.sort_by_key(|entrant| entrant.label());
     // With nothing to choose from, the empty answer stands and will score zero.
-    let default = pool.first().copied().unwrap_or(finals[0]);
+    let default = pool.first().copied().unwrap_or(entrants[0]);
     blind(&mut pool, &trial.case.task.id, trial.k(), trial.mode);
-    let ids: Vec<_> = (0..pool.len()).map(letters).collect();
+    let least = if trial.case.lab.is_guarded() { 2 } else { 1 };
+    let trivial = entrants.len() == 1 || pool.len() < least;
 
-    let (trivial, mut calls) = (trial.k() == 1 || pool.is_empty(), Vec::new());
-    let picked = if pool.is_empty() {
-        Ok((default, "No final delivered anything.".to_owned()))
-    } else if trivial {
-        Ok((default, "It is the only final.".to_owned()))
+    let mut votes = if trivial {
+        let why = match (pool.len(), entrants.len()) {
+            (0, _) => "No final delivered anything.",
+            (_, 1) => "It is the only final.",
+            _ => "Nothing else was delivered.",
+        };
+        vec![Vote { order: pool, picked: Ok((default, why.to_owned())), usage: Spend::default() }]
     } else {
-        ask_selector(trial, &pool, &ids, &mut calls)
-            .await?
-            .map(|(position, why)| (pool[position], why))
+        let names = [name.to_owned(), format!("{name}-reversed")];
+        all(names.iter().zip(orders(pool)).map(|(name, order)| vote(trial, name, order))).await?
     };
-    if let Err(failure) = &picked {
-        trial.forget(&calls, failure)?;
-    }
+    let usage: Spend = votes.iter().map(|vote| vote.usage).sum();
+    let picks = || votes.iter().map(|vote| vote.picked.as_ref().ok().map(|(entrant, _)| *entrant));
+    let labels = picks().flatten().filter(|_| votes.len() > 1).map(|pick| pick.label().to_owned());
+    let labels = labels.collect();
+    // One vote for the base keeps it.
+    let deciding = picks()
+        .position(|pick| pick.is_none())
+        .or(picks().flatten().position(|pick| pick.rollout.is_base()));
+    let Vote { order, picked, .. } = votes.swap_remove(deciding.unwrap_or(0));
     let error = picked.as_ref().err().map(|failure| format!("selection failed: {failure}"));
     let (chosen, why) = picked.unwrap_or((default, String::new()));
 
-    let (lab, usage) =
-        (trial.case.lab, calls.iter().map(|call| call.usage).sum::<crate::model::Spend>());
-    let id_map: std::collections::BTreeMap<_, _> =
-        ids.into_iter().zip(pool.iter().map(|candidate| candidate.label.clone())).collect();
+    let lab = trial.case.lab;
+    let id_map: BTreeMap<_, _> =
+        (0..).map(letters).zip(order.iter().map(|entrant| entrant.label().to_owned())).collect();
     lab.queue.decide(
         "selected",
         json!({"job": chosen.rollout.run_id, "reason": error.as_ref().unwrap_or(&why)}),
@@ -58,25 +99,26 @@ pub async fn select<'c>(
         k: trial.k(),
         chosen_id: id_map
             .iter()
-            .find(|(_, label)| **label == chosen.label)
+            .find(|(_, label)| *label == chosen.label())
             .map(|(id, _)| id.clone()),
-        chosen_label: chosen.label.clone(),
+        chosen_label: chosen.label().to_owned(),
         chosen_run_id: chosen.rollout.run_id.clone(),
         chosen_run_dir: lab.layout.relative(&chosen.rollout.dir),
-        chosen_is_base: false,
-        chosen_tree_is_base: chosen.stage.tree == *lab.base,
-        harness_fingerprint: chosen.stage.tree.fingerprint(),
+        chosen_is_base: chosen.rollout.is_base(),
+        chosen_tree_is_base: chosen.tree == lab.base,
+        harness_fingerprint: chosen.tree.fingerprint(),
         outcome: chosen.rollout.result.run.outcome,
         delivered: chosen.rollout.delivered(),
         why,
         n_candidates: id_map.len(),
         evidence: if id_map.is_empty() { "none" } else { "deliverable" }.to_owned(),
         id_map,
-        dropped: dropped.iter().map(|candidate| candidate.label.clone()).collect(),
+        dropped: dropped.iter().map(|entrant| entrant.label().to_owned()).collect(),
         ok: error.is_none(),
         fallback: error.is_some(),
         error,
         trivial,
+        votes: labels,
         usd: usage.usd(),
         usage,
         experience: None,
@@ -86,28 +128,41 @@ pub async fn select<'c>(
     Ok((chosen, selection))
 }
 
-async fn ask_selector(
-    trial: &Trial<'_>,
-    pool: &[&Candidate],
-    ids: &[String],
-    calls: &mut Vec<improver::Call>,
-) -> Result<Result<(usize, String), String>> {
+/// Two where refinements meet the base. With the bases first and then last, each place holds a
+/// base in one of them, so a selector that favours a place cannot unseat it.
+fn orders(mut pool: Vec<Entrant<'_>>) -> Vec<Vec<Entrant<'_>>> {
+    pool.sort_by_key(|entrant| !entrant.rollout.is_base());
+    let is_mixed = pool[0].rollout.is_base() != pool[pool.len() - 1].rollout.is_base();
+    let reversed = is_mixed.then(|| pool.iter().rev().copied().collect());
+    [pool].into_iter().chain(reversed).collect()
+}
+
+async fn vote<'c>(trial: &Trial<'_>, name: &str, order: Vec<Entrant<'c>>) -> Result<Vote<'c>> {
+    let ids: Vec<_> = (0..order.len()).map(letters).collect();
     let mut evidence = Evidence::of_task(trial.case.task, trial.case.inputs.clone());
-    ids.iter()
-        .zip(pool)
-        .try_for_each(|(id, candidate)| evidence.add_anonymous(id, &candidate.rollout))?;
+    for (id, entrant) in ids.iter().zip(&order) {
+        evidence.add_anonymous(id, entrant.rollout)?;
+        evidence.add_check(id, trial.case.check_of(entrant.rollout));
+    }
     trial.case.guard.check_evidence(&evidence).map_err(Error::failed)?;
-    evidence.store(&trial.dir().join("selection").join(trial.tag()))?;
+    evidence.store(&trial.dir().join("selection").join(name))?;
     let request = Request {
-        label: format!("select.{}", trial.tag()),
+        label: format!("select.{name}"),
         role: Role::Selector,
-        facts: Facts { ids: ids.to_vec(), ..trial.facts(&[]) },
+        facts: Facts { ids: ids.clone(), ..trial.facts(&[]) },
         evidence: &evidence,
         editing: None,
         steps_left: CLOSING_STEPS,
         expected: true,
     };
-    improver::consult(trial, request, calls, |answer| replies::choice(&answer.reply, ids)).await
+    let mut calls = Vec::new();
+    let read = async |answer: Answer| Ok(replies::choice(&answer.reply, &ids));
+    let choice = improver::consult(trial, request, &mut calls, read).await?;
+    if let Err(failure) = &choice {
+        trial.forget(&calls, failure)?;
+    }
+    let picked = choice.map(|(position, why)| (order[position], why));
+    Ok(Vote { order, picked, usage: calls.iter().map(|call| call.usage).sum() })
 }
 
 fn has_content(rollout: &Rollout) -> Result<bool> {

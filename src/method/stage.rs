@@ -3,7 +3,7 @@
 use super::improver::{self, Answer, Call, Request};
 use super::prompts::{Facts, Role};
 use super::trial::{Candidate, Trial};
-use super::{replies, vet};
+use super::{leaks, replies, vet};
 use crate::error::Result;
 use crate::harness::{Tree, validate};
 use crate::model::Spend;
@@ -79,12 +79,17 @@ pub async fn run(trial: &Trial<'_>, brief: Brief<'_>) -> Result<Stage> {
             steps_left,
             expected: attempt == 1,
         };
-        let answer = match improver::consult(trial, request, &mut calls, Ok).await? {
-            Ok(answer) => answer,
-            Err(failure) => return Ok(Stage::fallen_back(start, &failure, attempt == 1, calls)),
-        };
+        let answer =
+            match improver::consult(trial, request, &mut calls, async |answer| Ok(Ok(answer)))
+                .await?
+            {
+                Ok(answer) => answer,
+                Err(failure) => {
+                    return Ok(Stage::fallen_back(start, &failure, attempt == 1, calls));
+                }
+            };
         (draft, facts.problems, facts.restarted) =
-            match review(trial, label, &answer, start, steps_left).await? {
+            match review(trial, label, &answer, start, pool, steps_left).await? {
                 Review::Accepted(tree) => {
                     let notes = replies::notes(&answer.reply);
                     return Ok(Stage {
@@ -113,6 +118,7 @@ async fn review(
     label: &str,
     answer: &Answer,
     start: &Tree,
+    pool: &[Candidate],
     steps_left: usize,
 ) -> Result<Review> {
     let Some(edited) = &answer.tree else {
@@ -144,5 +150,7 @@ async fn review(
     if problems.is_empty() {
         problems.extend(trial.case.guard.check_tree(&tree).err());
     }
+    // The editor has one more chance, so it must hear of every problem at once.
+    problems.extend(leaks::problems_of(trial, pool, &tree).await?);
     Ok(if problems.is_empty() { Review::Accepted(tree) } else { Review::Invalid(tree, problems) })
 }

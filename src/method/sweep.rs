@@ -15,7 +15,6 @@ use super::task::{Case, Shelves};
 use crate::bench::Inputs;
 use crate::bench::order::Domain;
 use crate::error::Result;
-use crate::queue::Plan;
 use crate::store::layout::Mode;
 
 #[derive(Serialize)]
@@ -69,8 +68,9 @@ pub async fn sweep(
                 Case::open(lab, task, inputs, domain.tasks.len() - position - 1)
             })
             .collect();
-        for case in cases.iter().filter(|case| !case.pending.is_empty()) {
-            let plan = Plan::per_task(lab.layout.identity.k, case.pending.len());
+        for case in cases.iter().filter(|case| !case.is_finished()) {
+            let plan =
+                lab.recipe.plan(&lab.layout.identity, case.pending.len(), case.lacks_control);
             lab.queue.plan(&case.task.id, plan);
         }
         let workers = &workers;
@@ -113,9 +113,14 @@ async fn run_domain(
             .await
             {
                 Ok(summary) => {
-                    record.error =
-                        lab.modes.iter().find_map(|mode| summary.problem(*mode)).cloned();
-                    record.status = match (&record.error, case.pending.is_empty()) {
+                    let control = summary.control_error.as_ref().filter(|_| lab.has_control);
+                    record.error = lab
+                        .modes
+                        .iter()
+                        .find_map(|mode| summary.problem(*mode))
+                        .or(control)
+                        .cloned();
+                    record.status = match (&record.error, case.is_finished()) {
                         (Some(_), _) => summary.status,
                         (None, true) => Status::Skipped,
                         (None, false) => Status::Ok,
@@ -149,7 +154,7 @@ async fn run_task(
     shelves: &mut Shelves,
 ) -> Result<Summary> {
     let (layout, task) = (case.lab.layout, case.task);
-    if !case.pending.is_empty() {
+    if !case.is_finished() {
         case.lab.queue.require_running()?;
     }
     let summary = case.finish(bases, shelves).await?;

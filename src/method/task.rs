@@ -1,13 +1,18 @@
 //! One task: what an earlier run left of it, its base rollouts, its modes, and its summary.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use futures::future::{OptionFuture, join, join_all};
 
 use super::guard::Guard;
 use super::library::{Entry, View};
+use super::recipe::Ablation;
 use super::records::{ModeRecord, Selection, Status, Summary};
 use super::rollout::Rollout;
 use super::trial::{Trial, chain_length};
-use super::{Lab, all, refine};
+use super::{Lab, control, refine};
 use crate::bench::{Inputs, Task};
 use crate::console;
 use crate::error::{Error, Result};
@@ -29,6 +34,9 @@ pub struct Case<'a> {
     earlier: Option<Summary>,
     /// The requested modes that have no intact answer yet.
     pub pending: Vec<Mode>,
+    pub lacks_control: bool,
+    /// What the improver is shown of each rollout's check, by the rollout's folder.
+    pub check_results: RefCell<BTreeMap<PathBuf, String>>,
 }
 
 impl<'a> Case<'a> {
@@ -52,7 +60,15 @@ impl<'a> Case<'a> {
         };
         let pending = lab.modes.iter().copied().filter(|mode| !is_settled(mode)).collect();
         let guard = Guard::new(task, inputs, lab.base, lab.bench.answer_keys());
-        Self { lab, task, inputs, guard, followers, earlier, pending }
+        let control = earlier.as_ref().and_then(|summary| summary.control.as_ref());
+        let lacks_control = lab.has_control
+            && control.is_none_or(|control| load_answer(lab, &control.selection).is_err());
+        let check_results = RefCell::default();
+        Self { lab, task, inputs, guard, followers, earlier, pending, lacks_control, check_results }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.pending.is_empty() && !self.lacks_control
     }
 
     fn chain_length(&self) -> usize {
@@ -71,23 +87,22 @@ impl<'a> Case<'a> {
 
     /// They need nothing of earlier tasks, so they may run long before this task's turn.
     pub async fn base_rollouts(&self) -> Result<Vec<Rollout>> {
-        if self.pending.is_empty() {
+        if self.is_finished() {
             return Ok(Vec::new());
         }
         self.lab.queue.admit(&self.task.id, self.followers).await;
-        let labels: Vec<_> =
-            (1..=self.lab.layout.identity.k).map(|number| format!("base{number}")).collect();
-        all(labels.iter().map(|label| {
-            self.roll_out(Mode::Parallel, label, self.lab.base, self.chain_length() + 1)
-        }))
-        .await
+        self.roll_out_base(1..=self.lab.layout.identity.k, self.chain_length() + 1).await
     }
 
     /// Runs the pending modes and stores the summary. An error means that the run has been stopped.
     pub async fn finish(&self, bases: Result<&[Rollout]>, shelves: &Shelves) -> Result<Summary> {
         let mut summary = self.earlier.clone().unwrap_or_else(|| self.blank_summary());
-        if self.pending.is_empty() {
+        if self.is_finished() {
             return Ok(summary);
+        }
+        summary.used_check |= self.uses_check();
+        if self.lacks_control {
+            (summary.control, summary.control_error) = (None, None);
         }
         summary.selections.retain(|mode, _| !self.pending.contains(mode));
         summary.modes.retain(|mode, _| !self.pending.contains(mode));
@@ -101,18 +116,23 @@ impl<'a> Case<'a> {
                 );
                 return self.store(Summary {
                     status: Status::BaseFailed,
+                    control_error: self.lacks_control.then(|| message.clone()),
                     errors: vec![message],
                     ..summary
                 });
             }
         };
         summary.base = bases.iter().map(|base| self.record_of(base)).collect();
-        let results = futures::future::join_all(
-            self.pending.iter().map(|mode| self.run_mode(*mode, bases, shelves)),
-        )
-        .await;
+        let modes = join_all(self.pending.iter().map(|mode| self.run_mode(*mode, bases, shelves)));
+        let control = OptionFuture::from(self.lacks_control.then(|| control::run(self, bases)));
+        let (results, control) = join(modes, control).await;
 
         let mut stop = None;
+        match control.transpose() {
+            Ok(control) => summary.control = control.or(summary.control),
+            Err(error) if error.ends_run() => stop = Some(error),
+            Err(error) => summary.control_error = Some(format!("control: {}", error.with_hint())),
+        }
         for (&mode, result) in self.pending.iter().zip(results) {
             let (record, selection) = match result {
                 Ok(finished) => finished,
@@ -129,7 +149,7 @@ impl<'a> Case<'a> {
             .modes
             .keys()
             .filter_map(|mode| Some(format!("{}: {}", mode.tag(), summary.problem(*mode)?)));
-        summary.errors = problems.collect();
+        summary.errors = problems.chain(summary.control_error.clone()).collect();
         summary.status = if summary.errors.is_empty() { Status::Ok } else { Status::Partial };
         let summary = if summary.modes.is_empty() { summary } else { self.store(summary)? };
         stop.map_or(Ok(summary), Err)
@@ -143,13 +163,11 @@ impl<'a> Case<'a> {
     ) -> Result<(ModeRecord, Option<Selection>)> {
         let (layout, base) = (self.lab.layout, self.lab.base);
         let basis = format!("{}-{}", self.inputs.fingerprint, base.fingerprint());
-        let view = View::open(
-            layout,
-            mode,
-            &self.task.id,
-            &basis,
-            shelves.get(&mode).map_or(&[], Vec::as_slice),
-        )?;
+        let earlier = shelves.get(&mode).map_or(&[][..], Vec::as_slice);
+        let view = match self.lab.recipe.has(Ablation::Library) {
+            true => View::open(layout, mode, &self.task.id, &basis, earlier)?,
+            false => View::none(),
+        };
         files::rebuild_dir(&layout.harness_dir(mode, &self.task.id, "base"), |dir| {
             base.write(dir)
         })?;
@@ -183,6 +201,9 @@ impl<'a> Case<'a> {
             modes: BTreeMap::new(),
             selections: BTreeMap::new(),
             errors: Vec::new(),
+            used_check: false,
+            control: None,
+            control_error: None,
         }
     }
 
@@ -191,13 +212,15 @@ impl<'a> Case<'a> {
     }
 }
 
+fn load_answer(lab: &Lab, answer: &Selection) -> Result<Rollout> {
+    Rollout::load(&lab.layout.root.join(&answer.chosen_run_dir))?
+        .ok_or_else(|| Error::failed("its answer is gone"))
+}
+
 /// An answer stands while its rollout, its harness and its library entry are as they were.
 fn check_intact(lab: &Lab, answer: &Selection) -> Result<()> {
-    Rollout::load(&lab.layout.root.join(&answer.chosen_run_dir))?
-        .ok_or_else(|| Error::failed("its answer is gone"))?;
-    if fingerprint_dir(&lab.layout.harness_dir(answer.mode, &answer.task_id, &answer.chosen_label))?
-        != answer.harness_fingerprint
-    {
+    load_answer(lab, answer)?;
+    if fingerprint_dir(&answer.harness_dir(lab.layout))? != answer.harness_fingerprint {
         return Err(Error::failed("its adopted harness has changed"));
     }
     answer.library_entry.iter().try_for_each(|id| Entry::load(lab.layout, id).map(drop))

@@ -8,9 +8,11 @@ use serde_json::json;
 use super::evidence::Evidence;
 use super::improver::Call;
 use super::library::View;
-use super::prompts::{self, Facts, Role};
+use super::prompts::{Facts, Role};
+use super::recipe::Ablation;
 use super::records::{Ledger, ModeRecord, Refinement, Similarity, StageRecord};
 use super::rollout::Rollout;
+use super::select::Entrant;
 use super::stage::{self, Stage};
 use super::task::Case;
 use crate::error::{Error, Result};
@@ -32,6 +34,13 @@ pub struct Candidate {
     pub role: Role,
     pub stage: Stage,
     pub rollout: Rollout,
+}
+
+impl Candidate {
+    /// If not, its harness had been rolled out already, and it has that rollout.
+    pub fn has_own_rollout(&self) -> bool {
+        self.rollout.result.label == self.label
+    }
 }
 
 /// Selection and reflection follow the last rollout.
@@ -67,10 +76,15 @@ impl Trial<'_> {
         let label = match (role, self.mode) {
             (Role::General, _) => format!("inv{number}"),
             (Role::Domain, _) => format!("dom{number}"),
+            (Role::Sole, _) => format!("pro{number}"),
             (_, Mode::Parallel) => format!("agg{number}"),
             (_, Mode::Sequential) => format!("c{number}"),
         };
-        let round = if self.mode == Mode::Sequential { number } else { 1 };
+        let round = match (self.mode, role) {
+            (Mode::Parallel, _) => 1,
+            (Mode::Sequential, Role::Sole) => number.div_ceil(2),
+            (Mode::Sequential, _) => number,
+        };
         let steps_left = chain_length(self.mode, self.k())
             - 4 * (round - 1)
             - if role == Role::Composer { 2 } else { 0 };
@@ -88,14 +102,36 @@ impl Trial<'_> {
         files::rebuild_dir(&lab.layout.harness_dir(self.mode, task, &label), |dir| {
             stage.tree.write(dir)
         })?;
-        let rollout = self.case.roll_out(self.mode, &label, &stage.tree, steps_left - 1).await?;
+        let rollout = match self.earlier_rollout(&stage.tree, pool).filter(|_| lab.is_guarded()) {
+            Some(rollout) => rollout.clone(),
+            None => self.case.roll_out(self.mode, &label, &stage.tree, steps_left - 1).await?,
+        };
         Ok(Candidate { label, role, stage, rollout })
+    }
+
+    /// Of the base or of a checkpoint, if the tree is one of them.
+    fn earlier_rollout<'r>(&'r self, tree: &Tree, pool: &'r [Candidate]) -> Option<&'r Rollout> {
+        if tree == self.case.lab.base {
+            return self.bases.first();
+        }
+        let mut checkpoints = pool.iter().filter(|candidate| candidate.role == Role::Composer);
+        checkpoints.find(|checkpoint| checkpoint.stage.tree == *tree).map(|found| &found.rollout)
+    }
+
+    /// The candidates that may become the answer.
+    pub fn finals<'c>(&self, candidates: &'c [Candidate]) -> impl Iterator<Item = &'c Candidate> {
+        let has_composer = self.case.lab.recipe.has(Ablation::Compose);
+        candidates.iter().filter(move |candidate| candidate.role == Role::Composer || !has_composer)
     }
 
     pub fn facts(&self, pool: &[Candidate]) -> Facts {
         Facts {
             k: self.k(),
             sequential: self.mode == Mode::Sequential,
+            guarded: self.case.lab.is_guarded(),
+            guidance: self.case.lab.recipe.guidance.clone(),
+            has_checks: self.case.uses_check(),
+            lacks_composer: !self.case.lab.recipe.has(Ablation::Compose),
             has_repository: self.case.task.repository().is_some(),
             locked: self.case.lab.base.locked_names(),
             always_on_cap: self.case.lab.base.always_on_cap(),
@@ -109,7 +145,7 @@ impl Trial<'_> {
 
     pub fn prompt(&self, role: Role, facts: &Facts) -> Result<String> {
         let lab = self.case.lab;
-        prompts::render(
+        lab.recipe.prompts.render(
             role,
             lab.bench.profile(self.case.task),
             self.case.task,
@@ -124,6 +160,9 @@ impl Trial<'_> {
         let mut evidence = Evidence::of_task(self.case.task, self.case.inputs.clone());
         self.bases.iter().try_for_each(|base| evidence.add_base(base, &limits))?;
         pool.iter().try_for_each(|candidate| evidence.add_candidate(candidate, start, &limits))?;
+        for rollout in self.bases.iter().chain(pool.iter().map(|candidate| &candidate.rollout)) {
+            evidence.add_check(&rollout.result.label, self.case.check_of(rollout));
+        }
         Ok(evidence)
     }
 
@@ -136,11 +175,14 @@ impl Trial<'_> {
         calls.into_iter().try_for_each(|call| self.case.lab.queue.set_aside(&call.dir, reason))
     }
 
-    pub fn refinement(&self, candidates: &[Candidate], chosen: &Candidate) -> Refinement {
+    pub fn refinement(&self, candidates: &[Candidate], chosen: Entrant) -> Refinement {
         let base = self.case.lab.base;
-        if chosen.stage.tree != *base {
+        let mut deciding = self
+            .finals(candidates)
+            .filter(|candidate| chosen.rollout.is_base() || candidate.label == chosen.label());
+        if chosen.tree != base {
             Refinement::Refined
-        } else if chosen.stage.error.is_some() {
+        } else if deciding.all(|candidate| candidate.stage.error.is_some()) {
             Refinement::FellBack
         } else if candidates.iter().any(|candidate| candidate.stage.tree != *base) {
             Refinement::BasePreferred
@@ -181,6 +223,7 @@ impl Trial<'_> {
         let dim = match (candidate.role, self.mode) {
             (Role::General, _) => "INV",
             (Role::Domain, _) => "DOM",
+            (Role::Sole, _) => "ANY",
             (_, Mode::Parallel) => "AGG",
             (_, Mode::Sequential) => "COMPOSE",
         };
@@ -199,15 +242,15 @@ impl Trial<'_> {
     }
 
     fn ledger(&self, candidates: &[Candidate]) -> Result<Ledger> {
-        let rollouts: Vec<_> = self
-            .bases
-            .iter()
-            .chain(candidates.iter().map(|candidate| &candidate.rollout))
-            .collect();
+        let lab = self.case.lab;
+        let run = candidates.iter().filter(|candidate| candidate.has_own_rollout());
+        let rollouts: Vec<_> =
+            self.bases.iter().chain(run.map(|candidate| &candidate.rollout)).collect();
         let labels: Vec<_> = rollouts.iter().map(|rollout| rollout.result.label.clone()).collect();
-        let k = self.k();
-        if (labels.len(), labels.iter().collect::<BTreeSet<_>>().len(), candidates.len())
-            != (4 * k, 4 * k, 3 * k)
+        let (k, stages) = (self.k(), lab.recipe.stages(self.k()));
+        let expected_rollouts = if lab.is_guarded() { labels.len() } else { k + stages };
+        if (labels.iter().collect::<BTreeSet<_>>().len(), candidates.len())
+            != (expected_rollouts, stages)
         {
             return Err(Error::failed(format!(
                 "at k={k} the loop made the rollouts {}",
@@ -221,9 +264,9 @@ impl Trial<'_> {
             task_id: self.case.task.id.clone(),
             k,
             rollout_count: labels.len(),
-            expected_rollouts: 4 * k,
+            expected_rollouts,
             stage_count: candidates.len(),
-            expected_stages: 3 * k,
+            expected_stages: stages,
             session_attempts: candidates.iter().map(|candidate| candidate.stage.calls.len()).sum(),
             usd: (rollout_usage + session_usage).usd(),
             rollout_usd: rollout_usage.usd(),

@@ -46,6 +46,8 @@ pub struct Job {
     pub steps_left: usize,
     /// Whether the caller counted it in [`Queue::expect`].
     pub expected: bool,
+    /// Another run or command may ask for the same job at the same time.
+    pub is_shared: bool,
 }
 
 impl Job {
@@ -70,6 +72,7 @@ impl Job {
             priority: 0,
             steps_left: 0,
             expected: true,
+            is_shared: false,
         }
     }
 }
@@ -123,6 +126,9 @@ fn fingerprint(dir: &Path) -> Result<String> {
 }
 
 pub(super) fn set_aside(dir: &Path) -> Result<()> {
+    if !dir.exists() {
+        return Ok(());
+    }
     let mut names = (1..).map(|number| dir.with_added_extension(format!("aside{number}")));
     let aside = names.find(|name| !name.exists()).expect("the numbers do not run out");
     fs::rename(dir, aside).at(dir)

@@ -39,9 +39,10 @@ use crate::sandbox::{Door, Network, Policy, Sandbox, Terms};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::Layout;
-use crate::store::lock::Lock;
+use crate::store::lock::{Claim, Lock};
 
 const MAX_ATTEMPTS: u32 = 3;
+const CLAIM_POLL: std::time::Duration = std::time::Duration::from_millis(200);
 /// After this many tasks in a row have lost a job of one kind, the next would only lose more.
 const MAX_FAILING_TASKS: usize = 3;
 
@@ -59,6 +60,7 @@ pub struct Options {
 
 pub struct Queue {
     drafts: std::path::PathBuf,
+    claims: std::path::PathBuf,
     slots: Slots,
     gateway: Gateway,
     sandbox: Sandbox,
@@ -102,6 +104,7 @@ impl Queue {
         }
         Ok(Self {
             drafts,
+            claims: layout.claims_dir(),
             slots: Slots::new(options.slots),
             gateway,
             sandbox,
@@ -124,19 +127,14 @@ impl Queue {
         job: &Job,
         work: impl AsyncFn(&Attempt) -> Result<T>,
     ) -> Result<Done<T>> {
-        match Done::load(&job.dir) {
-            Ok(Some(done)) => {
-                self.notices.progress.reused(job);
-                self.pace.finished(job, done.usage, done.wall_clock_seconds);
-                return Ok(done);
-            }
-            Ok(None) => {}
-            Err(damage) => {
-                console::warn(format!("{} is done again: {damage}", job.run_id));
-                self.set_aside(&job.dir, &damage.message).inspect_err(|error| self.halt(error))?;
-            }
+        if let Some(done) = self.stored(job)? {
+            return Ok(done);
         }
         let _slot = self.slots.acquire(self.pace.priority(job)).await;
+        let _claim = self.claim(job).await?;
+        if let Some(done) = self.stored(job)? {
+            return Ok(done);
+        }
         let mut number = 0;
         loop {
             self.require_may_start(job)?;
@@ -149,6 +147,35 @@ impl Queue {
                 return Err(self.give_up(job, error));
             }
             console::talk(format!("{}: {error}; trying again", job.run_id));
+        }
+    }
+
+    fn stored<T: DeserializeOwned>(&self, job: &Job) -> Result<Option<Done<T>>> {
+        match Done::load(&job.dir) {
+            Ok(done) => Ok(done.inspect(|done| {
+                self.notices.progress.reused(job);
+                self.pace.finished(job, done.usage, done.wall_clock_seconds);
+            })),
+            Err(damage) => {
+                console::warn(format!("{} is done again: {damage}", job.run_id));
+                self.set_aside(&job.dir, &damage.message).inspect_err(|error| self.halt(error))?;
+                Ok(None)
+            }
+        }
+    }
+
+    /// Waits while a shared job is being done elsewhere, so that it is paid for once.
+    async fn claim(&self, job: &Job) -> Result<Option<Claim>> {
+        if !job.is_shared {
+            return Ok(None);
+        }
+        let path = self.claims.join(files::name_of(&job.dir));
+        loop {
+            self.require_may_start(job)?;
+            match Claim::try_take(&path).inspect_err(|error| self.halt(error))? {
+                None => tokio::time::sleep(CLAIM_POLL).await,
+                claim => return Ok(claim),
+            }
         }
     }
 

@@ -2,15 +2,27 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::figures::{Comparison, Figures};
+use super::figures::Figures;
+use super::tables::write_table;
 use super::{Line, Picks, Report};
 use crate::budget::Bill;
-use crate::text::{count, length};
+use crate::text::count;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.title)?;
-        self.lines.iter().try_for_each(|line| write!(f, "\n{line}"))?;
+        if !self.flags.is_empty() {
+            writeln!(f, "Run with {}", self.flags.join(", "))?;
+        }
+        let rival = self.against.as_deref().unwrap_or_default();
+        self.lines.iter().try_for_each(|line| writeln!(f).and_then(|()| line.write(f, rival)))?;
+        if self.lines.iter().any(|line| line.k != self.lines[0].k) {
+            writeln!(f, "\nScaling, against base:")?;
+            let rows = self.lines.iter().map(|Line { mode, k, figures, .. }| {
+                (format!("{mode} k={k}"), figures, figures.against_base.as_ref())
+            });
+            write_table(f, &Vec::from_iter(rows))?;
+        }
         writeln!(f)?;
         if self.lines.iter().any(|line| line.figures.pooled.is_some()) {
             writeln!(
@@ -31,10 +43,21 @@ impl Display for Report {
             )?;
         }
         write_bill(f, &self.bill)?;
+        if self.lines.iter().any(|line| line.figures.against_control.is_some()) {
+            writeln!(
+                f,
+                "The control is the selector's pick among as many base rollouts as the method has. A gain over the\n\
+                 base that is none over the control may come from more tries alone."
+            )?;
+        } else if self.lines.iter().any(|line| line.figures.against_base.is_some()) {
+            writeln!(
+                f,
+                "The base had one try, and the method several. `run --control` adds a rival that has as many."
+            )?;
+        }
         write!(
             f,
-            "These scores are for the tasks that were refined, each with 4k rollouts. They are not tested\n\
-             for significance, and say nothing of tasks that the harness has not seen."
+            "These scores are for the tasks that were refined, and say nothing of tasks that the harness has not seen."
         )
     }
 }
@@ -56,8 +79,8 @@ fn write_bill(f: &mut Formatter<'_>, bill: &Bill) -> fmt::Result {
     writeln!(f)
 }
 
-impl Display for Line {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+impl Line {
+    fn write(&self, f: &mut Formatter<'_>, rival: &str) -> fmt::Result {
         let mut head = vec![self.figures.to_string()];
         let remarks =
             [(self.delivered_nothing, "delivered nothing"), (self.timed_out, "ran out of time")];
@@ -68,17 +91,7 @@ impl Display for Line {
                 .map(|(number, what)| format!("{number} {what}")),
         );
         writeln!(f, "{} k={}: {}", self.mode, self.k, head.join(", "))?;
-        match (&self.figures.against_base, &self.figures.all_pass_against_base) {
-            (Some(partial), Some(all_pass)) => writeln!(
-                f,
-                "  against base  Partial {partial}\n                All-pass {all_pass}"
-            )?,
-            (Some(comparison), None) => writeln!(f, "  against base  {comparison}")?,
-            (None, _) => writeln!(
-                f,
-                "  against base  not known; `harness2 judge --bases` scores the base rollouts"
-            )?,
-        }
+        self.write_comparisons(f, rival)?;
         if let Some(judge) = &self.judge {
             let batch = self.judge_batch.map(|size| {
                 format!(", with --judge-batch {size}, which is not the official measure")
@@ -103,19 +116,58 @@ impl Display for Line {
             stages => writeln!(f, "; {} fell back", count(stages, "stage")),
         }?;
         if self.domains.len() > 1 {
-            writeln!(f, "  by domain")?;
-            let width = self.domains.keys().map(|name| length(name).min(40)).max().unwrap_or(0);
-            for (name, figures) in &self.domains {
-                let shared = figures.against_base.as_ref().map(
-                    |Comparison { tasks, base, refined, .. }| {
-                        format!("; base {base:.2} -> {refined:.2} on {tasks}")
-                    },
-                );
-                writeln!(f, "    {name:<width$}  {figures}{}", shared.unwrap_or_default())?;
-            }
+            self.write_domains(f, rival)?;
         }
         Ok(())
     }
+
+    fn write_comparisons(&self, f: &mut Formatter<'_>, rival: &str) -> fmt::Result {
+        let Figures { checks_seen, graded, ungraded, .. } = self.figures;
+        if checks_seen > 0 {
+            let tasks = count(checks_seen, "task");
+            writeln!(
+                f,
+                "  --use-checks  no gain is claimed on {tasks} whose checks were used in refining"
+            )?;
+        }
+        if self.figures.against_base.is_none() && checks_seen < graded + ungraded {
+            writeln!(
+                f,
+                "  against base  not known; `harness2 judge --bases` scores the base rollouts"
+            )?;
+        }
+        self.figures.comparisons().try_for_each(|(against, comparison)| {
+            let lines = comparison.in_lines().join("\n                ");
+            writeln!(f, "  {:<12}  {lines}", label(against, rival))
+        })
+    }
+
+    fn write_domains(&self, f: &mut Formatter<'_>, rival: &str) -> fmt::Result {
+        let mut kinds: Vec<_> =
+            self.figures.comparisons().map(|(against, _)| Some(against)).collect();
+        // The table of scores alone, where no other table has them all.
+        let is_whole = self
+            .figures
+            .against_base
+            .as_ref()
+            .is_some_and(|shared| shared.tasks == self.figures.graded + self.figures.ungraded);
+        if !is_whole || self.figures.pooled.is_some() {
+            kinds.insert(0, None);
+        }
+        kinds.into_iter().try_for_each(|kind| {
+            let against = kind.map(|against| format!(", {}", label(against, rival)));
+            writeln!(f, "  by domain{}", against.unwrap_or_default())?;
+            let rows = self.domains.iter().map(|(name, figures)| {
+                let found = figures.comparisons().find(|(against, _)| Some(*against) == kind);
+                (name.clone(), figures, found.map(|(_, comparison)| comparison))
+            });
+            write_table(f, &Vec::from_iter(rows))
+        })
+    }
+}
+
+fn label(against: &str, rival: &str) -> String {
+    format!("against {}", if against == "variant" { rival } else { against })
 }
 
 impl Display for Figures {
@@ -130,16 +182,5 @@ impl Display for Figures {
         }?;
         write!(f, ", {} graded", self.graded)?;
         if self.ungraded > 0 { write!(f, ", {} ungraded", self.ungraded) } else { Ok(()) }
-    }
-}
-
-impl Display for Comparison {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { tasks, base, refined, higher, same, lower } = self;
-        let tasks = count(*tasks, "shared task");
-        write!(
-            f,
-            "{base:.2} -> {refined:.2} on {tasks}: {higher} higher, {same} the same, {lower} lower"
-        )
     }
 }

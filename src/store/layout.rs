@@ -43,31 +43,55 @@ pub enum Protocol {
     /// The loop of the paper, with its exact counts
     #[default]
     Paper,
+    /// The base may win, and a task's own facts stay out of the harness
+    Guarded,
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Paper => "paper",
+            Self::Guarded => "guarded",
+        })
+    }
 }
 
 /// What tells one run from the others in a runs folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub bench: String,
     pub substrate: String,
     pub k: usize,
     pub seed: Option<i64>,
     pub protocol: Protocol,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
 }
 
 impl Identity {
     pub fn namespace(&self, mode: Mode) -> String {
-        format!("{}-{}-{}{}{}", self.bench, self.substrate, mode.tag(), self.k, self.seed_suffix())
+        format!("{}-{}-{}{}{}", self.bench, self.substrate, mode.tag(), self.k, self.suffix())
     }
 
-    fn seed_suffix(&self) -> String {
-        self.seed.map(|seed| format!("-s{seed}")).unwrap_or_default()
+    fn suffix(&self) -> String {
+        let seed = self.seed.map(|seed| format!("-s{seed}"));
+        let variant = self.variant.as_ref().map(|name| format!("+{name}"));
+        let protocol = (self.protocol == Protocol::Guarded).then(|| "-guarded".to_owned());
+        [seed, variant, protocol].into_iter().flatten().collect()
     }
 
     /// The flags that name this run on a command line.
     pub fn flags(&self) -> String {
         let seed = self.seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default();
-        format!("{} --substrate {} --k {}{seed}", bench_flags(&self.bench), self.substrate, self.k)
+        let variant = self.variant.as_ref().map(|name| format!(" --variant {name}"));
+        format!(
+            "{} --substrate {} --k {}{seed} --protocol {}{}",
+            bench_flags(&self.bench),
+            self.substrate,
+            self.k,
+            self.protocol,
+            variant.unwrap_or_default()
+        )
     }
 }
 
@@ -91,7 +115,7 @@ impl Layout {
 
     pub fn new(runs: &Path, identity: Identity) -> Self {
         let root = runs.join(identity.bench.replace('-', "/"));
-        let library = format!("k{}-{}{}", identity.k, identity.substrate, identity.seed_suffix());
+        let library = format!("k{}-{}{}", identity.k, identity.substrate, identity.suffix());
         Self {
             records: root.join(Self::RECORDS),
             jobs: root.join("jobs"),
@@ -110,6 +134,11 @@ impl Layout {
             root: root.to_owned(),
             identity,
         }
+    }
+
+    /// Where the base rollouts and their verdicts are, which all variants of a run share.
+    pub fn of_bases(&self) -> Self {
+        Self { identity: Identity { variant: None, ..self.identity.clone() }, ..self.clone() }
     }
 
     pub fn relative(&self, path: &Path) -> PathBuf {
@@ -165,6 +194,10 @@ impl Layout {
     /// Where a command builds the folders of jobs that have not finished.
     pub fn drafts_dir(&self, command: &str) -> PathBuf {
         self.jobs.join(self.identity.namespace(Mode::Parallel)).join(format!(".{command}-drafts"))
+    }
+
+    pub fn claims_dir(&self) -> PathBuf {
+        self.root.join("claims")
     }
 
     pub fn ledger(&self) -> PathBuf {

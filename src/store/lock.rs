@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::files;
@@ -31,6 +32,34 @@ impl Lock {
         let holder = format!("process {} (`{command}`)\n", std::process::id());
         file.write_all(holder.as_bytes()).at(path)?;
         Ok(Self { _file: file })
+    }
+}
+
+/// The right to do one job that other processes may want too.
+pub struct Claim {
+    path: PathBuf,
+    _file: File,
+}
+
+impl Claim {
+    /// `None` while another holds it.
+    pub fn try_take(path: &Path) -> Result<Option<Self>> {
+        files::create_parent(path)?;
+        let file = File::options().create(true).append(true).open(path).at(path)?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error).at(path),
+        }
+        // The last holder may have removed this file since it was opened.
+        let is_current = file.metadata().at(path)?.nlink() > 0;
+        Ok(is_current.then(|| Self { path: path.to_owned(), _file: file }))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        fs::remove_file(&self.path).ok();
     }
 }
 

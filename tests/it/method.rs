@@ -28,7 +28,7 @@ fn an_edit_reaches_the_next_rollout_and_mends_the_answer(substrate: &str) {
 
     project.harness2("judge --bases").ok().says("0  books/a (base1): total 15");
     project.harness2("judge").ok().says("100  books/a (agg1): total 12");
-    project.harness2("report").ok().says("0.00 -> 100.00 on 1 shared task: 1 higher");
+    project.harness2("report").ok().says("0.00 -> 100.00 on 1 shared task; 1 win");
 
     project.model.take();
     project.run("").ok().says("skipped books/a");

@@ -65,7 +65,7 @@ fn goes_from_failing_to_passing(substrate: &str) {
         )
     });
     let before = contents(&project.path("repo"));
-    project.run("--protocol paper").ok().says("[general 1/1] ok refunds (agg1: refined");
+    project.run("").ok().says("[general 1/1] ok refunds (agg1: refined");
     project.harness2("judge --bases").ok().says("0  refunds (base1): AssertionError: SECRET-TEST");
     assert_eq!(project.scores(), [1.0]);
     let diff = project.read(project.job("agg1").join("output/changes.diff"));
@@ -152,7 +152,7 @@ fn eight_rollouts_share_one_setup_and_one_history() {
     );
     let counter = project.path("count/runs");
     project.set("COUNTER", counter.to_str().unwrap());
-    project.run("--k 2 --protocol paper --jobs 2 --pass-env COUNTER --allow-write count").ok();
+    project.run("--k 2 --jobs 2 --pass-env COUNTER --allow-write count").ok();
     assert_eq!((project.model.begun(Role::Solver), project.read(counter)), (8, "ran\n".to_owned()));
     assert_has(
         project.model.of(Role::Solver).pop().unwrap().last_result(),

@@ -187,6 +187,7 @@ fn role_of(prompt: &str) -> Role {
     let openings = [
         ("Do the task in", Role::Solver),
         ("# Role: general", Role::General),
+        ("# Role: proposer", Role::General),
         ("# Role: domain", Role::Domain),
         ("# Role: composer", Role::Composer),
         ("# Role: selector", Role::Selector),

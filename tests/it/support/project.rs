@@ -20,6 +20,8 @@ pub struct Project {
     pub model: Model,
     pub bench: String,
     pub substrate: String,
+    /// Empty for the default on `custom`.
+    pub protocol: &'static str,
     env: BTreeMap<String, String>,
 }
 
@@ -52,6 +54,7 @@ impl Project {
             model,
             bench: "custom".into(),
             substrate: substrate.into(),
+            protocol: "paper",
             env: env.collect(),
         };
         for (name, folder) in [("HOME", "home"), ("HARNESS2_SCRATCH", "scratch"), ("PWD", "work")] {
@@ -136,7 +139,11 @@ impl Project {
     }
 
     pub fn run_line(&self, flags: &str) -> String {
-        format!("--bench {} --substrate {} {flags}", self.bench, self.substrate)
+        let protocol = if self.protocol.is_empty() { "" } else { "--protocol" };
+        format!(
+            "--bench {} --substrate {} {protocol} {} {flags}",
+            self.bench, self.substrate, self.protocol
+        )
     }
 
     pub fn run(&self, flags: &str) -> Ran {
@@ -149,7 +156,8 @@ impl Project {
 
     /// The records of the parallel mode at k=1.
     pub fn run_dir(&self) -> PathBuf {
-        self.path(format!("runs/{0}/adapt/{0}-{1}-agg1", self.bench, self.substrate))
+        let suffix = if self.protocol == "paper" { "" } else { "-guarded" };
+        self.path(format!("runs/{0}/adapt/{0}-{1}-agg1{suffix}", self.bench, self.substrate))
     }
 
     pub fn task_dir(&self, task: &str) -> PathBuf {

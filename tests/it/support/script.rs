@@ -51,3 +51,18 @@ pub fn base_runs(command: &str) -> impl Fn(&Request) -> Reply + Send + Sync + 's
         is_base.then(|| Reply::shell(command.replace("SOLVE", &solve(request))))
     })
 }
+
+/// A selector that picks the first candidate which has `line`, or else A.
+pub fn picks(line: &str, request: &Request) -> Option<Reply> {
+    match (request.role, request.is_first()) {
+        (Role::Selector, true) => {
+            Some(Reply::shell(format!("grep -lx '{line}' context/candidates/*.md; true")))
+        }
+        (Role::Selector, false) => {
+            let found = request.last_result().split_once("candidates/");
+            let id = found.map_or("A", |(_, rest)| &rest[..1]);
+            Some(Reply::say(format!("<why>It has {line}.</why>\n```choice\n{id}\n```")))
+        }
+        _ => None,
+    }
+}

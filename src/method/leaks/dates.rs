@@ -1,0 +1,68 @@
+//! Dates, in figures or with the month's name.
+
+use std::ops::Range;
+
+use super::terms::{Emit, Kind, Side, Term, Weight, is_supposed, lead_in};
+use crate::text::pattern;
+
+const MONTHS: [&str; 12] =
+    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+
+pattern!(
+    DATE,
+    &r"(?ix) \b(?:
+        (?<y1>YEAR) [-/.]? (?<m1>[01][0-9]) [-/.]? (?<d1>[0-3][0-9]) (?:\b|T)
+      | (?<y5>YEAR) (?:[-/.]|,\ ?) (?<m5>DAY) (?:[-/.]|,\ ?) (?<d5>DAY) \b
+      | (?<d2>DAY) [-/.] (?<m2>DAY) [-/.] (?<y2>YEAR) \b
+      | (?<d3>DAY) (?:st|nd|rd|th)? [\s-]+ (?:of\s)? (?<m3>MONTH) \b (?: \.? ,? [\s-]+ (?<y3>YEAR) \b)?
+      | (?<m4>MONTH) \.? \s+ (?<d4>DAY) (?:st|nd|rd|th)? \b (?: ,? \s+ (?<y4>YEAR) \b)?
+    )"
+    .replace("YEAR", "(?:19|20)[0-9]{2}")
+    .replace("DAY", "[0-3]?[0-9]")
+    .replace(
+        "MONTH",
+        "(?:jan|feb)(?:r?uary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|oct(?:ober)?|(?:sept?|nov|dec)(?:ember)?"
+    )
+);
+
+pattern!(STATED, r"\b(?:is|be|was) [`*]*$");
+
+/// Gives the places of the dates, whose digits are no figures.
+pub fn read(text: &str, side: Side, emit: Emit) -> Vec<Range<usize>> {
+    let mut spans = Vec::new();
+    for date in DATE.captures_iter(text) {
+        let part = |letter: char| {
+            let found = (1..=5)
+                .find_map(|form| date.name(&format!("{letter}{form}")))?
+                .as_str()
+                .to_lowercase();
+            let named = MONTHS.iter().position(|month| found.starts_with(month));
+            named.map(|position| position + 1).or(found.parse().ok())
+        };
+        let span = date.get_match().range();
+        let (year, month, day) = (part('y'), part('m'), part('d'));
+        let before = lead_in(text, span.start);
+        let is_stated = side == Side::Edit
+            && year.is_some_and(|year| year > 1970)
+            && STATED.is_match(before)
+            && !is_supposed(before);
+        let weight = if is_stated { Weight::Telling } else { Weight::Usual };
+        let other_way_round = date.name("d2").map(|_| (day, month));
+        // Periods start and end on these days in every line of work.
+        let is_any_year = year.is_none() && matches!(day, Some(1 | 30 | 31));
+        for (month, day) in
+            [(month, day)].into_iter().chain(other_way_round).filter(|_| !is_any_year)
+        {
+            emit(Term::new(Kind::Date, (year, month, day), span.clone()).weighing(weight));
+            // The task may give the same day without its year.
+            if side == Side::Edit && year.is_some() {
+                emit(Term::new(Kind::Date, (None::<usize>, month, day), span.clone()));
+            }
+            if year.is_none() || side != Side::Edit {
+                emit(Term::new(Kind::Date, (month, day), span.clone()));
+            }
+        }
+        spans.push(span);
+    }
+    spans
+}

@@ -1,0 +1,117 @@
+//! A stored run, as the score and the cost of each way of answering each task.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::error::Result;
+use crate::judge::Score;
+use crate::judge::rows::{BaseRow, Row};
+use crate::method::config::Config;
+use crate::method::records::{RolloutRecord, Summary};
+use crate::model::Spend;
+use crate::store::layout::{Layout, Mode};
+
+pub struct Run {
+    pub config: Config,
+    pub layout: Layout,
+    pub summaries: Vec<Summary>,
+    /// By the rollout's folder, so that a score counts only while its rollout is still the task's.
+    rows: BTreeMap<(Mode, Option<PathBuf>), Row>,
+    base_scores: BTreeMap<PathBuf, Score>,
+}
+
+/// The answers that one way of working gave to a task, each with its score and what it cost.
+pub type Arm = Vec<(Score, Spend)>;
+
+/// One task in one run.
+pub struct Marks<'a> {
+    pub summary: &'a Summary,
+    pub refined: Arm,
+    pub base: Arm,
+    pub control: Arm,
+    /// The answer of the run that this one is compared with.
+    pub rival: Arm,
+    /// A check's results were used in making an answer.
+    pub saw_check: bool,
+    pub is_unjudged: bool,
+}
+
+impl Run {
+    pub fn load(layout: Layout) -> Result<Option<Self>> {
+        let Some(config) = Config::load(&layout)? else { return Ok(None) };
+        let rows = Row::all(&layout)?.into_iter().map(|row| ((row.mode, row.run_dir.clone()), row));
+        let bases =
+            BaseRow::all(&layout)?.into_iter().filter_map(|row| Some((row.run_dir, row.score?)));
+        Ok(Some(Self {
+            config,
+            summaries: Summary::all(&layout)?,
+            rows: rows.collect(),
+            base_scores: bases.collect(),
+            layout,
+        }))
+    }
+
+    pub fn is_judged(&self, mode: Mode) -> bool {
+        self.rows.keys().any(|(judged, _)| *judged == mode)
+    }
+
+    /// Of every task that was tried in this mode.
+    pub fn marks(&self, mode: Mode, rival: Option<&Self>) -> impl Iterator<Item = Marks<'_>> {
+        let tasks = self.summaries.iter().filter(move |summary| summary.modes.contains_key(&mode));
+        tasks.map(move |summary| {
+            let scored = |rollout: &RolloutRecord, cost| {
+                Some((self.base_scores.get(&rollout.run_dir)?.clone(), cost))
+            };
+            let control = summary.control.iter().filter_map(|control| {
+                let rollouts = control.rollouts.iter().map(|rollout| rollout.usage);
+                scored(control.chosen()?, control.selection.usage + rollouts.sum())
+            });
+            let rival = rival.and_then(|run| Some((run, run.twin_of(summary)?)));
+            Marks {
+                summary,
+                refined: self.answer(summary, mode),
+                base: summary.base.iter().filter_map(|base| scored(base, base.usage)).collect(),
+                control: control.collect(),
+                rival: rival.map(|(run, twin)| run.answer(twin, mode)).unwrap_or_default(),
+                saw_check: summary.used_check || rival.is_some_and(|(_, twin)| twin.used_check),
+                is_unjudged: summary.answer(mode).is_some() && self.row(summary, mode).is_none(),
+            }
+        })
+    }
+
+    fn twin_of(&self, other: &Summary) -> Option<&Summary> {
+        let position = self.summaries.binary_search_by(|own| own.task_id.cmp(&other.task_id));
+        Some(&self.summaries[position.ok()?])
+            .filter(|twin| twin.task_fingerprint == other.task_fingerprint)
+    }
+
+    fn row(&self, summary: &Summary, mode: Mode) -> Option<&Row> {
+        self.rows.get(&(mode, Some(summary.answer(mode)?.chosen_run_dir.clone())))
+    }
+
+    fn answer(&self, summary: &Summary, mode: Mode) -> Arm {
+        let cost = rollouts(summary, &[mode]).map(|rollout| rollout.usage).sum::<Spend>()
+            + improver_usage(summary, &[mode]);
+        self.row(summary, mode)
+            .and_then(Row::score)
+            .map(|score| (score, cost))
+            .into_iter()
+            .collect()
+    }
+}
+
+pub fn rollouts<'a>(
+    summary: &'a Summary,
+    modes: &'a [Mode],
+) -> impl Iterator<Item = &'a RolloutRecord> {
+    let records = modes.iter().filter_map(|mode| summary.modes.get(mode));
+    summary.base.iter().chain(records.flat_map(|record| record.rollouts()))
+}
+
+pub fn improver_usage(summary: &Summary, modes: &[Mode]) -> Spend {
+    let stages = modes
+        .iter()
+        .filter_map(|mode| Some(summary.modes.get(mode)?.ledger.as_ref()?.session_usage));
+    let closing = modes.iter().filter_map(|mode| Some(summary.selections.get(mode)?.usage));
+    stages.chain(closing).sum()
+}

@@ -1,0 +1,70 @@
+//! What may make a figure of the report mislead.
+
+use std::collections::BTreeSet;
+
+use super::marks::{self, Marks, Run};
+use super::{Line, measurements};
+use crate::method::config::Config;
+use crate::method::records::Refinement;
+use crate::store::layout::Mode;
+use crate::text::count;
+
+const MIXED_BATCHES: &str = "these scores were made with different --judge-batch, and do not \
+    compare; judge the answers and the bases with one";
+const OWN_JUDGE: &str = "the judge is the model that did the work, and may favour its own";
+const NO_RIVAL: &str = "no task has a score in both runs to compare; has the other been judged?";
+const NO_CONTROL: &str = "the control has no score; `harness2 judge --bases` gives it one";
+
+pub fn of_run(run: &Run) -> Option<String> {
+    let rollouts = run.summaries.iter().flat_map(|summary| marks::rollouts(summary, &Mode::BOTH));
+    let unconfined = rollouts.filter(|rollout| !rollout.confined).count();
+    (unconfined > 0).then(|| {
+        format!(
+            "k={}: {} ran without a sandbox, and could have read the checks",
+            run.config.identity.k,
+            count(unconfined, "rollout")
+        )
+    })
+}
+
+pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -> Vec<String> {
+    let metrics: BTreeSet<_> = measurements(marks).filter_map(|raw| raw.metric).collect();
+    let metrics: Vec<_> = metrics.into_iter().map(|metric| metric.in_words()).collect();
+    let judged = || measurements(marks).filter(|raw| raw.judge.is_some());
+    let batches: BTreeSet<_> = judged().map(|raw| raw.judge_batch).collect();
+    let judges: BTreeSet<_> = judged().filter_map(|raw| raw.judge.as_deref()).collect();
+    let picks = line.picks.finals + line.picks.candidates + line.picks.bases;
+    let refined = line.harnesses.get(&Refinement::Refined).copied().unwrap_or(0);
+    let unjudged = marks.iter().filter(|marks| marks.is_unjudged).count();
+    let (figures, has) = (&line.figures, if unjudged == 1 { "has" } else { "have" });
+    let may_compare = figures.checks_seen == 0;
+    let has_control = marks.iter().any(|marks| marks.summary.control.is_some());
+    let warnings = [
+        (
+            unjudged > 0,
+            format!("{} {has} not been judged; run `harness2 judge`", count(unjudged, "answer")),
+        ),
+        (
+            line.fell_back_stages > 0,
+            format!(
+                "{} fell back; each task's summary.json says why",
+                count(line.fell_back_stages, "stage")
+            ),
+        ),
+        (metrics.len() > 1, format!("the score mixes {}", metrics.join(" with "))),
+        (batches.len() > 1, MIXED_BATCHES.to_owned()),
+        (judges.len() > 1, "these scores are from different judges, and do not compare".to_owned()),
+        (judges.contains(config.models.executor.as_str()), OWN_JUDGE.to_owned()),
+        (has_rival && may_compare && figures.against_variant.is_none(), NO_RIVAL.to_owned()),
+        (has_control && may_compare && figures.against_control.is_none(), NO_CONTROL.to_owned()),
+        (
+            picks > 0 && refined * 5 <= picks,
+            format!(
+                "{} of {picks} answers came from the base harness, so the score says little about refining",
+                picks.saturating_sub(refined)
+            ),
+        ),
+    ];
+    let raised = warnings.into_iter().filter(|(applies, _)| *applies);
+    raised.map(|(_, warning)| format!("{} k={}: {warning}", line.mode, line.k)).collect()
+}

@@ -1,0 +1,110 @@
+//! The two-sided sign-flip test: if each difference were as likely to have the other sign, how
+//! often would their sum be as far from zero as it is?
+
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+/// Most scores are whole multiples of one over this.
+const GRID: f64 = 72_072_000.0;
+const MAX_TABLE_STEPS: u64 = 200_000_000;
+const MAX_ENUMERATED: usize = 24;
+
+/// None of the differences is zero.
+pub fn p(differences: &[f64]) -> f64 {
+    let sizes: Vec<_> = differences.iter().map(|gap| gap.abs()).collect();
+    let side = |sign: f64| differences.iter().map(|gap| (sign * gap).max(0.0)).sum::<f64>();
+    let lighter = side(1.0).min(side(-1.0));
+    // The chance that a random part of the sizes adds up to no more than the lighter side.
+    let tail = match sizes.len() {
+        ..=MAX_ENUMERATED => enumerated(&sizes, lighter),
+        _ => tabulated(&sizes, lighter).unwrap_or_else(|| saddlepoint(&sizes, lighter)),
+    };
+    (2.0 * tail).clamp(0.0, 1.0)
+}
+
+/// Exact. Pairs the sums of one half with those of the other.
+fn enumerated(sizes: &[f64], limit: f64) -> f64 {
+    let sums = |sizes: &[f64]| {
+        let mut sums = vec![0.0];
+        for size in sizes {
+            (0..sums.len()).for_each(|at| sums.push(sums[at] + size));
+        }
+        sums
+    };
+    let (left, right) = sizes.split_at(sizes.len() / 2);
+    let (left, mut right) = (sums(left), sums(right));
+    right.sort_unstable_by(f64::total_cmp);
+    let within = |sum: &f64| right.partition_point(|other| sum + other <= limit + super::TIE);
+    left.iter().map(within).sum::<usize>() as f64 / (left.len() * right.len()) as f64
+}
+
+/// Exact, where the sizes are small multiples of one step, as with passes or ratings.
+fn tabulated(sizes: &[f64], limit: f64) -> Option<f64> {
+    let on_grid = |value: f64| (value * GRID).round() as u64;
+    let step = sizes.iter().map(|size| on_grid(*size)).fold(0, common_divisor).max(1);
+    let last = on_grid(limit) / step;
+    if last.saturating_mul(sizes.len() as u64) > MAX_TABLE_STEPS || step == 1 {
+        return None;
+    }
+    let mut chances = vec![0.0; last as usize + 1];
+    chances[0] = 1.0;
+    for size in sizes.iter().map(|size| (on_grid(*size) / step) as usize) {
+        for sum in (0..chances.len()).rev() {
+            let with_it = if sum >= size { chances[sum - size] } else { 0.0 };
+            chances[sum] = (chances[sum] + with_it) / 2.0;
+        }
+    }
+    Some(chances.iter().sum())
+}
+
+fn common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { common_divisor(b, a % b) }
+}
+
+/// The approximation of Lugannani and Rice (1980), for many differences of many sizes.
+fn saddlepoint(sizes: &[f64], limit: f64) -> f64 {
+    let total = |term: &dyn Fn(f64) -> f64| sizes.iter().map(|size| term(*size)).sum::<f64>();
+    // Only the empty part is that light, and there is no saddlepoint.
+    let floor = 0.5_f64.powi(sizes.len() as i32);
+    if limit == 0.0 {
+        return floor;
+    }
+    let (observed, mut tilt) = (total(&|size| size) - 2.0 * limit, 0.0_f64);
+    let spread = |tilt: f64| total(&|size| (size / (tilt * size).cosh()).powi(2));
+    // The mean is concave in the tilt, so Newton's steps rise to the root without passing it.
+    for _ in 0..100 {
+        let step = (observed - total(&|size| size * (tilt * size).tanh())) / spread(tilt);
+        tilt += step;
+        if step <= 1e-10 * tilt {
+            break;
+        }
+    }
+    let log_cosh = |x: f64| x + (-2.0 * x).exp().ln_1p() - std::f64::consts::LN_2;
+    let u = tilt * spread(tilt).sqrt();
+    let w = (2.0 * (tilt * observed - total(&|size| log_cosh(tilt * size)))).max(0.0).sqrt();
+    let normal = Normal::standard();
+    let correction = if w > 1e-2 { normal.pdf(w) * (1.0 / u - 1.0 / w) } else { 0.0 };
+    (normal.sf(w) + correction).max(floor)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    #[derive(Deserialize)]
+    struct Case {
+        differences: Vec<f64>,
+        p: f64,
+        tolerance: f64,
+    }
+
+    #[test]
+    fn p_values_are_scipys() {
+        let cases: Vec<Case> =
+            serde_json::from_str(include_str!("../../tests/statistics/scipy.json")).unwrap();
+        assert_eq!(cases.len(), 12);
+        for Case { differences, p, tolerance } in cases {
+            let ours = crate::stats::Paired::of(&differences).unwrap().p;
+            assert!((ours - p).abs() <= tolerance, "{ours} for {p}: {differences:?}");
+        }
+    }
+}
