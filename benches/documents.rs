@@ -36,7 +36,7 @@ fn speed() {
     project.write("manual.md", manual);
     Ran::from(pandoc().args(["manual.md", "-o", "manual.docx"]).output().unwrap()).ok();
 
-    println!("docx to text, one command for each file:");
+    println!("docx to text. Pandoc takes one file in a command:");
     for (name, paths) in [
         ("other projects' test files", samples),
         ("the manual, 5 times", vec![project.path("manual.docx"); 5]),
@@ -53,8 +53,14 @@ fn speed() {
         };
         let (theirs, ours) =
             (seconds(&converter, &paths), seconds(&|| project.prepare("read"), &paths));
+        let started = Instant::now();
+        let read = project.prepare("read --json").args(&paths).output().unwrap();
+        let together = started.elapsed().as_secs_f64();
+        assert_eq!(Ran::from(read).json().as_array().unwrap().len(), paths.len());
         println!(
-            "  {name:<28}Pandoc {theirs:.2} s, harness2 {ours:.2} s: {:.1} times as fast",
+            "  {name} ({} files): Pandoc {theirs:.2} s; harness2 {:.1} times as fast in one command, {:.1} in one for each",
+            paths.len(),
+            theirs / together,
             theirs / ours
         );
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Status;
 use crate::console;
-use crate::document::{Document, Revisions};
+use crate::document::{Document, Reader, Revisions};
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -22,9 +22,10 @@ pub struct Args {
 pub fn read(args: &Args, json: bool) -> Result<Status> {
     let revisions = if args.tracked_changes { Revisions::Marked } else { Revisions::Accepted };
     let (mut status, mut records) = (Status::Success, Vec::new());
+    let mut reader = Reader::new(revisions);
     for path in &args.files {
         let name = path.display();
-        let text = Document::read_with(path, revisions).and_then(|document| match document {
+        let text = Document::read_with(path, &mut reader).and_then(|document| match document {
             Document::Text(text) | Document::Converted(text) => Ok(text),
             Document::Unreadable(why) => {
                 Err(Error::failed(format!("`{name}` cannot be read: {why}")))

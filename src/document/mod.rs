@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::convert::Format;
 pub use self::convert::{Revisions, extension};
+pub use self::reader::Reader;
 use crate::error::{At, Result};
 use crate::text;
 
@@ -40,10 +41,10 @@ pub fn is_document(path: &Path) -> bool {
 impl Document {
     /// An error is a fault of ours or the machine's, never of the file.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::read_with(path, Revisions::Accepted)
+        Self::read_with(path, &mut Reader::new(Revisions::Accepted))
     }
 
-    pub fn read_with(path: &Path, revisions: Revisions) -> Result<Self> {
+    pub fn read_with(path: &Path, reader: &mut Reader) -> Result<Self> {
         let metadata = fs::metadata(path).at(path)?;
         let binary = Self::Binary { bytes: metadata.len() };
         if !metadata.is_file() {
@@ -51,7 +52,7 @@ impl Document {
         } else if metadata.len() > MAX_BYTES {
             Ok(Self::Unreadable(format!("it is larger than {} MB", MAX_BYTES >> 20)))
         } else if is_document(path) {
-            reader::convert_apart(path, revisions)
+            reader.convert(path)
         } else {
             Ok(text::decode_strictly(&fs::read(path).at(path)?).map_or(binary, Self::Text))
         }

@@ -1,11 +1,16 @@
-//! Each document is converted by a process of its own, so that a bad one can take neither this
-//! one's memory nor its life.
+//! Documents are converted by a child process, so that a bad one can take neither this one's
+//! memory nor its life.
 
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use tempfile::TempDir;
 
 use super::{Document, Revisions, convert};
 use crate::error::{At, Error, Result};
@@ -23,42 +28,100 @@ const MAX_MEMORY: u64 = 1 << 30;
 const MAX_CHARACTERS: usize = 20_000_000;
 const MARK_REVISIONS: &str = "--mark-revisions";
 const PANIC_STATUS: i32 = 101;
+const STDERR: &str = "stderr";
 
-pub(super) fn convert_apart(path: &Path, revisions: Revisions) -> Result<Document> {
-    let program = Program::harness2(SUBCOMMAND)?;
-    // Made here, since a converter that is killed cannot clear up.
-    let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
-    let output = Command::new(&program.path)
-        .args(&program.args)
-        .arg(path)
-        .args((revisions == Revisions::Marked).then_some(MARK_REVISIONS))
-        .env_clear()
-        .env("TMPDIR", scratch.path())
-        .stdin(Stdio::null())
-        .process_group(0)
-        .output()
-        .map_err(|error| Error::failed(format!("cannot start the document reader: {error}")))?;
-    let died_of = |signal: Signal| output.status.signal() == Some(signal.as_raw());
-    let why = if died_of(Signal::XCPU) {
-        format!("it takes more than {MAX_SECONDS} s to convert")
-    } else if died_of(Signal::ABORT) || died_of(Signal::SEGV) {
-        format!("it is nested too deeply, or needs more than {} GB of memory", MAX_MEMORY >> 30)
-    } else if output.status.code() == Some(PANIC_STATUS) {
-        "it is damaged".to_owned()
-    } else {
-        return serde_json::from_slice(&output.stdout).map_err(|_| {
-            let said = text::one_line(&text::decode(&output.stderr));
-            Error::failed(format!("the document reader failed ({}): {said}", output.status))
-        });
-    };
-    Ok(Document::Unreadable(why))
+/// Reads files one after another. Starting a process takes longer than most documents do, so one serves many.
+pub struct Reader {
+    revisions: Revisions,
+    converter: Option<Converter>,
 }
 
-/// The converting process.
+struct Converter {
+    process: Child,
+    replies: BufReader<ChildStdout>,
+    /// Made here, since a converter that is killed cannot clear up.
+    scratch: TempDir,
+}
+
+impl Reader {
+    pub fn new(revisions: Revisions) -> Self {
+        Self { revisions, converter: None }
+    }
+
+    pub(super) fn convert(&mut self, path: &Path) -> Result<Document> {
+        // A document is blamed only for ending a converter that had read nothing else.
+        if let Some(document) = self.converter.as_mut().and_then(|used| used.ask(path)) {
+            return Ok(document);
+        }
+        let fresh = self.converter.insert(Converter::start(self.revisions)?);
+        fresh.ask(path).map_or_else(|| fresh.cause_of_end().map(Document::Unreadable), Ok)
+    }
+}
+
+impl Converter {
+    fn start(revisions: Revisions) -> Result<Self> {
+        let program = Program::harness2(SUBCOMMAND)?;
+        let scratch = tempfile::tempdir().at(std::env::temp_dir())?;
+        let mut process = Command::new(&program.path)
+            .args(&program.args)
+            .args((revisions == Revisions::Marked).then_some(MARK_REVISIONS))
+            .env_clear()
+            .env("TMPDIR", scratch.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(File::create(scratch.path().join(STDERR)).at(scratch.path())?)
+            .process_group(0)
+            .spawn()
+            .map_err(|error| Error::failed(format!("cannot start the document reader: {error}")))?;
+        let replies = BufReader::new(process.stdout.take().expect("it is piped"));
+        Ok(Self { process, replies, scratch })
+    }
+
+    /// `None` if it has ended.
+    fn ask(&mut self, path: &Path) -> Option<Document> {
+        self.process
+            .stdin
+            .as_mut()?
+            .write_all(&[path.as_os_str().as_bytes(), &[0]].concat())
+            .ok()?;
+        let mut reply = Vec::new();
+        self.replies.read_until(b'\n', &mut reply).ok()?;
+        serde_json::from_slice(&reply).ok()
+    }
+
+    /// An error if the cause was not the document.
+    fn cause_of_end(&mut self) -> Result<String> {
+        drop(self.process.stdin.take());
+        io::copy(&mut self.replies, &mut io::sink()).at("the document reader")?;
+        let status = self.process.wait().at("the document reader")?;
+        let died_of = |signal: Signal| status.signal() == Some(signal.as_raw());
+        if died_of(Signal::XCPU) {
+            Ok(format!("it takes more than {MAX_SECONDS} s to convert"))
+        } else if died_of(Signal::ABORT) || died_of(Signal::SEGV) {
+            Ok(format!(
+                "it is nested too deeply, or needs more than {} GB of memory",
+                MAX_MEMORY >> 30
+            ))
+        } else if status.code() == Some(PANIC_STATUS) {
+            Ok("it is damaged".to_owned())
+        } else {
+            let said = text::one_line(&files::read_text(&self.scratch.path().join(STDERR))?);
+            Err(Error::failed(format!("the document reader failed ({status}): {said}")))
+        }
+    }
+}
+
+impl Drop for Converter {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).ok();
+    }
+}
+
+/// The converting process. It answers each path, which ends in a zero byte, with a line of JSON.
 pub fn main() -> Result<()> {
-    let mut args = std::env::args_os().skip(2);
-    let path = PathBuf::from(args.next().unwrap_or_default());
-    let revisions = if args.next().is_some() { Revisions::Marked } else { Revisions::Accepted };
+    let is_marked = std::env::args_os().nth(2).is_some();
+    let revisions = if is_marked { Revisions::Marked } else { Revisions::Accepted };
+    // The limit on time is for all its documents together. One that meets it gets a new process.
     for (resource, most) in
         [(Resource::Cpu, MAX_SECONDS), (Resource::Data, MAX_MEMORY), (Resource::Core, 0)]
     {
@@ -66,12 +129,16 @@ pub fn main() -> Result<()> {
         let current = Some(limit.current.map_or(most, |current| current.min(most)));
         setrlimit(resource, Rlimit { current, ..limit }).at("resource limits")?;
     }
-    let document = match convert::file(&path, revisions)? {
-        Ok(text) => Document::Converted(text::cut(&text, MAX_CHARACTERS)),
-        Err(why) => Document::Unreadable(text::head(&text::one_line(&why), 300).to_owned()),
-    };
-    let json = serde_json::to_vec(&document).at("stdout")?;
-    std::io::Write::write_all(&mut std::io::stdout(), &json).at("stdout")
+    for path in io::stdin().lock().split(0) {
+        let document =
+            match convert::file(OsStr::from_bytes(&path.at("stdin")?).as_ref(), revisions)? {
+                Ok(text) => Document::Converted(text::cut(&text, MAX_CHARACTERS)),
+                Err(why) => Document::Unreadable(text::head(&text::one_line(&why), 300).to_owned()),
+            };
+        writeln!(io::stdout(), "{}", serde_json::to_string(&document).at("stdout")?)
+            .at("stdout")?;
+    }
+    Ok(())
 }
 
 /// Writes the script that prints documents. Gives the program that it runs, which the job must be granted.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::sheet::{Exhibit, Finding, Manner, Point, Sheet};
 use super::{Metric, Score, ask, matching};
 use crate::bench::lab::{Criterion, Matter};
-use crate::document::{self, Document, Revisions};
+use crate::document::{self, Document, Reader, Revisions};
 use crate::error::Result;
 use crate::json::string;
 use crate::method::Rollout;
@@ -41,7 +41,10 @@ pub fn sheet(task_file: &Path, rollout: &Rollout) -> Result<Sheet> {
     let matches = matching::resolve(&expected, &produced);
     let text = |name: &PathBuf, redlines: bool| {
         match redlines && document::extension(name) == "docx" {
-            true => Document::read_with(&rollout.output().join(name), Revisions::Marked),
+            true => Document::read_with(
+                &rollout.output().join(name),
+                &mut Reader::new(Revisions::Marked),
+            ),
             false => rollout.document(name),
         }
         .map(|document| document.render(usize::MAX))

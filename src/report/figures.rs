@@ -93,7 +93,7 @@ impl Figures {
     pub fn comparisons(&self) -> impl Iterator<Item = (&'static str, &Comparison)> {
         let all = [
             ("base", &self.against_base),
-            ("base, all-pass", &self.all_pass_against_base),
+            ("base-all-pass", &self.all_pass_against_base),
             ("control", &self.against_control),
             ("variant", &self.against_variant),
         ];

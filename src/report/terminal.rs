@@ -96,17 +96,17 @@ impl Line {
             let batch = self.judge_batch.map(|size| {
                 format!(", with --judge-batch {size}, which is not the official measure")
             });
-            writeln!(f, "  judge         {judge}{}", batch.unwrap_or_default())?;
+            writeln!(f, "  judge            {judge}{}", batch.unwrap_or_default())?;
         }
         if !self.harnesses.is_empty() {
             let harnesses: Vec<_> =
                 self.harnesses.iter().map(|(what, number)| format!("{number} {what}")).collect();
-            writeln!(f, "  harnesses     {}", harnesses.join(", "))?;
+            writeln!(f, "  harnesses        {}", harnesses.join(", "))?;
         }
         let Picks { finals, candidates, bases } = self.picks;
         write!(
             f,
-            "  picks         {}, {}, {}",
+            "  picks            {}, {}, {}",
             count(finals, "final"),
             count(candidates, "candidate"),
             count(bases, "base")
@@ -127,18 +127,18 @@ impl Line {
             let tasks = count(checks_seen, "task");
             writeln!(
                 f,
-                "  --use-checks  no gain is claimed on {tasks} whose checks were used in refining"
+                "  --use-checks     no gain is claimed on {tasks} whose checks were used in refining"
             )?;
         }
         if self.figures.against_base.is_none() && checks_seen < graded + ungraded {
             writeln!(
                 f,
-                "  against base  not known; `harness2 judge --bases` scores the base rollouts"
+                "  against base     not known; `harness2 judge --bases` scores the base rollouts"
             )?;
         }
         self.figures.comparisons().try_for_each(|(against, comparison)| {
-            let lines = comparison.in_lines().join("\n                ");
-            writeln!(f, "  {:<12}  {lines}", label(against, rival))
+            let lines = comparison.in_lines().join("\n                   ");
+            writeln!(f, "  {:<15}  {lines}", label(against, rival))
         })
     }
 
@@ -151,7 +151,7 @@ impl Line {
             .against_base
             .as_ref()
             .is_some_and(|shared| shared.tasks == self.figures.graded + self.figures.ungraded);
-        if !is_whole || self.figures.pooled.is_some() {
+        if !is_whole || self.figures.pooled.or(self.figures.all_pass).is_some() {
             kinds.insert(0, None);
         }
         kinds.into_iter().try_for_each(|kind| {
@@ -167,7 +167,11 @@ impl Line {
 }
 
 fn label(against: &str, rival: &str) -> String {
-    format!("against {}", if against == "variant" { rival } else { against })
+    match against {
+        "base-all-pass" => "on All-pass".to_owned(),
+        "variant" => format!("against {rival}"),
+        _ => format!("against {against}"),
+    }
 }
 
 impl Display for Figures {

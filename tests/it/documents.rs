@@ -93,6 +93,17 @@ fn a_damaged_or_oversized_document_is_named_as_such() {
 }
 
 #[test]
+fn a_document_that_ends_the_converter_does_not_take_its_neighbours_along() {
+    let project = Project::empty("native", standard);
+    project.write("a.docx", docx(&paragraph("First.")));
+    project.write("b.docx", docx(&paragraph("Last.")));
+    project.write("bomb.ipynb", format!(r#"{{"cells": [{}0]}}"#, "0,".repeat(40_000_000)));
+    let read = project.harness2("read --json a.docx bomb.ipynb b.docx").exits(1).json();
+    assert_eq!([&read[0]["text"], &read[2]["text"]], ["First.\n", "Last.\n"]);
+    assert_has(read[1]["error"].as_str().unwrap(), "more than 1 GB of memory");
+}
+
+#[test]
 fn the_agent_the_improver_the_selector_and_the_judge_all_read_documents() {
     let command = format!(
         "{}; echo torn > output/b.xlsx",

@@ -128,7 +128,7 @@ fn a_second_variant_pays_for_no_base_rollout_and_no_base_verdict() {
     project
         .harness2("report --variant two --against one")
         .ok()
-        .says("against one   unclear: 80.00 -> 80.00");
+        .says("against one      unclear: 80.00 -> 80.00");
     project
         .harness2("report --variant two --against three")
         .exits(1)

@@ -59,7 +59,7 @@ fn lab_reports_partial_and_all_pass() {
     project.harness2("judge --bases").ok();
     (project.harness2("report").ok())
         .says("parallel k=1: Partial 89.62, All-pass 33.33, 3 graded")
-        .says("all-pass  unclear: 33.33 -> 33.33 on 3 shared tasks")
+        .says("All-pass      unclear: 33.33 -> 33.33 on 3 shared tasks")
         .says("trusts  Partial 100.00, All-pass 100.00, 1 graded");
     let record = project.json(project.task_dir("tax/a").join("verdicts/agg1.json"));
     assert_eq!(

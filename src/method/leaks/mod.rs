@@ -18,7 +18,7 @@ use self::terms::Side;
 use super::rollout::Rollout;
 use super::trial::{Candidate, Trial};
 use crate::bench::{Inputs, Task};
-use crate::document::Document;
+use crate::document::{Document, Reader, Revisions};
 use crate::error::Result;
 use crate::harness::Tree;
 use crate::store::{blocking, files};
@@ -136,8 +136,9 @@ async fn compare_task(
     names.retain(|name| !trial.case.lab.bench.answer_keys().is_match(name));
     names.truncate(if side == Side::Common { MAX_PEER_FILES } else { usize::MAX });
     blocking(move || {
+        let mut reader = Reader::new(Revisions::Accepted);
         for name in names {
-            let document = Document::read(&dir.join(&name))?;
+            let document = Document::read_with(&dir.join(&name), &mut reader)?;
             let text = document.text().unwrap_or_default();
             sieve.compare(&format!("{}\n{text}", files::name_of(&name)), side);
         }
