@@ -340,7 +340,7 @@ fn the_recipe_for_a_cell_of_the_paper_runs_three_orders_of_one_task_list() {
         project.command(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/paper_cell.sh"));
     let ran = Ran::from(recipe.env("TEST_SIZE", "1").output().unwrap()).ok();
     assert_eq!(
-        ran.stdout.matches("against base  Partial 100.00 -> 100.00 on 1 shared task").count(),
+        ran.stdout.matches("against base     unclear: 100.00 -> 100.00 on 1 shared task").count(),
         3
     );
     let tasks = [1, 2, 3].map(|seed| {
