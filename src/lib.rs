@@ -6,6 +6,8 @@ mod cli;
 
 mod report;
 
+mod study;
+
 mod judge;
 
 mod method;

@@ -14,18 +14,22 @@ pub fn load(
     surface: &'static Surface,
 ) -> Result<(Tree, Vec<String>)> {
     let Some(dir) = dir else { return Ok((Tree::of_text(surface, usual), Vec::new())) };
-    let mut reading =
-        Tree::load(dir, surface).map_err(|error| error.about("HARNESS2_CUSTOM_SEED"))?;
+    read(dir, "the seed", surface).map_err(|error| error.about("HARNESS2_CUSTOM_SEED"))
+}
+
+/// The warnings call the tree by `name`.
+pub fn read(dir: &Path, name: &str, surface: &'static Surface) -> Result<(Tree, Vec<String>)> {
+    let mut reading = Tree::load(dir, surface)?;
     let mut warnings = Vec::new();
     if let Some(other) =
         export::Manifest::load(dir)?.substrate.filter(|other| other != surface.name)
     {
-        warnings.push(format!("the seed was made for {other}, and runs on {} here", surface.name));
+        warnings.push(format!("{name} was made for {other}, and runs on {} here", surface.name));
     }
     reading.strays.retain(|path| ![export::MANIFEST, ".git/"].contains(&path.as_str()));
     if !reading.strays.is_empty() {
         warnings.push(format!(
-            "{} does not load these parts of the seed, unless harness2.locked names them: {}",
+            "{} does not load these parts of {name}, unless harness2.locked names them: {}",
             surface.name,
             text::some_names(&reading.strays)
         ));

@@ -10,7 +10,7 @@ use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::model::dollars;
+use crate::model::{Spend, dollars};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Caps {
@@ -27,6 +27,10 @@ pub struct Amount {
 }
 
 impl Amount {
+    pub fn of(spend: Spend) -> Self {
+        Self { usd: spend.known_usd, tokens: spend.tokens.total() }
+    }
+
     pub fn max(self, other: Self) -> Self {
         Self { usd: self.usd.max(other.usd), tokens: self.tokens.max(other.tokens) }
     }
@@ -57,6 +61,32 @@ impl Caps {
 
     pub fn time(&self) -> Option<Duration> {
         self.seconds.map(Duration::from_secs_f64)
+    }
+
+    /// What is left when some is kept back for later, and some time has gone.
+    pub fn less(&self, kept_back: Amount, elapsed: Duration) -> Self {
+        Self {
+            usd: self.usd.map(|usd| (usd - kept_back.usd).max(0.0)),
+            tokens: self.tokens.map(|tokens| tokens.saturating_sub(kept_back.tokens)),
+            seconds: self.seconds.map(|seconds| (seconds - elapsed.as_secs_f64()).max(0.0)),
+        }
+    }
+
+    /// How many times `price` fits in beside what is `taken`.
+    pub(super) fn covers(&self, taken: Amount, price: Amount) -> f64 {
+        let usd = self.usd.map(|cap| (cap - taken.usd, price.usd));
+        let tokens = self.tokens.map(|cap| (cap as f64 - taken.tokens as f64, price.tokens as f64));
+        let limits = usd.into_iter().chain(tokens).filter(|(_, price)| *price > 0.0);
+        limits.map(|(room, price)| room / price).fold(f64::INFINITY, f64::min)
+    }
+
+    /// The flags that would give `more`.
+    pub fn raised_by(&self, more: Amount) -> String {
+        let usd = self
+            .usd
+            .map(|usd| format!("--max-usd {:.2}", ((usd + more.usd) * 100.0).ceil() / 100.0));
+        let tokens = self.tokens.map(|tokens| format!("--max-tokens {}", tokens + more.tokens + 1));
+        Vec::from_iter(usd.into_iter().chain(tokens)).join(" ")
     }
 
     /// The flag of a cap that `amount` passes, and both in that cap's unit.

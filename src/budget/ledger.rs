@@ -76,6 +76,8 @@ pub(super) struct Ledger {
     /// Each model that has answered, with the dearest call that passed its worst case.
     pub overruns: HashMap<String, Amount>,
     pub unpriced_models: BTreeSet<String>,
+    /// A call can start only while this much is left, though it will take less.
+    pub largest_reservation: Amount,
 }
 
 impl Ledger {
@@ -96,6 +98,7 @@ impl Ledger {
             settled: Bill::default(),
             overruns: HashMap::new(),
             unpriced_models: BTreeSet::new(),
+            largest_reservation: Amount::default(),
         };
         ledger.catch_up().map(|()| ledger)
     }
@@ -139,6 +142,7 @@ impl Ledger {
                 worst.usd = worst
                     .usd
                     .or_else(|| Some(self.price(&model)?.at_most(worst.input, worst.output)));
+                self.largest_reservation = self.largest_reservation.max(worst.amount());
                 self.open.insert(call, Open { role, model, worst });
             }
             Line::Settled { call, usage, is_whole } => {
@@ -158,7 +162,7 @@ impl Ledger {
         if usage.usd().or(worst.usd).is_none() {
             self.unpriced_models.insert(model.clone());
         }
-        let seen = Amount { usd: usage.known_usd, tokens: usage.tokens.total() };
+        let seen = Amount::of(usage);
         let overrun = self.overruns.entry(model).or_default();
         if seen.tokens > worst.amount().tokens || worst.usd.is_some_and(|usd| seen.usd > usd) {
             *overrun = overrun.max(seen);
@@ -208,8 +212,7 @@ impl Bill {
     fn add(&mut self, role: Role, usage: Spend, presumed: Option<Amount>) {
         self.add_usage(role, usage);
         self.unmetered_calls += u64::from(presumed.is_some());
-        self.counted = self.counted
-            + presumed.unwrap_or(Amount { usd: usage.known_usd, tokens: usage.tokens.total() });
+        self.counted = self.counted + presumed.unwrap_or(Amount::of(usage));
     }
 
     fn add_usage(&mut self, role: Role, usage: Spend) {

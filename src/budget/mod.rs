@@ -148,6 +148,12 @@ impl Budget {
         self.caps.passed_by(state.ledger.settled() + state.largest_need + more).is_none()
     }
 
+    /// How many times `price` could still be paid, with the same room left.
+    pub fn covers(&self, price: Amount) -> f64 {
+        let ledger = &lock(&self.state).ledger;
+        self.caps.covers(ledger.settled() + ledger.reserved() + ledger.largest_reservation, price)
+    }
+
     pub fn bill(&self) -> Bill {
         lock(&self.state).ledger.bill()
     }

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::flags::{self, BenchName, Subset};
 use super::preflight::{self, Findings, Ready};
-use super::run::DEFAULT_JOBS;
 use super::safety::{BudgetFlags, SandboxFlags};
+use super::session::DEFAULT_JOBS;
 use super::{Status, load_settings, queue_options};
 use crate::budget::{Budget, Caps, Role};
 use crate::error::{At, Error, Kind, Result};
@@ -133,7 +133,7 @@ async fn try_seed_and_tasks(
         )?,
     )
     .await?;
-    findings.keep(method::vet_seed(&ready.lab(&queue, &layout, &[])).await);
+    findings.keep(method::vet_base(&ready.lab(&queue, &layout, &[]), "the seed").await);
     let tasks: Vec<_> =
         ready.bench.tasks().iter().filter(|_| args.bench == BenchName::Custom).collect();
     let trials = tasks

@@ -7,14 +7,13 @@ use serde_json::json;
 
 use super::flags::{self, Modes};
 use super::preflight::{IMPROVER_DEADLINE, Ready};
-use super::{Status, demo_model, init, queue_options, run};
+use super::{Status, demo_held_out, demo_model, init, queue_options, run, session};
 use crate::bench::Bench;
 use crate::bench::custom::{self, Custom};
 use crate::bench::order::Domain;
-use crate::console;
 use crate::error::{Error, Result};
 use crate::harness::{NATIVE, Tree};
-use crate::judge::{Judge, Panel, Raw};
+use crate::judge::{Judge, Raw};
 use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
 use crate::model::{Effort, Model, scripted};
@@ -24,9 +23,11 @@ use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Protocol};
 use crate::store::{FormatVersion, files};
 use crate::substrate::{Name, Part};
+use crate::{console, text};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/benchmarks/demo");
 const DOMAIN: &str = "accounting";
+const REFINED: [&str; 2] = ["ledger-1", "ledger-2"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +58,7 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
     let queue = Queue::open(
         &layout,
         &settings,
-        queue_options("run", run::DEFAULT_JOBS, false, Policy::default())?,
+        queue_options("run", session::DEFAULT_JOBS, false, Policy::default())?,
     )
     .await?;
     queue.terms().kernel.vet(&Policy::default())?.iter().for_each(console::warn);
@@ -67,33 +68,44 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
          are real; the model is scripted, so this shows how the method works and not how well.\n"
         .to_owned());
 
-    let domain = Domain { name: DOMAIN.to_owned(), tasks: ready.bench.tasks().to_vec() };
+    let domain =
+        Domain { name: DOMAIN.to_owned(), tasks: ready.bench.tasks()[..REFINED.len()].to_vec() };
     let listener = |domain: &Domain, position: usize, record: &TaskRecord, summary: &Summary| {
         say(run::task_line(domain, position, record, summary, modes));
     };
-    let record =
-        sweep::sweep(&ready.lab(&queue, &layout, modes), &[domain], 1, &listener).await?.remove(0);
+    let lab = ready.lab(&queue, &layout, modes);
+    let record = sweep::sweep(&lab, &[domain], 1, &listener).await?.remove(0);
     queue.require_running()?;
     let (rollouts, calls) = (queue.executed(JobKind::Rollout), queue.executed(JobKind::Improver));
     let mut result = json!(record);
     (result["format_version"], result["execution_count"], result["editor_calls"]) =
         (json!(FormatVersion), json!(rollouts), json!(calls));
-    let path = layout.root.join("demo.json");
-    files::write_json(&path, &result)?;
-
     if record.failed == 0 {
-        let (bench, python) = (ready.bench.as_ref(), ready.python.clone());
-        let judge = Judge {
-            queue: &queue,
-            panel: Panel { layout: &layout, bench, model: None, python, batch: 1 },
-        };
-        say(comparison(&judge, &args.mode, &ready.base).await?);
+        say(comparison(&Judge::within(&lab, None), &args.mode, &ready.base).await?);
     }
-    drop(queue);
     say(format!(
         "{} completed, {} failed, with {rollouts} new rollouts and {calls} new improver calls.",
         record.done, record.failed
     ));
+    if record.failed == 0 {
+        let finding = demo_held_out::verdict(&ready, &lab).await?;
+        let more = [
+            queue.executed(JobKind::Rollout) - rollouts,
+            queue.executed(JobKind::Improver) - calls,
+        ];
+        say(format!(
+            "\n{finding}\nCounted apart, that took {} and {}.\n",
+            text::count(more[0], "new rollout"),
+            text::count(more[1], "new improver call")
+        ));
+        result["evaluation"] = json!(finding);
+        (result["evaluation"]["execution_count"], result["evaluation"]["editor_calls"]) =
+            (json!(more[0]), json!(more[1]));
+    }
+    let path = layout.root.join("demo.json");
+    files::write_json(&path, &result)?;
+    drop(lab);
+    drop(queue);
     say(format!(
         "Record: {}\nNext, with a real model: harness2 init my-project",
         settings.show(&path)
@@ -111,12 +123,11 @@ async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {
             .hint("install Python 3, so that python3 is on the PATH")
     })?;
     init::copy_out(&FILES, &layout.root, true)?;
-    let tasks = ["ledger-1", "ledger-2"]
-        .map(|id| custom::read_task(&layout.root.join("sources").join(id), id, DOMAIN).transpose());
-    let bench = Custom::new(
-        tasks.into_iter().flatten().collect::<Result<_>>()?,
-        Some(layout.root.join("base")),
-    )?;
+    let sources = layout.root.join("sources");
+    let ids = REFINED.map(str::to_owned).into_iter().chain(demo_held_out::write_tasks(&sources)?);
+    let tasks = ids.map(|id| custom::read_task(&sources.join(&id), &id, DOMAIN).transpose());
+    let bench =
+        Custom::new(tasks.flatten().collect::<Result<_>>()?, Some(layout.root.join("base")))?;
 
     let mut model_settings = Settings::default();
     model_settings.add_defaults([(

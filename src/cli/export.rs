@@ -95,9 +95,7 @@ fn adopted_harness(args: &Args, settings: &Settings) -> Result<(PathBuf, Name, A
     if answer.chosen_tree_is_base {
         console::warn("this task adopted the base harness unchanged");
     }
-    let substrate = Name::parse(&config.identity.substrate).ok_or_else(|| {
-        Error::fatal(format!("this version has no substrate `{}`", config.identity.substrate))
-    })?;
+    let substrate = config.substrate()?;
     let base =
         Tree::load(&layout.harness_dir(answer.mode, &answer.task_id, "base"), substrate.surface())?
             .tree;

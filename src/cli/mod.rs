@@ -6,10 +6,14 @@ mod bridge;
 mod check;
 mod containers;
 mod demo;
+mod demo_held_out;
 mod demo_model;
+mod distill;
 mod dry_run;
+mod eval;
 mod export;
 mod flags;
+mod improve;
 mod init;
 mod init_from;
 mod judge;
@@ -20,6 +24,7 @@ mod recipe;
 mod report;
 mod run;
 mod safety;
+mod session;
 mod setup;
 mod split;
 
@@ -73,12 +78,18 @@ enum Command {
     Setup(setup::Args),
     /// Find what would stop a run, before anything is spent
     Check(check::Args),
+    /// Learn one harness from some of your tasks, and test it on the others, under one budget
+    Improve(improve::Args),
     /// Refine a harness on each task; the same command resumes a run
     Run(run::Args),
     /// Score a run's answers
     Judge(judge::Args),
     /// Show a judged run's scores and cost
     Report(report::Args),
+    /// Compose one general harness from what a run's tasks adopted
+    Distill(distill::Args),
+    /// Compare two harnesses on tasks that neither has seen
+    Eval(eval::Args),
     /// Write an adopted harness to a folder of its own
     Export(export::Args),
     /// Put a harness where your own agent loads it
@@ -130,6 +141,9 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Setup(args) => setup::setup(args, &load_settings()?, json).await,
         Command::Check(args) => check::check(args, json).await,
         Command::Run(args) => run::run(args, load_settings()?, json).await,
+        Command::Improve(args) => improve::improve(args, load_settings()?, json).await,
+        Command::Distill(args) => distill::distill(args, load_settings()?, json).await,
+        Command::Eval(args) => eval::eval(args, load_settings()?, json).await,
         Command::Judge(args) => judge::judge(&args, load_settings()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::Export(args) => export::export(&args, &load_settings()?, json),

@@ -12,6 +12,7 @@ use crate::container::Engine;
 use crate::error::{Error, Result};
 use crate::harness::export::{Ancestry, Manifest};
 use crate::harness::{Tree, validate};
+use crate::judge::Checker;
 use crate::method::Lab;
 use crate::method::recipe::Recipe;
 use crate::model::{Credential, Effort, Model, Price, key_variables};
@@ -55,7 +56,7 @@ impl Ready {
             engine: self.engine.as_ref(),
             grader: self.grader(),
             recipe: Recipe::default(),
-            checks: None,
+            checks: &Checker,
             has_control: false,
         }
     }

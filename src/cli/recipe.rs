@@ -54,8 +54,7 @@ impl MethodFlags {
         match self.protocol {
             Some(protocol) => under(protocol),
             None if !bench.is_own() => paper,
-            None if !Config::path(&guarded).exists()
-                && matches!(Config::load(&paper), Ok(Some(run)) if run.predates_guarded) =>
+            None if matches!(Config::load(&paper.of_bases()), Ok(Some(run)) if run.predates_guarded) =>
             {
                 console::talk(
                     "This run began under --protocol paper, and goes on so. --protocol guarded starts one beside it.",
@@ -96,7 +95,7 @@ impl MethodFlags {
     }
 }
 
-fn guidance(given: &str, settings: &Settings) -> Result<String> {
+pub fn guidance(given: &str, settings: &Settings) -> Result<String> {
     let path = settings.expand(Path::new(given));
     // A slip in a file's name must not become the guidance.
     let is_file_name = !given.contains(char::is_whitespace)

@@ -2,36 +2,33 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::flags::{self, BenchName, Modes, Subset};
-use super::preflight::{self, Findings, Ready};
+use super::preflight::Ready;
 use super::recipe::{self, MethodFlags};
-use super::safety::{BudgetFlags, SandboxFlags};
-use super::{Status, command_line, dry_run, queue_options};
-use crate::bench::Bench;
-use crate::bench::order::{self, Choice, Domain};
-use crate::bench::split::{Part, Split};
-use crate::error::{Error, Kind, Result};
-use crate::judge::{Judge, Panel, rows};
+use super::session::{TaskFlags, WorkFlags};
+use super::{Status, command_line, dry_run};
+use crate::bench::Task;
+use crate::bench::order::Domain;
+use crate::bench::split::Part;
+use crate::error::{Kind, Result};
+use crate::judge::rows;
 use crate::method::config::{Config, METHOD_VERSION, Models};
 use crate::method::forecast::Question;
 use crate::method::recipe::Recipe;
 use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
-use crate::method::{self, Checks, Lab};
-use crate::queue::{self, Queue};
+use crate::method::{self, Lab};
+use crate::queue::Queue;
 use crate::sandbox::Terms;
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Mode};
 use crate::store::{FormatVersion, files};
 use crate::trajectory::Outcome;
 use crate::{console, substrate, text};
-
-pub const DEFAULT_JOBS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,33 +51,18 @@ pub struct Args {
     /// The part of --split-file to run
     #[arg(long, ignore_case = true, default_value = "all")]
     split: Part,
-    /// A file made by `harness2 split`
-    #[arg(long, value_name = "FILE")]
-    split_file: Option<PathBuf>,
-    /// Run only these domains (areas), with commas between
-    #[arg(long, value_name = "NAMES")]
-    only_domains: Vec<String>,
-    /// Run only the first N tasks of each domain
-    #[arg(long, value_name = "N")]
-    max_tasks: Option<NonZeroUsize>,
-    /// Jobs at once [default: 4]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    tasks: TaskFlags,
     /// Domains at once [default: all]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
-    /// Time for one rollout [default: 2400; 3600 on lab, and on jb with cx; a container task's own]
-    #[arg(long, value_name = "SECONDS")]
-    deadline: Option<NonZeroUsize>,
     /// Show the tasks, the jobs and their likely cost, and do nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    work: WorkFlags,
+    #[command(flatten)]
     method: MethodFlags,
-    #[command(flatten)]
-    budget: BudgetFlags,
-    #[command(flatten)]
-    sandbox: SandboxFlags,
 }
 
 pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Status> {
@@ -92,14 +74,12 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
     let identity = Identity { bench, substrate, k: args.k, seed: args.seed, ..Identity::default() };
     let layout = args.method.layout(args.bench, identity, settings);
     let recipe = args.method.recipe(layout.identity.protocol, &args.mode.0, settings)?;
-    let jobs = flags::count(args.jobs, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS);
     let workers = flags::count(args.workers, settings, "HARNESS2_WORKERS")?.unwrap_or(usize::MAX);
-    let deadline = flags::count(args.deadline, settings, "HARNESS2_DEADLINE")?;
     if args.dry_run {
         let (bench, warnings) = args.bench.open(settings)?;
         warnings.iter().for_each(console::warn);
         let (bench, modes) = (bench.as_ref(), &args.mode.0);
-        let domains = &choose_tasks(&args, bench)?;
+        let domains = &args.tasks.choose(args.bench, bench, args.split, args.seed)?;
         recipe::vet(&recipe, bench, &domains[0].tasks[0], program.surface())?;
         let question = Question {
             layout: &layout,
@@ -108,46 +88,37 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
             modes,
             recipe: &recipe,
             has_control: args.method.control,
-            slots: jobs,
+            slots: args.work.jobs(settings)?,
             seed: bench.base_tree(program.surface()).ok().map(|(tree, _)| tree.fingerprint()),
         };
-        dry_run::show(&question, program, &args.budget.caps(settings)?, settings, json)?;
+        dry_run::show(&question, program, &args.work.budget.caps(settings)?, settings, json)?;
         return Ok(Status::Success);
     }
 
-    let mut findings = Findings::default();
-    let ready = preflight::prepare(args.bench, program, deadline, settings, &mut findings);
-    let limits = preflight::limits(
-        args.bench,
-        ready.as_ref(),
-        (&args.sandbox, &args.budget),
-        settings,
-        &mut findings,
-    );
-    findings.warnings.iter().for_each(console::warn);
-    findings.problems.iter().for_each(console::error);
-    let Some((ready, (policy, caps))) = ready.zip(limits) else { return Ok(Status::Failure) };
-    let domains = choose_tasks(&args, ready.bench.as_ref())?;
+    let Some((ready, options)) = args.work.prepare("run", args.bench, program, settings)? else {
+        return Ok(Status::Failure);
+    };
+    let domains = args.tasks.choose(args.bench, ready.bench.as_ref(), args.split, args.seed)?;
     recipe::vet(&recipe, ready.bench.as_ref(), &domains[0].tasks[0], program.surface())?;
-    let options = queue::Options { caps, ..queue_options("run", jobs, true, policy)? };
+    let caps = options.caps;
     let queue = Queue::open(&layout, settings, options).await?;
     let terms = queue.terms().clone();
     let started_at = Timestamp::now();
-    record_config(&args, &layout, &ready, &recipe, &domains, &terms)?;
-    let python = ready.python.clone();
-    let panel =
-        Panel { layout: &layout, bench: ready.bench.as_ref(), model: None, python, batch: 1 };
-    let judge = Judge { queue: &queue, panel };
+    let tasks = domains.iter().flat_map(|domain| &domain.tasks).collect();
+    record_config(
+        &Chosen { flags: &args.tasks, split: args.split, tasks },
+        &layout,
+        &ready,
+        &recipe,
+        &terms,
+    )?;
     let lab = Lab {
-        checks: recipe.use_checks.then_some(&judge as &dyn Checks),
         has_control: args.method.control,
         recipe,
         ..ready.lab(&queue, &layout, &args.mode.0)
     };
-    if let Some(engine) = &ready.engine {
-        engine.clear_all(&layout.containers_dir()).await?;
-    }
-    method::vet_seed(&lab).await?;
+    lab.clear_containers().await?;
+    method::vet_base(&lab, "the seed").await?;
 
     let listener = |domain: &Domain, position: usize, record: &TaskRecord, summary: &Summary| {
         let line = task_line(domain, position, record, summary, &args.mode.0);
@@ -170,7 +141,7 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
         "k": args.k, "modes": args.mode.0, "seed": args.seed, "protocol": layout.identity.protocol,
         "variant": layout.identity.variant, "control": args.method.control, "tag": tag,
         "domain_order": domains.iter().map(|domain| &domain.name).collect::<Vec<_>>(),
-        "max_tasks": args.max_tasks, "only_tasks": null, "started_at": started_at, "finished_at": Timestamp::now(),
+        "max_tasks": args.tasks.max_tasks, "only_tasks": null, "started_at": started_at, "finished_at": Timestamp::now(),
         "done": done, "failed": failed, "usage": spent,
         "caps": caps, "bill": bill, "sandbox": terms, "stopped": stop.as_ref().map(|stop| &stop.message), "n_domains": records.len(), "domains": records,
     });
@@ -218,54 +189,18 @@ fn count_tasks(domains: &[Domain]) -> usize {
     domains.iter().map(|domain| domain.tasks.len()).sum()
 }
 
-fn choose_tasks(args: &Args, bench: &dyn Bench) -> Result<Vec<Domain>> {
-    let mut tasks = bench.tasks().to_vec();
-    match &args.split_file {
-        Some(path) => {
-            let split = Split::load(path, args.bench.as_str(), &tasks)?;
-            let ids: BTreeSet<_> = split.ids(args.split).collect();
-            tasks.retain(|task| ids.contains(&task.id));
-        }
-        None if args.split != Part::All => {
-            return Err(Error::fatal("--split needs --split-file")
-                .hint("`harness2 split --output split.json` makes one"));
-        }
-        None => {}
-    }
-    // A domain's own name may hold a comma.
-    let names = args.only_domains.iter().flat_map(|list| {
-        match tasks.iter().any(|task| task.domain == *list) {
-            true => vec![list.as_str()],
-            false => list.split(',').filter(|name| !name.trim().is_empty()).collect(),
-        }
-    });
-    let choice = Choice {
-        only_domains: names.map(str::to_owned).collect(),
-        seed: args.seed,
-        max_tasks: args.max_tasks.map(Into::into),
-    };
-    let domains = order::stream(tasks.clone(), &choice, bench.largest_domain_first())?;
-    let is_cut = |domain: &Domain| {
-        tasks.iter().filter(|task| task.domain == domain.name).count() > domain.tasks.len()
-    };
-    if args.seed.is_some() && domains.iter().any(is_cut) {
-        console::warn(
-            "with --max-tasks each --seed picks other tasks, so runs with different seeds do not compare; `harness2 split --test-size N` makes a fixed list",
-        );
-    }
-    if domains.is_empty() {
-        Err(Error::fatal("this part of the split holds no task"))
-    } else {
-        Ok(domains)
-    }
+/// The tasks of a command, and how they were asked for.
+pub struct Chosen<'a> {
+    pub flags: &'a TaskFlags,
+    pub split: Part,
+    pub tasks: Vec<&'a Task>,
 }
 
-fn record_config(
-    args: &Args,
+pub fn record_config(
+    Chosen { flags, split, tasks }: &Chosen,
     layout: &Layout,
     ready: &Ready,
     recipe: &Recipe,
-    domains: &[Domain],
     terms: &Terms,
 ) -> Result<()> {
     let (models, mut judge) = (
@@ -289,11 +224,8 @@ fn record_config(
             judge = recorded.judge;
         }
     }
-    let chosen: BTreeSet<_> = domains
-        .iter()
-        .filter(|_| !args.only_domains.is_empty())
-        .map(|domain| domain.name.clone())
-        .collect();
+    let named = tasks.iter().filter(|_| !flags.only_domains.is_empty());
+    let chosen: BTreeSet<_> = named.map(|task| task.domain.clone()).collect();
     let config = Config {
         format_version: FormatVersion,
         method_version: METHOD_VERSION,
@@ -301,13 +233,9 @@ fn record_config(
         models,
         judge,
         sandbox: Some(terms.clone()),
-        tasks: domains
-            .iter()
-            .flat_map(|domain| &domain.tasks)
-            .map(|task| (task.domain.clone(), task.id.clone()))
-            .collect(),
-        split: args.split,
-        max_tasks: args.max_tasks.map(Into::into),
+        tasks: tasks.iter().map(|task| (task.domain.clone(), task.id.clone())).collect(),
+        split: *split,
+        max_tasks: flags.max_tasks.map(Into::into),
         domains: chosen.into_iter().collect(),
         last_run_at: Timestamp::now(),
         ancestry: ready.ancestry.clone(),

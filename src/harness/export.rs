@@ -33,9 +33,9 @@ pub struct Ancestry {
 pub struct Manifest {
     format_version: FormatVersion,
     exported_at: String,
-    source: String,
+    pub source: String,
     pub substrate: Option<String>,
-    fingerprint: String,
+    pub fingerprint: String,
     files: Vec<String>,
     always_on_chars: usize,
     pub import_with: String,
@@ -62,6 +62,11 @@ impl Ancestry {
     }
 }
 
+pub fn not_empty(dir: &Path) -> Error {
+    Error::fatal(format!("`{}` is not empty", dir.display()))
+        .hint("add --force to replace the harness files in it; other files are kept")
+}
+
 /// Writes `tree` to the absolute path `to`. With `force`, the harness files there are replaced and
 /// every other file stays.
 pub fn export(
@@ -72,8 +77,7 @@ pub fn export(
     force: bool,
 ) -> Result<Manifest> {
     if to.exists() && !files::list(to)?.is_empty() && !force {
-        return Err(Error::fatal(format!("`{}` is not empty", to.display()))
-            .hint("add --force to replace the harness files in it; other files are kept"));
+        return Err(not_empty(to));
     }
     // A file that only looks like a component, such as a project's own `scripts/deploy.py`, is not ours to delete.
     let is_stale = |path: &String| {

@@ -32,7 +32,7 @@ pub use self::score::{Metric, Raw, Score};
 use self::sheet::{Call, Finding, Sheet};
 use crate::bench::Task;
 use crate::error::{Error, Result};
-use crate::method::{Checks, Rollout};
+use crate::method::{Checks, Lab, Rollout};
 use crate::model::Model;
 use crate::queue::{Attempt, Job, Queue};
 use crate::store::layout::Mode;
@@ -43,22 +43,39 @@ pub struct Judge<'a> {
     pub panel: Panel<'a>,
 }
 
-impl Checks for Judge<'_> {
+/// Runs checks for the method.
+pub struct Checker;
+
+impl Checks for Checker {
     fn run<'a>(
-        &'a self,
+        &self,
+        lab: &'a Lab<'a>,
         task: &'a Task,
         mode: Mode,
         rollout: &'a Rollout,
     ) -> LocalBoxFuture<'a, Result<(f64, String)>> {
         Box::pin(async move {
-            let score =
-                self.score_case(self.panel.case_for_run(task, mode, rollout.clone())).await?;
+            let score = Judge::within(lab, None).score_rollout(task, mode, rollout).await?;
             Ok((score.fraction(), score.raw.reason))
         })
     }
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    /// One that works in the queue of a run.
+    pub fn within(lab: &Lab<'a>, model: Option<&'a Model>) -> Self {
+        let (layout, bench, python) = (lab.layout, lab.bench, lab.python.clone());
+        Self { queue: lab.queue, panel: Panel { layout, bench, model, python, batch: 1 } }
+    }
+
+    pub fn can_score(&self, task: &Task) -> bool {
+        task.has_check() || self.panel.model.is_some()
+    }
+
+    pub async fn score_rollout(&self, task: &Task, mode: Mode, rollout: &Rollout) -> Result<Score> {
+        self.score_case(self.panel.case_for_run(task, mode, rollout.clone())).await
+    }
+
     async fn score(&self, target: &Target<'_>) -> Result<Score> {
         self.score_case(self.panel.case(target.summary, target.mode, target.run_dir()?)?).await
     }

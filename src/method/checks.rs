@@ -2,11 +2,13 @@
 
 use futures::future::LocalBoxFuture;
 
+use super::Lab;
 use super::rollout::Rollout;
 use super::task::Case;
 use crate::bench::Task;
 use crate::console;
 use crate::error::Result;
+use crate::store::files;
 use crate::store::layout::Mode;
 
 /// The folder of the evidence that holds the results.
@@ -15,7 +17,8 @@ pub const DIR: &str = "checks";
 pub trait Checks {
     /// The score from 0 to 1, and what the check said.
     fn run<'a>(
-        &'a self,
+        &self,
+        lab: &'a Lab<'a>,
         task: &'a Task,
         mode: Mode,
         rollout: &'a Rollout,
@@ -24,22 +27,37 @@ pub trait Checks {
 
 impl Case<'_> {
     pub fn uses_check(&self) -> bool {
-        self.lab.checks.is_some() && self.task.has_check()
+        self.lab.recipe.use_checks && self.task.has_check()
     }
 
     pub async fn run_check(&self, mode: Mode, rollout: &Rollout) -> Result<()> {
-        let Some(checks) = self.lab.checks.filter(|_| self.uses_check()) else { return Ok(()) };
-        let page = match checks.run(self.task, mode, rollout).await {
-            Ok((score, said)) => {
-                format!("The check gave {:.0} out of 100, and said:\n\n{said}\n", 100.0 * score)
-            }
-            Err(error) if error.ends_run() => return Err(error),
-            Err(error) => {
-                console::warn(format!("{} has no check result: {error}", rollout.run_id));
-                "The check could not run. That says nothing of this work.\n".to_owned()
+        if !self.uses_check() {
+            return Ok(());
+        }
+        // Paid calls rest on the page, so it stays as it first was, whatever becomes of the check.
+        let dir = self.lab.layout.task_dir(mode, &self.task.id).join("check_results");
+        let path = dir.join(format!("{}.json", files::name_of(&rollout.dir)));
+        let page = match files::read_json::<Option<String>>(&path)? {
+            Some(page) => page,
+            None => {
+                let page = match self.lab.checks.run(self.lab, self.task, mode, rollout).await {
+                    Ok((score, said)) => Some(format!(
+                        "The check gave {:.0} out of 100, and said:\n\n{said}\n",
+                        100.0 * score
+                    )),
+                    Err(error) if error.ends_run() => return Err(error),
+                    Err(error) => {
+                        console::warn(format!(
+                            "{} has no check result to show: {error}",
+                            rollout.run_id
+                        ));
+                        None
+                    }
+                };
+                files::write_json(&path, &page).map(|()| page)?
             }
         };
-        self.check_results.borrow_mut().insert(rollout.dir.clone(), page);
+        self.check_results.borrow_mut().extend(page.map(|page| (rollout.dir.clone(), page)));
         Ok(())
     }
 

@@ -14,6 +14,7 @@ use crate::queue::Worker;
 use crate::sandbox::Terms;
 use crate::store::layout::{Identity, Layout};
 use crate::store::{FormatVersion, files};
+use crate::substrate::Name;
 
 const FILE: &str = "config.json";
 pub const METHOD_VERSION: u32 = 2;
@@ -144,6 +145,12 @@ impl Config {
         files::read_json(&Self::path(layout)).map_err(|error| {
             error.hint("if another program made this run, set HARNESS2_RUNS_DIR to a new folder")
         })
+    }
+
+    pub fn substrate(&self) -> Result<Name> {
+        let name = &self.identity.substrate;
+        Name::parse(name)
+            .ok_or_else(|| Error::fatal(format!("this version has no substrate `{name}`")))
     }
 
     pub fn store(&self, layout: &Layout) -> Result<()> {

@@ -27,7 +27,7 @@ pub const WORKING_COPY: &str = "harness";
 const MAX_DELIVERED: usize = 1_000_000;
 const MAX_IMAGES: usize = 8;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Evidence {
     texts: BTreeMap<String, Arc<str>>,
     /// Files that are not text, each with the fingerprint of the job that it is in.
@@ -38,8 +38,7 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn of_task(task: &Task, inputs: Inputs) -> Self {
-        let mut evidence =
-            Self { texts: BTreeMap::new(), raw: BTreeMap::new(), inputs, library: Vec::new() };
+        let mut evidence = Self { inputs, ..Self::default() };
         evidence.add("task.md", &task.text);
         evidence
     }

@@ -103,7 +103,7 @@ In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`
     let job = Job {
         role: Some(match request.role {
             Role::General | Role::Domain | Role::Sole => budget::Role::Proposer,
-            Role::Composer => budget::Role::Composer,
+            Role::Composer | Role::Distiller => budget::Role::Composer,
             Role::Selector => budget::Role::Selector,
             Role::Reflector => budget::Role::Reflector,
         }),

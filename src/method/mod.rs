@@ -7,12 +7,14 @@ mod checks;
 pub mod config;
 mod contained;
 mod control;
+pub mod distill;
 mod evidence;
 pub mod forecast;
 mod guard;
 mod improver;
 mod leaks;
 mod library;
+pub mod plain;
 pub mod prompts;
 pub mod recipe;
 pub mod records;
@@ -32,7 +34,7 @@ use std::path::PathBuf;
 pub use self::checks::Checks;
 use self::recipe::Recipe;
 pub use self::rollout::Rollout;
-pub use self::vet::vet_seed;
+pub use self::vet::vet_base;
 use crate::bench::{Bench, Limits};
 use crate::container::Engine;
 use crate::error::Result;
@@ -42,6 +44,7 @@ use crate::queue::{Queue, Worker};
 use crate::store::layout::{Layout, Mode, Protocol};
 
 /// Everything that stays the same through a run.
+#[derive(Clone)]
 pub struct Lab<'a> {
     pub queue: &'a Queue,
     pub bench: &'a dyn Bench,
@@ -56,14 +59,22 @@ pub struct Lab<'a> {
     /// The model of the verifiers that ask one.
     pub grader: Option<&'a Model>,
     pub recipe: Recipe,
-    /// Present if the recipe uses them.
-    pub checks: Option<&'a dyn Checks>,
+    /// Asked only if the recipe says so.
+    pub checks: &'a dyn Checks,
     pub has_control: bool,
 }
 
 impl Lab<'_> {
     fn limits(&self) -> Limits {
         self.bench.limits(self.solver.substrate.name())
+    }
+
+    /// Removes those that an earlier command left.
+    pub async fn clear_containers(&self) -> Result<()> {
+        match self.engine {
+            Some(engine) => engine.clear_all(&self.layout.containers_dir()).await,
+            None => Ok(()),
+        }
     }
 
     fn is_guarded(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The prompts of the five roles, rendered from the templates in `prompts/`.
+//! The prompts of the improver's roles, rendered from the templates in `prompts/`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -27,15 +27,17 @@ pub enum Role {
     Composer,
     Selector,
     Reflector,
+    Distiller,
 }
 
-const ROLES: [(Role, &str); 6] = [
+const ROLES: [(Role, &str); 7] = [
     (Role::General, "propose_general.md"),
     (Role::Domain, "propose_domain.md"),
     (Role::Sole, "propose_any.md"),
     (Role::Composer, "compose.md"),
     (Role::Selector, "select.md"),
     (Role::Reflector, "reflect.md"),
+    (Role::Distiller, "distill.md"),
 ];
 
 /// What a prompt says of one call. The evidence holds the rest.
@@ -62,6 +64,8 @@ pub struct Facts {
     /// The number of entries in view.
     pub library: usize,
     pub always_on_length: usize,
+    /// Characters of all files together.
+    pub size_limit: Option<usize>,
     /// What was wrong with the last attempt.
     pub problems: Vec<String>,
     /// That attempt's edits were not kept.
@@ -217,6 +221,7 @@ mod tests {
             round,
             number: round,
             bases: vec!["base1".into()],
+            size_limit: Some(1),
             ..Facts::default()
         }
     }

@@ -113,6 +113,24 @@ impl Summary {
         self.selections.get(&mode).filter(|selection| selection.ok)
     }
 
+    /// The base's, and those of these modes.
+    pub fn rollouts<'a>(&'a self, modes: &'a [Mode]) -> impl Iterator<Item = &'a RolloutRecord> {
+        let records = modes.iter().filter_map(|mode| self.modes.get(mode));
+        self.base.iter().chain(records.flat_map(ModeRecord::rollouts))
+    }
+
+    pub fn improver_usage(&self, modes: &[Mode]) -> Spend {
+        let stages = modes
+            .iter()
+            .filter_map(|mode| Some(self.modes.get(mode)?.ledger.as_ref()?.session_usage));
+        let closing = modes.iter().filter_map(|mode| Some(self.selections.get(mode)?.usage));
+        stages.chain(closing).sum()
+    }
+
+    pub fn cost(&self, modes: &[Mode]) -> Spend {
+        self.improver_usage(modes) + self.rollouts(modes).map(|rollout| rollout.usage).sum()
+    }
+
     /// Why a mode has no answer.
     pub fn problem(&self, mode: Mode) -> Option<&String> {
         let selection = self.selections.get(&mode).and_then(|selection| selection.error.as_ref());

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::evidence::WORKING_COPY;
 use super::improver::{self, Answer, Request};
+use super::leaks::Leak;
 use super::library::Entry;
 use super::prompts::{Facts, Role};
 use super::records::{Experience, Selection};
@@ -42,7 +43,7 @@ pub async fn reflect(
     let mut calls = Vec::new();
     let read = async |answer: Answer| {
         let advice = replies::experience(&answer.reply).map(|found| [found.cue, found.lesson]);
-        let leaks = leaks::find(trial, candidates, &advice.unwrap_or_default()).await?;
+        let leaks = find_leaks(trial, candidates, &advice.unwrap_or_default()).await?;
         let problems = leaks::tell(&leaks, &["cue", "lesson"]);
         Ok(if problems.is_empty() { Ok(answer.reply) } else { Err(problems.join(" ")) })
     };
@@ -85,7 +86,7 @@ async fn page(
 ) -> Result<String> {
     let Experience { edits, evidence, confidence, .. } = experience;
     let grounds = [&selection.why, edits, evidence, confidence].map(String::clone);
-    let found = leaks::find(trial, candidates, &grounds).await?;
+    let found = find_leaks(trial, candidates, &grounds).await?;
     let [why, edits, evidence, confidence] = std::array::from_fn(|position| {
         let lines = grounds[position].split('\n').enumerate().map(|(number, line)| {
             let leaks =
@@ -96,4 +97,15 @@ async fn page(
     });
     let experience = Experience { edits, evidence, confidence, ..experience.clone() };
     Ok(Entry::page(&Selection { why, ..selection.clone() }, chosen.tree, &experience))
+}
+
+async fn find_leaks(
+    trial: &Trial<'_>,
+    candidates: &[Candidate],
+    texts: &[String],
+) -> Result<Vec<Leak>> {
+    match trial.case.lab.is_guarded() {
+        true => leaks::find(&trial.source(candidates), texts).await,
+        false => Ok(Vec::new()),
+    }
 }

@@ -15,7 +15,7 @@ use crate::document::{self, Document, Room, reader};
 use crate::error::{At, Result};
 use crate::harness::Tree;
 use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
-use crate::store::hash::Key;
+use crate::store::hash::{Key, fingerprint_files};
 use crate::store::layout::Mode;
 use crate::store::{blocking, files};
 use crate::text;
@@ -51,6 +51,11 @@ impl Rollout {
     /// All the deliverables as one text.
     pub fn render(&self, room: Room) -> Result<String> {
         document::render_files(&self.output(), &self.names(), room, |name| self.document(name))
+    }
+
+    pub fn delivered_same(&self, other: &Self) -> Result<bool> {
+        let of = |rollout: &Self| fingerprint_files(&rollout.output(), &rollout.names());
+        Ok(of(self)? == of(other)?)
     }
 
     pub fn is_base(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Blind selection among rollouts.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -82,7 +83,11 @@ pub async fn select<'c>(
     let deciding = picks()
         .position(|pick| pick.is_none())
         .or(picks().flatten().position(|pick| pick.rollout.is_base()));
-    let Vote { order, picked, .. } = votes.swap_remove(deciding.unwrap_or(0));
+    let is_void = deciding.is_none() && went_by_place(&votes);
+    let Vote { order, mut picked, .. } = votes.swap_remove(deciding.unwrap_or(0));
+    if is_void {
+        picked = Ok((order[0], "The selector named the same place in both orders.".to_owned()));
+    }
     let error = picked.as_ref().err().map(|failure| format!("selection failed: {failure}"));
     let (chosen, why) = picked.unwrap_or((default, String::new()));
 
@@ -128,13 +133,34 @@ pub async fn select<'c>(
     Ok((chosen, selection))
 }
 
-/// Two where refinements meet the base. With the bases first and then last, each place holds a
-/// base in one of them, so a selector that favours a place cannot unseat it.
+/// `Greater` if the first is preferred in both orders. What needs no selector is decided without one.
+pub async fn compare(trial: &Trial<'_>, name: &str, [a, b]: [Entrant<'_>; 2]) -> Result<Ordering> {
+    let delivered = [has_content(a.rollout)?, has_content(b.rollout)?];
+    if delivered != [true, true] || a.rollout.delivered_same(b.rollout)? {
+        return Ok(delivered[0].cmp(&delivered[1]));
+    }
+    let reversed = format!("{name}-reversed");
+    let votes = all([vote(trial, name, vec![a, b]), vote(trial, &reversed, vec![b, a])]).await?;
+    let picks = votes.into_iter().map(|vote| Ok(vote.picked.map_err(Error::failed)?.0.label()));
+    let picks: Vec<_> = picks.collect::<Result<_>>()?;
+    Ok(picks.iter().filter(|pick| **pick == a.label()).count().cmp(&1))
+}
+
+/// Two where refinements meet the base: with the bases first and then last, so that all change places.
 fn orders(mut pool: Vec<Entrant<'_>>) -> Vec<Vec<Entrant<'_>>> {
     pool.sort_by_key(|entrant| !entrant.rollout.is_base());
-    let is_mixed = pool[0].rollout.is_base() != pool[pool.len() - 1].rollout.is_base();
-    let reversed = is_mixed.then(|| pool.iter().rev().copied().collect());
-    [pool].into_iter().chain(reversed).collect()
+    let (bases, finals) = pool.split_at(pool.partition_point(|entrant| entrant.rollout.is_base()));
+    let second = (!bases.is_empty() && !finals.is_empty()).then(|| [finals, bases].concat());
+    [pool].into_iter().chain(second).collect()
+}
+
+/// A selector that names the same place in both orders has shown a liking for the place.
+fn went_by_place(votes: &[Vote]) -> bool {
+    let place = |vote: &Vote| {
+        let (pick, _) = vote.picked.as_ref().ok()?;
+        vote.order.iter().position(|entrant| entrant.label() == pick.label())
+    };
+    matches!(votes, [first, second] if place(first) == place(second))
 }
 
 async fn vote<'c>(trial: &Trial<'_>, name: &str, order: Vec<Entrant<'c>>) -> Result<Vote<'c>> {

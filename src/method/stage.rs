@@ -1,6 +1,8 @@
 //! One editing stage: a call, validation, one chance to mend the tree, and otherwise a fall back.
 
+use super::evidence::Evidence;
 use super::improver::{self, Answer, Call, Request};
+use super::leaks::Source;
 use super::prompts::{Facts, Role};
 use super::trial::{Candidate, Trial};
 use super::{leaks, replies, vet};
@@ -16,7 +18,8 @@ pub struct Brief<'a> {
     pub role: Role,
     pub facts: Facts,
     pub start: &'a Tree,
-    pub pool: &'a [Candidate],
+    /// The tasks that the evidence is from.
+    pub sources: &'a [Source<'a>],
     pub steps_left: usize,
 }
 
@@ -58,13 +61,23 @@ enum Review {
     Invalid(Tree, Vec<String>),
 }
 
-pub async fn run(trial: &Trial<'_>, brief: Brief<'_>) -> Result<Stage> {
-    let Brief { label, role, mut facts, start, pool, steps_left } = brief;
-    let mut evidence = trial.evidence(start, pool)?;
+pub fn size(tree: &Tree) -> usize {
+    tree.files().map(|(_, text)| text::length(text)).sum()
+}
+
+/// A stage of the loop, on one task's evidence.
+pub async fn run(trial: &Trial<'_>, brief: Brief<'_>, pool: &[Candidate]) -> Result<Stage> {
+    let mut evidence = trial.evidence(brief.start, pool)?;
     evidence.show_library(&trial.view.entries);
     if let Err(leak) = trial.case.guard.check_evidence(&evidence) {
-        return Ok(Stage::fallen_back(start, &leak, false, Vec::new()));
+        return Ok(Stage::fallen_back(brief.start, &leak, false, Vec::new()));
     }
+    edit(trial, brief, &evidence).await
+}
+
+pub async fn edit(trial: &Trial<'_>, brief: Brief<'_>, evidence: &Evidence) -> Result<Stage> {
+    let Brief { label, role, start, steps_left, .. } = brief;
+    let mut facts = brief.facts.clone();
     evidence.with_working_copy(start).store(&trial.dir().join("context").join(label))?;
 
     let (mut draft, mut calls) = (start.clone(), Vec::new());
@@ -88,22 +101,21 @@ pub async fn run(trial: &Trial<'_>, brief: Brief<'_>) -> Result<Stage> {
                     return Ok(Stage::fallen_back(start, &failure, attempt == 1, calls));
                 }
             };
-        (draft, facts.problems, facts.restarted) =
-            match review(trial, label, &answer, start, pool, steps_left).await? {
-                Review::Accepted(tree) => {
-                    let notes = replies::notes(&answer.reply);
-                    return Ok(Stage {
-                        kept_base: tree == *start,
-                        tree,
-                        notes,
-                        error: None,
-                        call_failed: false,
-                        calls,
-                    });
-                }
-                Review::Unusable(problem) => (start.clone(), vec![problem], true),
-                Review::Invalid(tree, problems) => (tree, problems, false),
-            };
+        (draft, facts.problems, facts.restarted) = match review(trial, &brief, &answer).await? {
+            Review::Accepted(tree) => {
+                let notes = replies::notes(&answer.reply);
+                return Ok(Stage {
+                    kept_base: tree == *start,
+                    tree,
+                    notes,
+                    error: None,
+                    call_failed: false,
+                    calls,
+                });
+            }
+            Review::Unusable(problem) => (start.clone(), vec![problem], true),
+            Review::Invalid(tree, problems) => (tree, problems, false),
+        };
     }
     Ok(Stage::fallen_back(
         start,
@@ -113,14 +125,8 @@ pub async fn run(trial: &Trial<'_>, brief: Brief<'_>) -> Result<Stage> {
     ))
 }
 
-async fn review(
-    trial: &Trial<'_>,
-    label: &str,
-    answer: &Answer,
-    start: &Tree,
-    pool: &[Candidate],
-    steps_left: usize,
-) -> Result<Review> {
+async fn review(trial: &Trial<'_>, brief: &Brief<'_>, answer: &Answer) -> Result<Review> {
+    let Brief { label, start, sources, steps_left, .. } = *brief;
     let Some(edited) = &answer.tree else {
         return Ok(Review::Unusable(
             "`context/harness/` was gone, or held no file of a harness. Edit it in place."
@@ -138,7 +144,8 @@ async fn review(
     }
     let tree = validate::announce_skills(edited, Some(trial.case.lab.base));
     let mut problems = validate::problems_of_proposal(&tree, start, |path| {
-        trial.case.task.repository().is_some_and(|repository| repository.has(path.as_ref()))
+        let mut repositories = sources.iter().filter_map(|source| source.case.task.repository());
+        repositories.any(|repository| repository.has(path.as_ref()))
     });
     let place = vet::Place {
         mode: trial.mode,
@@ -148,9 +155,17 @@ async fn review(
     };
     problems = vet::with_programs(trial.case.lab, &place, &tree, problems).await?;
     if problems.is_empty() {
-        problems.extend(trial.case.guard.check_tree(&tree).err());
+        // A marker is honest if any of the tasks has it.
+        let findings: Option<Vec<_>> =
+            sources.iter().map(|source| source.case.guard.check_tree(&tree).err()).collect();
+        problems.extend(findings.into_iter().flatten().next());
     }
     // The editor has one more chance, so it must hear of every problem at once.
-    problems.extend(leaks::problems_of(trial, pool, &tree).await?);
+    if brief.facts.guarded {
+        problems.extend(leaks::problems_of(sources, trial.case.lab.base, &tree).await?);
+    }
+    if let Some(limit) = brief.facts.size_limit.filter(|limit| size(&tree) > *limit) {
+        problems.push(format!("Its files have {} characters, and may have {limit}.", size(&tree)));
+    }
     Ok(if problems.is_empty() { Review::Accepted(tree) } else { Review::Invalid(tree, problems) })
 }

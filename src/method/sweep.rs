@@ -12,8 +12,8 @@ use super::Lab;
 use super::library::{self, Entry};
 use super::records::{Status, Summary};
 use super::task::{Case, Shelves};
-use crate::bench::Inputs;
 use crate::bench::order::Domain;
+use crate::bench::{Inputs, Task};
 use crate::error::Result;
 use crate::store::layout::Mode;
 
@@ -46,20 +46,8 @@ pub async fn sweep(
     workers: usize,
     listener: Listener<'_>,
 ) -> Result<Vec<DomainRecord>> {
-    let freeze = |domain: &Domain| {
-        let inputs = domain.tasks.iter().map(|task| {
-            lab.queue.require_running()?;
-            task.repository().iter().try_for_each(|repository| repository.pin(&lab.layout.root))?;
-            Inputs::freeze(
-                task,
-                lab.bench.answer_keys(),
-                lab.bench.places().is_read_only,
-                &lab.layout.inputs_dir(),
-            )
-        });
-        inputs.collect::<Result<Vec<_>>>()
-    };
-    let inputs: Vec<_> = domains.iter().map(freeze).collect::<Result<_>>()?;
+    let of_domain = |domain: &Domain| domain.tasks.iter().map(|task| freeze(lab, task)).collect();
+    let inputs: Vec<Vec<_>> = domains.iter().map(of_domain).collect::<Result<_>>()?;
     let workers = Semaphore::new(workers.min(domains.len()));
     let runs = domains.iter().zip(&inputs).map(|(domain, inputs)| {
         let tasks = domain.tasks.iter().zip(inputs).enumerate();
@@ -80,6 +68,18 @@ pub async fn sweep(
         }
     });
     Ok(join_all(runs).await)
+}
+
+/// Fixes what the task's jobs will read.
+pub fn freeze(lab: &Lab, task: &Task) -> Result<Inputs> {
+    lab.queue.require_running()?;
+    task.repository().iter().try_for_each(|repository| repository.pin(&lab.layout.root))?;
+    Inputs::freeze(
+        task,
+        lab.bench.answer_keys(),
+        lab.bench.places().is_read_only,
+        &lab.layout.inputs_dir(),
+    )
 }
 
 async fn run_domain(

@@ -59,12 +59,26 @@ impl<'a> Case<'a> {
             })
         };
         let pending = lab.modes.iter().copied().filter(|mode| !is_settled(mode)).collect();
-        let guard = Guard::new(task, inputs, lab.base, lab.bench.answer_keys());
+
         let control = earlier.as_ref().and_then(|summary| summary.control.as_ref());
         let lacks_control = lab.has_control
             && control.is_none_or(|control| load_answer(lab, &control.selection).is_err());
-        let check_results = RefCell::default();
-        Self { lab, task, inputs, guard, followers, earlier, pending, lacks_control, check_results }
+        Self { followers, earlier, pending, lacks_control, ..Self::bare(lab, task, inputs) }
+    }
+
+    /// For jobs outside the loop.
+    pub fn bare(lab: &'a Lab<'a>, task: &'a Task, inputs: &'a Inputs) -> Self {
+        Self {
+            lab,
+            task,
+            inputs,
+            guard: Guard::new(task, inputs, lab.base, lab.bench.answer_keys()),
+            followers: 0,
+            earlier: None,
+            pending: Vec::new(),
+            lacks_control: false,
+            check_results: RefCell::default(),
+        }
     }
 
     pub fn is_finished(&self) -> bool {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::evidence::Evidence;
 use super::improver::Call;
+use super::leaks::Source;
 use super::library::View;
 use super::prompts::{Facts, Role};
 use super::recipe::Ablation;
@@ -89,9 +90,9 @@ impl Trial<'_> {
             - 4 * (round - 1)
             - if role == Role::Composer { 2 } else { 0 };
         let facts = Facts { number, round, library: self.view.entries.len(), ..self.facts(pool) };
-        let stage =
-            stage::run(self, stage::Brief { label: &label, role, facts, start, pool, steps_left })
-                .await?;
+        let sources = &[self.source(pool)];
+        let brief = stage::Brief { label: &label, role, facts, start, sources, steps_left };
+        let stage = stage::run(self, brief, pool).await?;
         let (lab, task) = (self.case.lab, &self.case.task.id);
         if let Some(reason) = &stage.error {
             lab.queue.decide(
@@ -107,6 +108,13 @@ impl Trial<'_> {
             None => self.case.roll_out(self.mode, &label, &stage.tree, steps_left - 1).await?,
         };
         Ok(Candidate { label, role, stage, rollout })
+    }
+
+    /// The task with all that has been delivered for it.
+    pub fn source(&self, pool: &[Candidate]) -> Source<'_> {
+        let probes = pool.iter().filter(|candidate| candidate.has_own_rollout());
+        let rollouts = self.bases.iter().chain(probes.map(|candidate| &candidate.rollout));
+        Source { case: self.case, rollouts: rollouts.cloned().collect() }
     }
 
     /// Of the base or of a checkpoint, if the tree is one of them.

@@ -111,11 +111,11 @@ async fn compile(lab: &Lab<'_>, attempt: &Attempt<'_>, scripts: &[&str]) -> Resu
     }
 }
 
-/// A seed that cannot load would make every comparison with it meaningless.
-pub async fn vet_seed(lab: &Lab<'_>) -> Result<()> {
+/// A base that cannot load would make every comparison with it meaningless.
+pub async fn vet_base(lab: &Lab<'_>, name: &str) -> Result<()> {
     let place = Place { mode: Mode::Parallel, task: "_seed", label: "base", priority: 0 };
     match with_programs(lab, &place, lab.base, Vec::new()).await?.as_slice() {
         [] => Ok(()),
-        problems => Err(Error::fatal(format!("the seed is not valid: {}", problems.join(" ")))),
+        problems => Err(Error::fatal(format!("{name} is not valid: {}", problems.join(" ")))),
     }
 }

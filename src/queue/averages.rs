@@ -45,6 +45,7 @@ struct Total {
 pub struct Averages {
     rollouts: Total,
     improver_calls: Total,
+    verdicts: Spend,
 }
 
 #[derive(Clone, Copy)]
@@ -61,13 +62,19 @@ impl Averages {
         let total = match kind {
             JobKind::Rollout => &mut self.rollouts,
             JobKind::Improver => &mut self.improver_calls,
-            JobKind::Validation | JobKind::Verdict => return,
+            JobKind::Verdict => return self.verdicts = self.verdicts + spend,
+            JobKind::Validation => return,
         };
         *total = Total {
             jobs: total.jobs + 1,
             spend: total.spend + spend,
             seconds: total.seconds + seconds,
         };
+    }
+
+    pub fn price_of_scored_rollout(&self) -> Amount {
+        Amount::of(self.rollouts.spend + self.verdicts)
+            .times(1.0 / self.rollouts.jobs.max(1) as f64)
     }
 
     pub fn measured(&self) -> Plan {
@@ -90,8 +97,7 @@ impl Averages {
             let Total { jobs, spend, seconds } =
                 [own, other].into_iter().find(|total| total.jobs > 0)?;
             let factor = count as f64 / jobs as f64;
-            let amount =
-                Amount { usd: spend.known_usd, tokens: spend.tokens.total() }.times(factor);
+            let amount = Amount::of(spend).times(factor);
             // One cut stream should not cost the whole estimate its price.
             let is_priced = spend.unpriced_calls * 10 <= spend.calls;
             Some(Estimate { amount, is_priced, seconds: seconds * factor })

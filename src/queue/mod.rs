@@ -30,7 +30,7 @@ use self::pace::Pace;
 use self::progress::Progress;
 use self::slots::Slots;
 pub use self::worker::{Order, Route, Run, Worker};
-use crate::budget::{Bill, Budget, Caps};
+use crate::budget::{Amount, Bill, Budget, Caps};
 use crate::console;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{self, Gateway, Proxy};
@@ -46,6 +46,7 @@ const CLAIM_POLL: std::time::Duration = std::time::Duration::from_millis(200);
 /// After this many tasks in a row have lost a job of one kind, the next would only lose more.
 const MAX_FAILING_TASKS: usize = 3;
 
+#[derive(Clone)]
 pub struct Options {
     /// The command that the queue serves. One of each may work on a run at a time.
     pub command: &'static str,
@@ -80,10 +81,7 @@ pub struct Queue {
 
 impl Queue {
     pub async fn open(layout: &Layout, settings: &Settings, options: Options) -> Result<Self> {
-        let lock = Lock::acquire(
-            &layout.run_dir().join(format!("{}.lock", options.command)),
-            &options.command_line,
-        )?;
+        let lock = Lock::acquire(&layout.lock(options.command), &options.command_line)?;
         let drafts = layout.drafts_dir(options.command);
         files::rebuild_dir(&drafts, |_| Ok(()))?;
         let log = DecisionLog::open(&layout.run_dir().join("decisions.jsonl"))?;
@@ -294,6 +292,16 @@ impl Queue {
     /// What the whole run has spent, in this process and in earlier ones.
     pub fn bill(&self) -> Bill {
         self.budget.bill()
+    }
+
+    /// How many times `price` fits in what the caps leave.
+    pub fn covers(&self, price: Amount) -> f64 {
+        self.budget.covers(price)
+    }
+
+    /// The mean over the rollouts that this queue was asked for, with their verdicts.
+    pub fn price_of_scored_rollout(&self) -> Amount {
+        self.pace.averages.borrow().price_of_scored_rollout()
     }
 
     /// Moves a finished job out of the way, so that it is done anew when next asked for.

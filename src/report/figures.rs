@@ -120,17 +120,23 @@ impl Comparison {
             pairs.extend(side(0).zip(side(1)));
             shared.extend(arms);
         }
-        let paired =
-            Paired::of(&Vec::from_iter(pairs.iter().map(|(base, refined)| refined - base)))?;
+
         let cost = |side: usize| {
             Cost::of(shared.iter().flat_map(|arms| arms[side]).map(|(_, cost)| *cost))
         };
+        Self::of_pairs(&pairs, cost(0), cost(1))
+    }
+
+    /// Each pair is one task's scores, the base's first.
+    pub fn of_pairs(pairs: &[(f64, f64)], base_cost: Cost, refined_cost: Cost) -> Option<Self> {
+        let paired =
+            Paired::of(&Vec::from_iter(pairs.iter().map(|(base, refined)| refined - base)))?;
         Some(Self {
             tasks: pairs.len(),
             base: percent(pairs.iter().map(|pair| pair.0))?,
             refined: percent(pairs.iter().map(|pair| pair.1))?,
-            base_cost: cost(0),
-            refined_cost: cost(1),
+            base_cost,
+            refined_cost,
             higher: paired.wins,
             same: paired.ties,
             lower: paired.losses,
@@ -140,7 +146,7 @@ impl Comparison {
 }
 
 impl Cost {
-    fn of(answers: impl Iterator<Item = Spend> + Clone) -> Self {
+    pub fn of(answers: impl Iterator<Item = Spend> + Clone) -> Self {
         let (count, total) = (answers.clone().count().max(1), answers.sum::<Spend>());
         Self {
             usd: total.usd().map(|usd| usd / count as f64),

@@ -31,7 +31,7 @@ pub struct Marks<'a> {
     pub control: Arm,
     /// The answer of the run that this one is compared with.
     pub rival: Arm,
-    /// A check's results were used in making an answer.
+    /// A check's results were used in making the answer.
     pub saw_check: bool,
     pub is_unjudged: bool,
 }
@@ -66,14 +66,15 @@ impl Run {
                 let rollouts = control.rollouts.iter().map(|rollout| rollout.usage);
                 scored(control.chosen()?, control.selection.usage + rollouts.sum())
             });
-            let rival = rival.and_then(|run| Some((run, run.twin_of(summary)?)));
+            let rival = rival
+                .and_then(|run| Some((run, run.twin_of(summary).filter(|twin| !twin.used_check)?)));
             Marks {
                 summary,
                 refined: self.answer(summary, mode),
                 base: summary.base.iter().filter_map(|base| scored(base, base.usage)).collect(),
                 control: control.collect(),
                 rival: rival.map(|(run, twin)| run.answer(twin, mode)).unwrap_or_default(),
-                saw_check: summary.used_check || rival.is_some_and(|(_, twin)| twin.used_check),
+                saw_check: summary.used_check,
                 is_unjudged: summary.answer(mode).is_some() && self.row(summary, mode).is_none(),
             }
         })
@@ -90,28 +91,11 @@ impl Run {
     }
 
     fn answer(&self, summary: &Summary, mode: Mode) -> Arm {
-        let cost = rollouts(summary, &[mode]).map(|rollout| rollout.usage).sum::<Spend>()
-            + improver_usage(summary, &[mode]);
+        let cost = summary.cost(&[mode]);
         self.row(summary, mode)
             .and_then(Row::score)
             .map(|score| (score, cost))
             .into_iter()
             .collect()
     }
-}
-
-pub fn rollouts<'a>(
-    summary: &'a Summary,
-    modes: &'a [Mode],
-) -> impl Iterator<Item = &'a RolloutRecord> {
-    let records = modes.iter().filter_map(|mode| summary.modes.get(mode));
-    summary.base.iter().chain(records.flat_map(|record| record.rollouts()))
-}
-
-pub fn improver_usage(summary: &Summary, modes: &[Mode]) -> Spend {
-    let stages = modes
-        .iter()
-        .filter_map(|mode| Some(summary.modes.get(mode)?.ledger.as_ref()?.session_usage));
-    let closing = modes.iter().filter_map(|mode| Some(summary.selections.get(mode)?.usage));
-    stages.chain(closing).sum()
 }

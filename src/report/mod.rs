@@ -5,6 +5,7 @@ mod marks;
 mod sheet;
 mod tables;
 mod terminal;
+mod verdict;
 mod warnings;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use serde::Serialize;
 use self::figures::{Figures, percent};
 use self::marks::Marks;
 pub use self::marks::Run;
+pub use self::verdict::Finding;
 use crate::budget::Bill;
 use crate::error::Result;
 use crate::judge::Raw;
@@ -60,6 +62,9 @@ pub struct Line {
     harnesses: BTreeMap<Refinement, usize>,
     delivered_nothing: usize,
     timed_out: usize,
+    /// The command that judges this run, and no other.
+    #[serde(skip)]
+    judge_command: String,
 }
 
 #[derive(Default, Serialize)]
@@ -97,7 +102,10 @@ impl Report {
             });
             by_mode.push(scores.collect::<BTreeMap<_, _>>());
         }
-        if let (1, [parallel, sequential]) = (identity.k, by_mode.as_slice()) {
+        // Under `guarded` both modes may keep the same base rollout, which hides the noise.
+        if let (1, Protocol::Paper, [parallel, sequential]) =
+            (identity.k, identity.protocol, by_mode.as_slice())
+        {
             let gaps =
                 parallel.iter().filter_map(|(task, score)| Some(score - sequential.get(task)?));
             self.noise_floor = percent(gaps).map(f64::abs);
@@ -106,9 +114,9 @@ impl Report {
             self.bill.merge(Bill::load(&run.layout.ledger(), settings)?);
             self.warnings.extend(warnings::of_run(run));
             for summary in &run.summaries {
-                let rollouts = marks::rollouts(summary, modes).map(|rollout| rollout.usage);
+                let rollouts = summary.rollouts(modes).map(|rollout| rollout.usage);
                 self.rollout_usage = self.rollout_usage + rollouts.sum();
-                self.improver_usage = self.improver_usage + marks::improver_usage(summary, modes);
+                self.improver_usage = self.improver_usage + summary.improver_usage(modes);
             }
         }
         Ok(())
@@ -125,6 +133,10 @@ fn title(Config { identity, models, .. }: &Config, seeds: &[i64]) -> String {
         seeds => title += &format!(", seeds {} pooled by task", seeds.join(", ")),
     }
     format!("{title}: solver {}, improver {}", models.executor, models.improver)
+}
+
+fn judge_command(run: &Identity) -> String {
+    format!("harness2 judge {}", run.flags())
 }
 
 fn rival_name(rival: &Identity, own: &Identity) -> String {
@@ -156,6 +168,7 @@ impl Line {
             harnesses: BTreeMap::new(),
             delivered_nothing: 0,
             timed_out: 0,
+            judge_command: judge_command(identity),
         };
         for Marks { summary, .. } in marks {
             let record = &summary.modes[&mode];

@@ -37,8 +37,10 @@ impl Comparison {
                 "{difference:+.2} points, 95% interval {low:+.2} to {high:+.2}, p {}",
                 p_of(paired)
             ),
-            format!("a task costs {base_cost} -> {refined_cost}"),
         ];
+        if base_cost.tokens + refined_cost.tokens > 0 {
+            lines.push(format!("a task costs {base_cost} -> {refined_cost}"));
+        }
         if wins + losses < LEAST_DIFFERING {
             lines.push(format!("a verdict takes at least {LEAST_DIFFERING} tasks that differ"));
         } else if verdict != Verdict::Unclear && (low..=high).contains(&0.0) {

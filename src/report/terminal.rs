@@ -133,7 +133,8 @@ impl Line {
         if self.figures.against_base.is_none() && checks_seen < graded + ungraded {
             writeln!(
                 f,
-                "  against base     not known; `harness2 judge --bases` scores the base rollouts"
+                "  against base     not known; to score the base rollouts: {} --bases",
+                self.judge_command
             )?;
         }
         self.figures.comparisons().try_for_each(|(against, comparison)| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::marks::{self, Marks, Run};
+use super::marks::{Marks, Run};
 use super::{Line, measurements};
 use crate::method::config::Config;
 use crate::method::records::Refinement;
@@ -12,11 +12,11 @@ use crate::text::count;
 const MIXED_BATCHES: &str = "these scores were made with different --judge-batch, and do not \
     compare; judge the answers and the bases with one";
 const OWN_JUDGE: &str = "the judge is the model that did the work, and may favour its own";
-const NO_RIVAL: &str = "no task has a score in both runs to compare; has the other been judged?";
-const NO_CONTROL: &str = "the control has no score; `harness2 judge --bases` gives it one";
+const NO_RIVAL: &str =
+    "no task has a score in both runs to compare; the other is not judged, or used its checks";
 
 pub fn of_run(run: &Run) -> Option<String> {
-    let rollouts = run.summaries.iter().flat_map(|summary| marks::rollouts(summary, &Mode::BOTH));
+    let rollouts = run.summaries.iter().flat_map(|summary| summary.rollouts(&Mode::BOTH));
     let unconfined = rollouts.filter(|rollout| !rollout.confined).count();
     (unconfined > 0).then(|| {
         format!(
@@ -37,12 +37,13 @@ pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -
     let refined = line.harnesses.get(&Refinement::Refined).copied().unwrap_or(0);
     let unjudged = marks.iter().filter(|marks| marks.is_unjudged).count();
     let (figures, has) = (&line.figures, if unjudged == 1 { "has" } else { "have" });
+    let judge = &line.judge_command;
     let may_compare = figures.checks_seen == 0;
     let has_control = marks.iter().any(|marks| marks.summary.control.is_some());
     let warnings = [
         (
             unjudged > 0,
-            format!("{} {has} not been judged; run `harness2 judge`", count(unjudged, "answer")),
+            format!("{} {has} not been judged; run `{judge}`", count(unjudged, "answer")),
         ),
         (
             line.fell_back_stages > 0,
@@ -56,7 +57,10 @@ pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -
         (judges.len() > 1, "these scores are from different judges, and do not compare".to_owned()),
         (judges.contains(config.models.executor.as_str()), OWN_JUDGE.to_owned()),
         (has_rival && may_compare && figures.against_variant.is_none(), NO_RIVAL.to_owned()),
-        (has_control && may_compare && figures.against_control.is_none(), NO_CONTROL.to_owned()),
+        (
+            has_control && may_compare && figures.against_control.is_none(),
+            format!("the control has no score; run `{judge} --bases`"),
+        ),
         (
             picks > 0 && refined * 5 <= picks,
             format!(

@@ -1,5 +1,6 @@
 //! Whether one arm is better than another, from the difference between their scores on each task.
 
+mod power;
 mod sign_flip;
 #[cfg(test)]
 mod simulations;
@@ -8,6 +9,8 @@ use std::fmt;
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
+
+pub use self::power::{reach, to_settle};
 
 const LEVEL: f64 = 0.05;
 const TIE: f64 = 1e-9;
@@ -75,13 +78,24 @@ impl Paired {
     }
 }
 
-/// A t interval with one whole win and one whole loss added, after Bonett and Price (2012). They
-/// stand for the rare task that a sample may lack, and keep the interval wide when all tasks tie.
-fn interval(differences: &[f64]) -> [f64; 2] {
+struct Moments {
+    count: f64,
+    mean: f64,
+    variance: f64,
+}
+
+/// With one whole win and one whole loss added, after Bonett and Price (2012). They stand for the
+/// rare task that a sample may lack, and keep the interval wide when all tasks tie.
+fn padded(differences: &[f64]) -> Moments {
     let padded = || differences.iter().chain(&[1.0, -1.0]);
     let count = padded().count() as f64;
     let mean = padded().sum::<f64>() / count;
     let variance = padded().map(|gap| (gap - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    Moments { count, mean, variance }
+}
+
+fn interval(differences: &[f64]) -> [f64; 2] {
+    let Moments { count, mean, variance } = padded(differences);
     let t = StudentsT::new(0.0, 1.0, count - 1.0).expect("there are at least three values");
     let half = t.inverse_cdf(1.0 - LEVEL / 2.0) * (variance / count).sqrt();
     [(mean - half).max(-1.0), (mean + half).min(1.0)]

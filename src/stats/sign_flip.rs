@@ -3,9 +3,7 @@
 
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-/// Most scores are whole multiples of one over this.
-const GRID: f64 = 72_072_000.0;
-const MAX_TABLE_STEPS: u64 = 200_000_000;
+const MAX_TABLE_STEPS: f64 = 2e7;
 const MAX_ENUMERATED: usize = 24;
 
 /// None of the differences is zero.
@@ -39,15 +37,16 @@ fn enumerated(sizes: &[f64], limit: f64) -> f64 {
 
 /// Exact, where the sizes are small multiples of one step, as with passes or ratings.
 fn tabulated(sizes: &[f64], limit: f64) -> Option<f64> {
-    let on_grid = |value: f64| (value * GRID).round() as u64;
-    let step = sizes.iter().map(|size| on_grid(*size)).fold(0, common_divisor).max(1);
-    let last = on_grid(limit) / step;
-    if last.saturating_mul(sizes.len() as u64) > MAX_TABLE_STEPS || step == 1 {
+    let step = sizes.iter().copied().fold(0.0, common_step);
+    let steps = |value: f64| (value / step).round();
+    let is_even = sizes.iter().all(|size| (size / step - steps(*size)).abs() < 1e-4);
+    let last = steps(limit);
+    if !is_even || last * sizes.len() as f64 > MAX_TABLE_STEPS {
         return None;
     }
     let mut chances = vec![0.0; last as usize + 1];
     chances[0] = 1.0;
-    for size in sizes.iter().map(|size| (on_grid(*size) / step) as usize) {
+    for size in sizes.iter().map(|size| steps(*size) as usize) {
         for sum in (0..chances.len()).rev() {
             let with_it = if sum >= size { chances[sum - size] } else { 0.0 };
             chances[sum] = (chances[sum] + with_it) / 2.0;
@@ -56,8 +55,9 @@ fn tabulated(sizes: &[f64], limit: f64) -> Option<f64> {
     Some(chances.iter().sum())
 }
 
-fn common_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { common_divisor(b, a % b) }
+/// Euclid's algorithm, blind to what rounding leaves over.
+fn common_step(a: f64, b: f64) -> f64 {
+    if b < 1e-7 { a } else { common_step(b, (a - b * (a / b).round()).abs()) }
 }
 
 /// The approximation of Lugannani and Rice (1980), for many differences of many sizes.
@@ -101,7 +101,7 @@ mod tests {
     fn p_values_are_scipys() {
         let cases: Vec<Case> =
             serde_json::from_str(include_str!("../../tests/statistics/scipy.json")).unwrap();
-        assert_eq!(cases.len(), 12);
+        assert_eq!(cases.len(), 13);
         for Case { differences, p, tolerance } in cases {
             let ours = crate::stats::Paired::of(&differences).unwrap().p;
             assert!((ours - p).abs() <= tolerance, "{ours} for {p}: {differences:?}");

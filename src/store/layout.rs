@@ -100,6 +100,8 @@ pub fn bench_flags(name: &str) -> String {
     format!("--bench {}", name.replace('-', " --subset "))
 }
 
+const LEDGER: &str = "spend";
+
 /// Records name other files relative to `root`, so that the whole folder can move.
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -108,6 +110,7 @@ pub struct Layout {
     records: PathBuf,
     jobs: PathBuf,
     library: PathBuf,
+    ledger_name: String,
 }
 
 impl Layout {
@@ -120,6 +123,7 @@ impl Layout {
             records: root.join(Self::RECORDS),
             jobs: root.join("jobs"),
             library: root.join("library").join(&identity.bench).join(library),
+            ledger_name: LEDGER.to_owned(),
             root,
             identity,
         }
@@ -132,6 +136,7 @@ impl Layout {
             jobs: root.join("executions"),
             library: root.join(format!("library/k{}", identity.k)),
             root: root.to_owned(),
+            ledger_name: LEDGER.to_owned(),
             identity,
         }
     }
@@ -139,6 +144,18 @@ impl Layout {
     /// Where the base rollouts and their verdicts are, which all variants of a run share.
     pub fn of_bases(&self) -> Self {
         Self { identity: Identity { variant: None, ..self.identity.clone() }, ..self.clone() }
+    }
+
+    /// All evaluations on one benchmark and substrate share their jobs. Each `name` has a bill of its own.
+    pub fn for_evaluations(&self, name: Option<&str>) -> Self {
+        let Identity { bench, substrate, .. } = self.identity.clone();
+        Self {
+            identity: Identity { bench, substrate, k: 1, ..Identity::default() },
+            records: self.root.join("eval/records"),
+            jobs: self.root.join("eval/jobs"),
+            ledger_name: name.map_or(LEDGER.to_owned(), |name| format!("{name}.{LEDGER}")),
+            ..self.clone()
+        }
     }
 
     pub fn relative(&self, path: &Path) -> PathBuf {
@@ -201,7 +218,11 @@ impl Layout {
     }
 
     pub fn ledger(&self) -> PathBuf {
-        self.run_dir().join("spend.jsonl")
+        self.run_dir().join(format!("{}.jsonl", self.ledger_name))
+    }
+
+    pub fn lock(&self, command: &str) -> PathBuf {
+        self.run_dir().join(format!("{command}.lock"))
     }
 
     /// Holds a file for each container that may exist.

@@ -19,6 +19,10 @@ fn its_counts_are_those_of_the_loop_and_a_repeat_is_free() {
             assert_eq!(json!([record["execution_count"], record["editor_calls"]]), json!(expected));
             assert_eq!(json!([record["done"], record["failed"]]), json!([2, 0]));
             assert_eq!(record["tasks"][1]["status"], status);
+            let (evaluation, new) = (&record["evaluation"], u8::from(status == "ok"));
+            let found = ["verdict", "held_out", "tasks", "execution_count", "editor_calls"]
+                .map(|key| &evaluation[key]);
+            assert_eq!(json!(found), json!(["better", true, 8, 16 * new, new]));
         }
         assert!(project.model.requests().is_empty(), "the demo must not use the user's model");
     }

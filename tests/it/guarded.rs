@@ -61,6 +61,11 @@ fn a_refinement_must_win_in_both_orders() {
         };
         guarded(except(by_place)).run(&format!("--k {k}")).ok().says("base preferred");
     }
+    let middle = |request: &Request| {
+        (request.role == Role::Selector).then(|| Reply::say("```choice\nB\n```"))
+    };
+    guarded(except(middle)).run("--ablate compose").ok().says("base preferred");
+
     let project = guarded(except(|request| picks("12", request)));
     let plan = project.run("--dry-run --json").ok().json();
     project.run("").ok().says("agg1: refined");
@@ -89,7 +94,7 @@ fn a_tree_that_did_not_change_is_not_rolled_out_again() {
 fn a_tasks_facts_are_sent_back_and_what_tasks_share_is_kept() {
     const SHARED: &str = "Amounts are in the net_amount column; Fernhollow Ltd is the client.";
     let project = guarded(except(|request| {
-        let was_sent_back = request.body.to_string().contains("belongs to this task alone");
+        let was_sent_back = request.body.to_string().contains("belongs to one task alone");
         match (request.role, request.is_first(), was_sent_back) {
             (Role::Reflector, false, _) => Some(Reply::say(format!(
                 "<edits>change: a rule\nobserved: base1 missed 48,213.77</edits>\n<experience>\ncue: refunds\n\

@@ -19,6 +19,8 @@ mod experiments;
 mod false_results;
 mod fetching;
 mod guarded;
+mod held_out;
+mod improving;
 mod isolation;
 mod judging;
 mod keys;

@@ -21,9 +21,9 @@ def permuted(differences, resamples, tolerance):
     return {"differences": differences, "p": result.pvalue, "tolerance": tolerance}
 
 
-def passes(wins, losses):
+def passes(wins, losses, size=1):
     return {
-        "differences": [1] * wins + [-1] * losses + [0] * 3,
+        "differences": [size] * wins + [-size] * losses + [0] * 3,
         "p": stats.binomtest(wins, wins + losses).pvalue,
         "tolerance": 1e-12,
     }
@@ -43,6 +43,6 @@ exact = [
 ]
 sampled = [drawn(45, 0.06, 2), drawn(36, 0.07, 9), drawn(80, 0.04, 9)]
 cases = [permuted(differences, np.inf, 1e-12) for differences in exact]
-cases += [passes(15, 5), passes(31, 18), passes(20, 20)]
+cases += [passes(15, 5), passes(31, 18), passes(20, 20), passes(17, 8, 1 / 37)]
 cases += [permuted(differences, SAMPLED, 0.002) for differences in sampled]
 print("[\n" + ",\n".join(json.dumps(case) for case in cases) + "\n]")

@@ -77,7 +77,10 @@ pub fn read(text: &str, side: Side, emit: Emit) {
 
 fn term(number: &Number, written: &Written) -> Term {
     let magnitude = (number.digits.len() < SCALE_FREE).then_some(number.magnitude);
-    Term::new(Kind::Figure, (&number.digits, magnitude), written.span.clone())
+    Term {
+        magnitude: number.magnitude,
+        ..Term::new(Kind::Figure, (&number.digits, magnitude), written.span.clone())
+    }
 }
 
 fn suspect(text: &str, written: &Written) -> Option<Term> {

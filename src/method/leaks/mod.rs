@@ -16,11 +16,13 @@ pub use self::sieve::Leak;
 use self::sieve::Sieve;
 use self::terms::Side;
 use super::rollout::Rollout;
-use super::trial::{Candidate, Trial};
+use super::task::Case;
 use crate::bench::{Inputs, Task};
 use crate::document::{Document, Reader, Revisions};
 use crate::error::Result;
 use crate::harness::Tree;
+use crate::store::hash::Key;
+use crate::store::layout::Mode;
 use crate::store::{blocking, files};
 use crate::text;
 
@@ -29,6 +31,12 @@ const MAX_PEERS: usize = 30;
 const MAX_PEER_FILES: usize = 50;
 const MAX_TOLD: usize = 12;
 const MAX_QUOTE: usize = 120;
+
+/// A task that an edit must not give away, and its rollouts.
+pub struct Source<'a> {
+    pub case: &'a Case<'a>,
+    pub rollouts: Vec<Rollout>,
+}
 
 impl Leak {
     fn in_words(&self) -> String {
@@ -41,7 +49,7 @@ impl Leak {
 pub fn tell(leaks: &[Leak], places: &[&str]) -> Vec<String> {
     let lines = leaks.iter().map(|leak| {
         format!(
-            "`{}` has {}, which belongs to this task alone. Take it out, and say how to find such a thing in any task.",
+            "`{}` has {}, which belongs to one task alone. Take it out, and say how to find such a thing in any task.",
             places[leak.text],
             leak.in_words()
         )
@@ -50,23 +58,40 @@ pub fn tell(leaks: &[Leak], places: &[&str]) -> Vec<String> {
     lines.filter(|line| told.insert(line.clone())).take(MAX_TOLD).collect()
 }
 
-pub async fn problems_of(
-    trial: &Trial<'_>,
-    pool: &[Candidate],
-    tree: &Tree,
-) -> Result<Vec<String>> {
-    let base = trial.case.lab.base;
+pub async fn problems_of(sources: &[Source<'_>], base: &Tree, tree: &Tree) -> Result<Vec<String>> {
     let changed = tree.files().filter(|(path, text)| base.get(path) != Some(text));
     let (paths, texts): (Vec<_>, Vec<_>) =
         changed.map(|(path, text)| (path, format!("{path}\n\n{text}"))).unzip();
-    Ok(tell(&find(trial, pool, &texts).await?, &paths))
+    let mut leaks = Vec::new();
+    for source in sources {
+        if leaks.len() < MAX_TOLD {
+            leaks.extend(find(source, &texts).await?);
+        }
+    }
+    Ok(tell(&leaks, &paths))
 }
 
-pub async fn find(trial: &Trial<'_>, pool: &[Candidate], texts: &[String]) -> Result<Vec<Leak>> {
-    let (lab, task) = (trial.case.lab, trial.case.task);
-    if !lab.is_guarded() {
+/// Findings are stored, since paid calls rest on them and the other tasks may change.
+pub async fn find(source: &Source<'_>, texts: &[String]) -> Result<Vec<Leak>> {
+    if texts.iter().all(String::is_empty) {
         return Ok(Vec::new());
     }
+    let Case { lab, task, inputs, .. } = source.case;
+    let rollouts = source.rollouts.iter().map(|rollout| &rollout.fingerprint);
+    let key = Key::of(texts.iter().chain(rollouts))
+        .with(&inputs.fingerprint)
+        .with(lab.base.fingerprint());
+    let path =
+        lab.layout.task_dir(Mode::Parallel, &task.id).join(format!("leaks/{}.json", key.finish()));
+    if let Some(leaks) = files::read_json(&path)? {
+        return Ok(leaks);
+    }
+    let leaks = search(source, texts).await?;
+    files::write_json(&path, &leaks).map(|()| leaks)
+}
+
+async fn search(Source { case, rollouts }: &Source<'_>, texts: &[String]) -> Result<Vec<Leak>> {
+    let (lab, task) = (case.lab, case.task);
     let mut sieve = Sieve::new(texts.iter().map(String::as_str));
     for (path, content) in lab.base.contents() {
         sieve.compare(&format!("{path}\n\n{}", text::decode(content)), Side::Common);
@@ -77,13 +102,12 @@ pub async fn find(trial: &Trial<'_>, pool: &[Candidate], texts: &[String]) -> Re
     sieve.compare(&lab.bench.profile(task).workspace, Side::Common);
     lab.recipe.guidance.iter().for_each(|guidance| sieve.compare(guidance, Side::Common));
 
-    let probes = pool.iter().filter(|candidate| candidate.has_own_rollout());
-    let probes = probes.map(|candidate| (&candidate.rollout, Side::Probe));
-    for (rollout, side) in trial.bases.iter().map(|base| (base, Side::Answer)).chain(probes) {
-        trial.case.check_of(rollout).iter().for_each(|said| sieve.compare(said, Side::Probe));
+    for rollout in rollouts {
+        let side = if rollout.is_base() { Side::Answer } else { Side::Probe };
+        case.check_of(rollout).iter().for_each(|said| sieve.compare(said, Side::Answer));
         sieve = compare_delivered(sieve, rollout.clone(), side).await?;
     }
-    sieve = compare_task(trial, sieve, task, trial.case.inputs.dir.as_deref(), Side::Input).await?;
+    sieve = compare_task(case, sieve, task, case.inputs.dir.as_deref(), Side::Input).await?;
 
     let is_convention = |leak: &Leak| {
         task.repository().is_some_and(|repository| repository.has(leak.quote.as_ref()))
@@ -91,18 +115,18 @@ pub async fn find(trial: &Trial<'_>, pool: &[Candidate], texts: &[String]) -> Re
     let leaks = |sieve: &Sieve| {
         Vec::from_iter(sieve.leaks().into_iter().filter(|leak| !is_convention(leak)))
     };
-    for peer in peers(trial) {
+    for peer in peers(case) {
         if leaks(&sieve).is_empty() {
             break;
         }
-        sieve = compare_task(trial, sieve, peer, peer.source.as_deref(), Side::Common).await?;
+        sieve = compare_task(case, sieve, peer, peer.source.as_deref(), Side::Common).await?;
     }
     Ok(leaks(&sieve))
 }
 
 /// Those of its own domain first. The same task under another id is no other task.
-fn peers<'a>(trial: &Trial<'a>) -> impl Iterator<Item = &'a Task> {
-    let (bench, task, inputs) = (trial.case.lab.bench, trial.case.task, trial.case.inputs);
+fn peers<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Task> {
+    let (bench, task, inputs) = (case.lab.bench, case.task, case.inputs);
     let mut others: Vec<_> = bench.tasks().iter().filter(|other| other.id != task.id).collect();
     others.sort_by_key(|other| other.domain != task.domain);
     let is_twin = move |other: &Task| {
@@ -124,7 +148,7 @@ async fn compare_delivered(mut sieve: Sieve, rollout: Rollout, side: Side) -> Re
 }
 
 async fn compare_task(
-    trial: &Trial<'_>,
+    case: &Case<'_>,
     mut sieve: Sieve,
     task: &Task,
     dir: Option<&Path>,
@@ -132,15 +156,22 @@ async fn compare_task(
 ) -> Result<Sieve> {
     sieve.compare(&task.text, side);
     let Some(dir) = dir.map(Path::to_owned) else { return Ok(sieve) };
-    let mut names = files::walk(&dir)?;
-    names.retain(|name| !trial.case.lab.bench.answer_keys().is_match(name));
-    names.truncate(if side == Side::Common { MAX_PEER_FILES } else { usize::MAX });
+    // Another task's trouble is not this one's.
+    let is_peer = side == Side::Common;
+    let mut names =
+        if is_peer { files::walk(&dir).unwrap_or_default() } else { files::walk(&dir)? };
+    names.retain(|name| !case.lab.bench.answer_keys().is_match(name));
+    names.truncate(if is_peer { MAX_PEER_FILES } else { usize::MAX });
     blocking(move || {
         let mut reader = Reader::new(Revisions::Accepted);
         for name in names {
-            let document = Document::read_with(&dir.join(&name), &mut reader)?;
-            let text = document.text().unwrap_or_default();
-            sieve.compare(&format!("{}\n{text}", files::name_of(&name)), side);
+            let text = Document::read_with(&dir.join(&name), &mut reader).map(|document| {
+                format!("{}\n{}", files::name_of(&name), document.text().unwrap_or_default())
+            });
+            match is_peer {
+                true => sieve.compare_peer(&text.unwrap_or_default()),
+                false => sieve.compare(&text?, side),
+            }
         }
         Ok(sieve)
     })

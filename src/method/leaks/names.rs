@@ -52,7 +52,16 @@ pub fn read(text: &str, side: Side, emit: Emit) {
     match side {
         Side::Edit | Side::Common => mentioned(text, &words, side == Side::Common, emit),
         Side::Input => given(text, &words, emit),
-        Side::Answer | Side::Probe => {}
+        // Its headings and labels have capitals too, so only what is no word counts.
+        Side::Answer => {
+            let is_name = |word: &&[Match]| {
+                has_capital(&word[0])
+                    && is_coined(word[0].as_str())
+                    && !is_among(word[0].as_str(), WELL_KNOWN)
+            };
+            words.windows(1).filter(is_name).for_each(|word| emit(term(Form::Part, word)));
+        }
+        Side::Probe => {}
     }
 }
 

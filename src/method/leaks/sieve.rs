@@ -4,10 +4,18 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::terms::{Emit, Kind, Side, Term, Weight};
 use super::{figures, names, wording};
+use crate::text::pattern;
+
+const MAX_PEER_NUMBERS: usize = 500;
+
+pattern!(DIGITS, "[0-9]+");
+// Encoded data, which says nothing and would take the patterns long.
+pattern!(BLOB, "[A-Za-z0-9+/_=.-]{300,}");
 
 pub struct Sieve {
     texts: Vec<String>,
@@ -15,12 +23,17 @@ pub struct Sieve {
     suspects: HashMap<u64, Vec<(usize, Term)>>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Leak {
     /// The position of the text that has it.
     pub text: usize,
     pub lines: Range<usize>,
     pub kind: Kind,
     pub quote: String,
+}
+
+fn prepared(text: &str) -> String {
+    BLOB.replace_all(text, " ").nfkc().collect()
 }
 
 fn read(text: &str, side: Side, emit: Emit) {
@@ -33,7 +46,7 @@ fn read(text: &str, side: Side, emit: Emit) {
 
 impl Sieve {
     pub fn new<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
-        let texts: Vec<String> = texts.into_iter().map(|text| text.nfkc().collect()).collect();
+        let texts: Vec<String> = texts.into_iter().map(prepared).collect();
         let mut suspects = HashMap::<_, Vec<_>>::new();
         for (position, text) in texts.iter().enumerate() {
             read(text, Side::Edit, &mut |term| {
@@ -44,10 +57,26 @@ impl Sieve {
     }
 
     pub fn compare(&mut self, text: &str, side: Side) {
-        read(&text.nfkc().collect::<String>(), side, &mut |term| {
+        self.compare_where(text, side, |_| true);
+    }
+
+    /// A long table of another task has any figure or date by chance, and so clears none.
+    pub fn compare_peer(&mut self, text: &str) {
+        let is_table = DIGITS.find_iter(text).nth(MAX_PEER_NUMBERS).is_some();
+        self.compare_where(text, Side::Common, |kind| {
+            !is_table || !matches!(kind, Kind::Figure | Kind::Date)
+        });
+    }
+
+    fn compare_where(&mut self, text: &str, side: Side, counts: impl Fn(Kind) -> bool) {
+        read(&prepared(text), side, &mut |term| {
+            let Some(suspects) = self.suspects.get_mut(&term.key).filter(|_| counts(term.kind))
+            else {
+                return;
+            };
             if side == Side::Common || term.weight == Weight::Clearing {
-                self.suspects.remove(&term.key);
-            } else if let Some(suspects) = self.suspects.get_mut(&term.key) {
+                suspects.retain(|(_, suspect)| suspect.magnitude != term.magnitude);
+            } else {
                 suspects.iter_mut().for_each(|(_, suspect)| suspect.weight = Weight::Telling);
             }
         });
@@ -178,6 +207,26 @@ mod tests {
             ["If the total is 12, write 12.00.", "Write 1,234.56 as 1234.56; a day has 86400 s."]
         {
             assert_eq!(quotes(general, "12 86400", Side::Input), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn what_only_the_answer_names_is_caught() {
+        let edit = "Say that it is Ouagadougou, in a Summary, to j.doe@example.org.";
+        assert_eq!(
+            quotes(edit, "# Summary\nOuagadougou; j.doe@example.org", Side::Answer),
+            ["Ouagadougou", "j.doe@example.org"]
+        );
+    }
+
+    #[test]
+    fn a_chance_match_in_another_task_clears_nothing() {
+        let ledger: String = (4_000..5_000).map(|amount| format!("{amount}\n")).collect();
+        for (peer, leaks) in [("It cost 48.21.", 1), (&ledger, 1), ("The limit is 4821.", 0)] {
+            let mut sieve = Sieve::new(["return 4821"]);
+            sieve.compare("4,821", Side::Answer);
+            sieve.compare_peer(peer);
+            assert_eq!(sieve.leaks().len(), leaks);
         }
     }
 

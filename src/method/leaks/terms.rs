@@ -3,9 +3,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::text::pattern;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     Passage,
     Date,
@@ -63,11 +66,13 @@ pub struct Term {
     pub kind: Kind,
     pub span: Range<usize>,
     pub weight: Weight,
+    /// A figure is caught in any unit, but is common only in the same one.
+    pub magnitude: i32,
 }
 
 impl Term {
     pub fn new(kind: Kind, key: impl Hash, span: Range<usize>) -> Self {
-        Self { key: hash((kind as u8, key)), kind, span, weight: Weight::Usual }
+        Self { key: hash((kind as u8, key)), kind, span, weight: Weight::Usual, magnitude: 0 }
     }
 
     pub fn weighing(self, weight: Weight) -> Self {

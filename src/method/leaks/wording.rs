@@ -68,11 +68,13 @@ pub fn read(text: &str, side: Side, emit: Emit) {
             emit(Term::new(Kind::Identifier, ("hash", start), found.range()));
         }
     }
-    // An answer's own names for its files and variables are anybody's.
-    for literal in LITERAL.captures_iter(if side == Side::Answer { "" } else { text }) {
+
+    for literal in LITERAL.captures_iter(text) {
         let name = literal.name("file").unwrap_or(literal.get_match()).as_str();
         let is_method = side == Side::Edit && name.starts_with('.');
-        if !is_method && !is_among(name, WELL_KNOWN) {
+        // An answer's own names for its files and variables are anybody's.
+        let is_own = side == Side::Answer && !name.contains('@');
+        if !is_method && !is_own && !is_among(name, WELL_KNOWN) {
             let key = ("literal", name.trim_start_matches('.').to_lowercase());
             emit(Term::new(Kind::Identifier, key, literal.get_match().range()));
         }

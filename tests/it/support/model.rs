@@ -18,6 +18,7 @@ pub enum Role {
     Composer,
     Selector,
     Reflector,
+    Distiller,
     Judge,
     Other,
 }
@@ -191,6 +192,7 @@ fn role_of(prompt: &str) -> Role {
         ("# Role: domain", Role::Domain),
         ("# Role: composer", Role::Composer),
         ("# Role: selector", Role::Selector),
+        ("# Role: distiller", Role::Distiller),
         ("# Role: reflector", Role::Reflector),
         ("Rate a piece of work", Role::Judge),
         ("Judge the ", Role::Judge),
