@@ -1,4 +1,7 @@
-"""A whole agent for `--substrate cmd`: one shell tool, and a trajectory in ATIF."""
+"""A whole agent for `--substrate cmd`: one shell tool, and a trajectory in ATIF.
+
+Its argument, if any, is the most steps that it may take.
+"""
 
 import json
 import os
@@ -57,7 +60,7 @@ def main() -> None:
         {"role": "user", "content": sys.stdin.read()},
     ]
     steps: list[Json] = []
-    while True:
+    for _ in range(int(sys.argv[1]) if sys.argv[1:] else 200):
         reply = ask(messages)
         messages.append(reply)
         calls: list[Json] = []
