@@ -118,6 +118,14 @@ impl Destination {
             Ok(Path::new(&manifest.source) == layout.run_dir()
                 && manifest.fingerprint == Tree::load(&dir, program.surface())?.tree.fingerprint())
         };
+        let seed = settings.path("HARNESS2_CUSTOM_SEED").and_then(|seed| seed.canonicalize().ok());
+        if seed.is_some() && seed == dir.canonicalize().ok() {
+            return Err(Error::fatal(format!(
+                "`{}` is the seed, and the new harness may be worse",
+                to.display()
+            ))
+            .hint("name another folder"));
+        }
         if dir.exists() && !files::list(&dir)?.is_empty() && !force && !is_ours()? {
             return Err(export::not_empty(&dir));
         }

@@ -1,5 +1,6 @@
 //! `harness2 eval`
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -89,6 +90,7 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
     let layout = Layout::new(&settings.runs_dir(), identity).for_evaluations(Some(&key));
     let domains = args.tasks.choose(name, ready.bench.as_ref(), args.split, None)?;
     let sample = Sample::of(&with_fingerprints(&domains, ready.bench.as_ref(), &layout)?, arms);
+    warn_of_doubts(&harness, &sample, settings);
     let (tasks, rollouts) = (sample.tasks.len(), 2 * args.repeats * sample.tasks.len());
     let kind = if sample.held_out { "held-out task" } else { "task" };
     let plan = format!(
@@ -136,6 +138,24 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
         console::data(format!("{finding}\nSpent now: {spent}. Record: {}", settings.show(&path)));
     }
     stop.map_or(Ok(if finding.has_gaps() { Status::Incomplete } else { Status::Success }), Err)
+}
+
+/// The record of a harness goes by contents, and so cannot vouch for these.
+fn warn_of_doubts(harness: &Harness, sample: &Sample, settings: &Settings) {
+    let (name, sources) =
+        (name_of(harness, settings), BTreeSet::from_iter(harness.ancestry.tasks.values()));
+    let ids = sample.tasks.iter().map(|task| &task.id);
+    let namesakes: Vec<_> = ids.filter(|id| sample.held_out && sources.contains(id)).collect();
+    if sources.is_empty() {
+        console::warn(format!(
+            "`{name}` has no record of tasks that it came from, so all count as held out"
+        ));
+    } else if !namesakes.is_empty() {
+        console::warn(format!(
+            "these count as held out since they have changed, but `{name}` came from tasks of the same ids: {}",
+            text::some_names(&namesakes)
+        ));
+    }
 }
 
 /// A cap leaves a verdict on the pairs that were finished. Any other stop leaves none.

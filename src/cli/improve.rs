@@ -21,7 +21,7 @@ use crate::method::{self, Lab};
 use crate::queue::Queue;
 use crate::settings::Settings;
 use crate::stats::{self, Verdict};
-use crate::store::layout::{Identity, Layout, Mode, Protocol};
+use crate::store::layout::{Identity, Layout, Mode, Protocol, bench_flags};
 use crate::store::lock::Lock;
 use crate::store::{FormatVersion, files};
 use crate::study::improve::{Ending, Staff, Study};
@@ -171,7 +171,10 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     };
     let (mut record, mut closing, status) = match study.run().await? {
         Ending::Unchanged(reason) => (
-            json!({"format_version": FormatVersion, "verdict": Verdict::Unclear, "tasks": 0, "recommended": false, "stopped": reason}),
+            json!({
+                "format_version": FormatVersion, "verdict": Verdict::Unclear, "held_out": false, "tasks": 0, "difference": null,
+                "interval": null, "p": null, "harness": null, "against": null, "recommended": false, "diff": "", "stopped": reason,
+            }),
             vec![format!("\nunclear: {reason}. Keep your harness as it is.")],
             Ok(Status::Success),
         ),
@@ -188,7 +191,8 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
                 Verdict::Better => format!("To use it: harness2 apply {dir} --to YOUR_PROJECT"),
                 Verdict::Worse => "It did worse than your harness. Keep yours.".to_owned(),
                 Verdict::Unclear => format!(
-                    "It is not shown to help, so keep your harness. With more tasks: harness2 eval --harness {dir}"
+                    "It is not shown to help, so keep your harness. With more tasks: harness2 eval {} --harness {dir}",
+                    bench_flags(name.as_str())
                 ),
             };
             let diff = seed.tree.diff("seed", &harness.tree, "distilled");

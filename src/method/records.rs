@@ -101,6 +101,9 @@ impl Control {
 impl Summary {
     /// Every task's summary in a run, by task id.
     pub fn all(layout: &Layout) -> Result<Vec<Self>> {
+        if !layout.run_dir().exists() {
+            return Ok(Vec::new());
+        }
         let dirs = files::list(&layout.run_dir())?.into_iter().filter(|dir| dir.is_dir());
         let found = dirs.filter_map(|dir| files::read_json(&dir.join("summary.json")).transpose());
         let mut summaries: Vec<Self> = found.collect::<Result<_>>()?;

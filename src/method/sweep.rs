@@ -72,7 +72,10 @@ pub async fn sweep(
 
 /// Fixes what the task's jobs will read.
 pub fn freeze(lab: &Lab, task: &Task) -> Result<Inputs> {
-    lab.queue.require_running()?;
+    // Without money, what has been paid for can still be read.
+    lab.queue
+        .require_running()
+        .or_else(|stop| if stop.is_out_of_money() { Ok(()) } else { Err(stop) })?;
     task.repository().iter().try_for_each(|repository| repository.pin(&lab.layout.root))?;
     Inputs::freeze(
         task,

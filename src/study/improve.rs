@@ -18,16 +18,19 @@ use crate::budget::{Amount, Bill, Caps};
 use crate::error::{Error, Kind, Result};
 use crate::method::Lab;
 use crate::method::records::Summary;
-use crate::method::sweep::{self, Listener};
+use crate::method::sweep::{self, DomainRecord, Listener};
 use crate::model::Model;
 use crate::queue::{self, Queue};
 use crate::settings::Settings;
+use crate::stats::{LEAST_DIFFERING, reach};
 use crate::store::hash::Key;
 use crate::store::layout::{Layout, Mode};
 use crate::store::lock::Lock;
 use crate::store::{FormatVersion, files};
 use crate::{console, text};
 
+/// The distiller's price, as a share of one refined task's.
+const DISTILLER: f64 = 0.25;
 const TOO_LITTLE: &str =
     "what the cap leaves beside the evaluation is too little to make a harness";
 
@@ -66,7 +69,7 @@ struct Plan {
     test_tasks: usize,
     /// Of one scored rollout.
     price: Amount,
-    kept_back: Amount,
+    for_distiller: Amount,
     base_runs: usize,
     /// The tasks that have room, the neediest first.
     needy: Option<Vec<String>>,
@@ -111,7 +114,8 @@ impl<'a> Study<'a> {
         let store = |plan: &Plan| files::write_json(&self.plan_path(), plan);
         store(plan)?;
         if plan.needy.is_none() {
-            plan.needy = Some(self.find_needy(plan).await?);
+            // Finding no room is free to do again, and the checks or the judge may change.
+            plan.needy = Some(self.find_needy(plan).await?).filter(|needy| !needy.is_empty());
             store(plan)?;
         }
         let by_id = |id: &String| self.parts.train.iter().copied().find(|task| task.id == *id);
@@ -120,16 +124,22 @@ impl<'a> Study<'a> {
             return Ok(Err("the base leaves no room on these tasks, so nothing was refined"));
         }
         if plan.train_tasks.is_none() {
-            plan.train_tasks = Some(self.pilot(plan, &needy).await?);
+            let mut tasks = self.pilot(plan, &needy).await;
+            if tasks.as_ref().is_err_and(Error::is_out_of_money)
+                && plan.test_tasks > LEAST_DIFFERING
+            {
+                self.shrink(plan, LEAST_DIFFERING);
+                tasks = self.pilot(plan, &needy).await;
+            }
+            plan.train_tasks = Some(tasks?);
             store(plan)?;
         }
         needy.truncate(plan.train_tasks.unwrap_or_default());
-        if !plan.is_learning_over {
-            self.refine(plan, &needy).await?;
-        }
-        let queue = self.open(plan.kept_back.times(1.0 / MARGIN)).await?;
+        let failed = if plan.is_learning_over { 0 } else { self.refine(plan, &needy).await? };
+        let queue = self.open(self.kept_back(plan).times(1.0 / MARGIN)).await?;
         let (lab, summaries) = (self.staff.lab(&queue, self.layout), Summary::all(self.layout)?);
         match general::distill(&lab, &summaries, &self.seed.ancestry).await? {
+            None if failed > 0 => Err(unfinished(failed, "refined")),
             None => Ok(Err("no edit beat the base on the tasks that were refined")),
             Some((harness, _)) if harness.tree == self.seed.tree => {
                 Ok(Err("none of the edits was general enough to keep"))
@@ -155,6 +165,20 @@ impl<'a> Study<'a> {
         (self.repeats * if is_blind { 4 } else { 2 }) as f64
     }
 
+    fn kept_back(&self, plan: &Plan) -> Amount {
+        plan.price.times(MARGIN * self.pair() * plan.test_tasks as f64)
+    }
+
+    fn shrink(&self, plan: &mut Plan, test_tasks: usize) {
+        if test_tasks < plan.test_tasks {
+            console::talk(format!(
+                "The cap covers {test_tasks} of the held-out tasks. {}",
+                reach(test_tasks)
+            ));
+            plan.test_tasks = test_tasks;
+        }
+    }
+
     /// Prices one base rollout with its score, and shares the cap out by that.
     async fn price(&self) -> Result<Plan> {
         let queue = self.open(Amount::default()).await?;
@@ -172,24 +196,14 @@ impl<'a> Study<'a> {
             Error::new(Kind::Capped, "at the price of the first rollout, this cap cannot cover one refinement and a verdict")
                 .hint(format!("run the same command with at least {cap}"))
         })?;
-        if shares.test_tasks < self.parts.test.len() {
-            console::talk(format!(
-                "The cap covers {} of the held-out tasks. {}",
-                shares.test_tasks,
-                crate::stats::reach(shares.test_tasks)
-            ));
-        }
-        Ok(Plan {
-            test_tasks: shares.test_tasks,
-            price,
-            kept_back: price.times(MARGIN * self.pair() * shares.test_tasks as f64),
-            base_runs: shares.base_runs.saturating_add(1),
-            ..Plan::default()
-        })
+        let (test_tasks, base_runs) = (self.parts.test.len(), shares.base_runs.saturating_add(1));
+        let mut plan = Plan { test_tasks, price, base_runs, ..Plan::default() };
+        self.shrink(&mut plan, shares.test_tasks);
+        Ok(plan)
     }
 
     async fn find_needy(&self, plan: &mut Plan) -> Result<Vec<String>> {
-        let queue = self.open(plan.kept_back).await?;
+        let queue = self.open(self.kept_back(plan)).await?;
         let (lab, train) = (self.staff.lab(&queue, self.layout), &self.parts.train);
         let has_room = |found: &[(&Task, Room)]| found.iter().any(|(_, room)| *room != Room::None);
         let mut found = Vec::new();
@@ -199,9 +213,8 @@ impl<'a> Study<'a> {
                 break;
             }
         }
-        if found.is_empty() {
-            return Err(Error::failed("no base rollout could be made and scored")
-                .hint("the warnings above say why"));
+        if found.len() < train.len() && !has_room(&found) {
+            return Err(unfinished(train.len() - found.len(), "run and scored"));
         }
         // A second run finds the tasks that the base passes only by luck.
         if plan.base_runs / 2 >= train.len() || !has_room(&found) {
@@ -215,7 +228,10 @@ impl<'a> Study<'a> {
             }
         }
         plan.price = queue.price_of_scored_rollout();
-        plan.kept_back = plan.price.times(MARGIN * self.pair() * plan.test_tasks as f64);
+        plan.for_distiller = plan.price;
+        drop(queue);
+        let covered = self.open(Amount::default()).await?.covers(plan.price);
+        self.shrink(plan, means::refit(covered, plan.test_tasks, self.pair()));
         let surveyed = found.len();
         found.retain(|(_, room)| *room != Room::None);
         found.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap_or(std::cmp::Ordering::Equal));
@@ -228,11 +244,11 @@ impl<'a> Study<'a> {
     }
 
     /// Refines the neediest task, and gives how many tasks the cap covers at its price.
-    async fn pilot(&self, plan: &Plan, needy: &[&Task]) -> Result<usize> {
+    async fn pilot(&self, plan: &mut Plan, needy: &[&Task]) -> Result<usize> {
         if !self.options.caps.limits_spend() {
             return Ok(needy.len());
         }
-        let queue = self.open(plan.kept_back + plan.price).await?;
+        let queue = self.open(self.kept_back(plan) + plan.for_distiller).await?;
         self.sweep(&queue, &needy[..1]).await?;
         queue.require_running()?;
         let summary: Option<Summary> = files::read_json(&self.layout.summary(&needy[0].id))?;
@@ -242,8 +258,8 @@ impl<'a> Study<'a> {
             return Ok(needy.len());
         };
         let usage = summary.cost(&[Mode::Parallel]);
-        // A quarter of a task's price is left for the distiller.
-        let more = (queue.covers(Amount::of(usage).times(MARGIN)) - 0.25).max(0.0) as usize;
+        plan.for_distiller = plan.for_distiller.max(Amount::of(usage).times(DISTILLER));
+        let more = (queue.covers(Amount::of(usage).times(MARGIN)) - DISTILLER) as usize;
         let tasks = more.saturating_add(1).min(needy.len());
         console::talk(format!(
             "The pilot task took {usage}. The cap covers {tasks} of {}, and the evaluation.",
@@ -252,25 +268,20 @@ impl<'a> Study<'a> {
         Ok(tasks)
     }
 
-    async fn refine(&self, plan: &Plan, tasks: &[&Task]) -> Result<()> {
-        let queue = self.open(plan.kept_back + plan.price).await?;
-        let done = self.sweep(&queue, tasks).await?;
-        match queue.require_running() {
-            Err(stop) if done == 0 || !stop.is_out_of_money() => Err(stop),
-            Err(_) => {
-                console::talk("The rest of the cap is kept for the evaluation.");
-                Ok(())
+    /// Gives how many of the tasks failed.
+    async fn refine(&self, plan: &Plan, tasks: &[&Task]) -> Result<usize> {
+        let queue = self.open(self.kept_back(plan) + plan.for_distiller).await?;
+        let records = self.sweep(&queue, tasks).await?;
+        if let Err(stop) = queue.require_running() {
+            if !stop.is_out_of_money() || records.iter().all(|record| record.done == 0) {
+                return Err(stop);
             }
-            Ok(()) if done == 0 => {
-                Err(Error::failed("no task could be refined")
-                    .hint("the same command tries them again"))
-            }
-            Ok(()) => Ok(()),
+            console::talk("The rest of the cap is kept for the evaluation.");
         }
+        Ok(records.iter().map(|record| record.failed).sum())
     }
 
-    /// Gives how many were done.
-    async fn sweep(&self, queue: &Queue, tasks: &[&Task]) -> Result<usize> {
+    async fn sweep(&self, queue: &Queue, tasks: &[&Task]) -> Result<Vec<DomainRecord>> {
         let mut domains = Vec::<Domain>::new();
         for task in tasks.iter().copied().cloned() {
             match domains.iter_mut().find(|domain| domain.name == task.domain) {
@@ -278,10 +289,7 @@ impl<'a> Study<'a> {
                 None => domains.push(Domain { name: task.domain.clone(), tasks: vec![task] }),
             }
         }
-        let records =
-            sweep::sweep(&self.staff.lab(queue, self.layout), &domains, usize::MAX, self.listener)
-                .await?;
-        Ok(records.iter().map(|record| record.done).sum())
+        sweep::sweep(&self.staff.lab(queue, self.layout), &domains, usize::MAX, self.listener).await
     }
 
     async fn evaluate(&self, plan: &Plan, harness: Harness) -> Result<Ending<'a>> {
@@ -304,4 +312,12 @@ impl<'a> Study<'a> {
     pub fn bill(&self) -> Result<Bill> {
         Bill::load(&self.layout.ledger(), self.settings)
     }
+}
+
+fn unfinished(tasks: usize, how: &str) -> Error {
+    Error::failed(format!(
+        "there is nothing to learn from yet, and {} could not be {how}",
+        text::count(tasks, "task")
+    ))
+    .hint("the lines above say why; the same command tries them again")
 }

@@ -32,6 +32,12 @@ pub fn share(rollouts: f64, test_tasks: usize, pair: f64) -> Result<Shares, f64>
     Ok(Shares { test_tasks, base_runs })
 }
 
+/// How many of the `test_tasks` still fit beside one refinement, once prices are better known.
+pub fn refit(rollouts: f64, test_tasks: usize, pair: f64) -> usize {
+    let fitting = ((rollouts - FIRST_GUESS) / (MARGIN * pair)).round() as usize;
+    fitting.clamp(test_tasks.min(LEAST_DIFFERING), test_tasks)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -44,5 +50,6 @@ mod tests {
             [Ok(12), Ok(12), Ok(9), Ok(6), Err(25.0)]
         );
         assert_eq!(share(25.0, 12, 2.0).unwrap().base_runs, 0);
+        assert_eq!([f64::INFINITY, 30.0, 5.0].map(|rollouts| refit(rollouts, 12, 2.0)), [12, 8, 6]);
     }
 }

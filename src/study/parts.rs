@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use crate::bench::Task;
 use crate::bench::split::Split;
-use crate::bench::{Task, shuffle};
 use crate::error::{Error, Result};
+use crate::method::records::Summary;
 use crate::stats::LEAST_DIFFERING;
 use crate::store::hash::Key;
 use crate::store::layout::{Layout, Mode};
 
-const SEED: i64 = 42;
+/// A task with its fingerprint.
+type Marked<'a> = (&'a Task, String);
 
 pub struct Parts<'a> {
     pub train: Vec<&'a Task>,
-    /// Each with its fingerprint.
-    pub test: Vec<(&'a Task, String)>,
+    pub test: Vec<Marked<'a>>,
     /// Of both parts' contents.
     pub fingerprint: String,
 }
@@ -22,7 +23,7 @@ pub struct Parts<'a> {
 impl<'a> Parts<'a> {
     /// `is_known` says by a fingerprint whether the seed has learned from a task.
     pub fn of(
-        tasks: &[(&'a Task, String)],
+        tasks: &[Marked<'a>],
         split: Option<Split>,
         layout: &Layout,
         is_known: impl Fn(&String) -> bool,
@@ -30,29 +31,34 @@ impl<'a> Parts<'a> {
         let mut seen = BTreeSet::new();
         let distinct: Vec<_> =
             tasks.iter().filter(|(_, fingerprint)| seen.insert(fingerprint)).collect();
-        let split =
-            split.map_or_else(|| halve(distinct.iter().map(|(task, _)| *task), layout), Ok)?;
-        let (to_train, to_test): (BTreeSet<_>, BTreeSet<_>) =
-            (split.train.iter().collect(), split.test.iter().collect());
         // Once refined, a task has taught others through the library, whatever the split is now.
-        let was_refined = |task: &Task| layout.task_dir(Mode::Parallel, &task.id).exists();
-        let learned: BTreeSet<_> = tasks
-            .iter()
-            .filter(|(task, fingerprint)| {
-                to_train.contains(&task.id) || was_refined(task) || is_known(fingerprint)
-            })
-            .map(|(_, fingerprint)| fingerprint)
-            .collect();
-        let train = distinct.iter().filter(|(_, fingerprint)| learned.contains(fingerprint));
-        let test = distinct.iter().filter(|(task, fingerprint)| {
-            to_test.contains(&task.id) && !learned.contains(fingerprint)
+        let refined = Summary::all(layout)?.into_iter().map(|summary| summary.task_fingerprint);
+        let mut learned: BTreeSet<_> = refined.collect();
+        let to_train: BTreeSet<_> = split.iter().flat_map(|split| &split.train).collect();
+        let taught = tasks.iter().filter(|(task, fingerprint)| {
+            to_train.contains(&task.id)
+                || layout.task_dir(Mode::Parallel, &task.id).exists()
+                || is_known(fingerprint)
         });
-        let fingerprint = Key::of(learned.iter().copied()).with("test");
-        let fingerprint = test.clone().fold(fingerprint, |key, (_, task)| key.with(task)).finish();
-        let mut parts = Self {
-            fingerprint,
-            train: train.map(|(task, _)| *task).collect(),
-            test: test.map(|test| (*test).clone()).collect(),
+        learned.extend(taught.map(|(_, fingerprint)| fingerprint.clone()));
+        let mut room = match (&split, distinct.len()) {
+            (Some(_), all) => all,
+            // More than half are held out where only that leaves enough for a verdict.
+            (None, all) if all > LEAST_DIFFERING => all.div_ceil(2).max(LEAST_DIFFERING),
+            (None, all) => all.div_ceil(2),
+        };
+        let (test, train): (Vec<_>, Vec<_>) =
+            mixed(distinct).into_iter().partition(|(_, fingerprint)| {
+                let is_held_out = room > 0 && !learned.contains(fingerprint);
+                room -= usize::from(is_held_out);
+                is_held_out
+            });
+        let key =
+            |part: &[&Marked]| Key::of(part.iter().map(|(_, fingerprint)| fingerprint)).finish();
+        let parts = Self {
+            fingerprint: key(&train) + &key(&test),
+            train: train.into_iter().map(|(task, _)| *task).collect(),
+            test: test.into_iter().cloned().collect(),
         };
         if parts.train.is_empty() || parts.test.is_empty() {
             return Err(Error::fatal(format!(
@@ -64,16 +70,21 @@ impl<'a> Parts<'a> {
                 "a verdict takes at least {LEAST_DIFFERING} different tasks that the harness has not seen, and one more to learn from"
             )));
         }
-        // Where a cap allows only some, they are of all domains.
-        parts.train.sort_by_key(|task| &task.id);
-        shuffle::with_text(&mut parts.train, "train");
         Ok(parts)
     }
 }
 
-/// More than half are held out where only that leaves enough for a verdict.
-fn halve<'t>(tasks: impl Iterator<Item = &'t Task>, layout: &Layout) -> Result<Split> {
-    let tasks: Vec<_> = tasks.cloned().collect();
-    let least = if tasks.len() > LEAST_DIFFERING { LEAST_DIFFERING } else { 0 };
-    Split::with_test_size(&layout.identity.bench, &tasks, SEED, tasks.len().div_ceil(2).max(least))
+/// An order in which every stretch has its share of each domain, and which more tasks hardly change.
+fn mixed<'m, 'a>(mut tasks: Vec<&'m Marked<'a>>) -> Vec<&'m Marked<'a>> {
+    tasks.sort_by_cached_key(|(task, _)| (&task.domain, Key::of([&task.id]).finish()));
+    let domains = tasks.chunk_by(|a, b| a.0.domain == b.0.domain);
+    let mut placed: Vec<_> = domains
+        .flat_map(|domain| {
+            (0..)
+                .zip(domain)
+                .map(|(rank, task)| ((f64::from(rank) + 0.5) / domain.len() as f64, *task))
+        })
+        .collect();
+    placed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    placed.into_iter().map(|(_, task)| task).collect()
 }

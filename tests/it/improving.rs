@@ -109,6 +109,12 @@ fn a_real_gain_is_called_better_and_can_be_applied() {
     project.write("mine/AGENTS.md", "Use tabs.\n");
     project.harness2("apply best --to mine").ok();
     assert_has(&project.read("mine/AGENTS.md"), RULE);
+    project.write(".env", "HARNESS2_CUSTOM_SEED=best");
+    project.harness2("improve --max-tasks 4 --to best").exits(1).says("is the seed");
+    project.write(".env", "");
+    // With more tasks, as many are held out as ever, and none that was learned from.
+    let more = ids(&project, "--max-tasks 5", "test");
+    assert!(more.len() == 8 && more.iter().all(|id| !train.contains(id)));
     project.write("best/AGENTS.md", "My own edit.");
     project.harness2("improve --max-tasks 4 --to best").exits(1).says("--force");
 }
@@ -154,6 +160,10 @@ fn it_stops_early_when_the_base_leaves_no_room() {
         .says("leaves no room");
     assert!(project.model.requests().iter().all(|request| request.role == Role::Solver));
     assert_eq!(project.model.begun(Role::Solver), 2 * 3);
+
+    let check = format!("custom_tasks/{}/check.py", ids(&project, "--max-tasks 2", "train")[1]);
+    project.write(&check, "import no_such_library");
+    project.harness2("improve --max-tasks 2").exits(1).says("1 task could not be run and scored");
 }
 
 #[test]
