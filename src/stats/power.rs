@@ -47,7 +47,9 @@ pub fn to_settle(differences: &[f64]) -> (usize, f64) {
     let for_enough_to_differ = LEAST_DIFFERING as f64 / (differing / count).max(gain);
     let needed =
         (DISTANCE.powi(2) * padded(differences).variance / gain.powi(2)).max(for_enough_to_differ);
-    ((needed - count).ceil().max(1.0) as usize, 100.0 * gain)
+    let more = (needed - count).ceil().max(1.0) as usize;
+    // Two digits are more than the estimate deserves.
+    (more.next_multiple_of(10_usize.pow(more.ilog10().saturating_sub(1))), 100.0 * gain)
 }
 
 #[cfg(test)]

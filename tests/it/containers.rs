@@ -69,6 +69,10 @@ fn the_reward_goes_from_0_to_1_through_an_edit_that_no_score_informed() {
             .for_each(|secret| assert_lacks(&request.body.to_string(), secret));
     }
     assert_eq!(podman.leftovers(), [""; 0]);
+
+    project.harness2("distill --to general").ok();
+    project.harness2("eval --bench harbor --harness general").ok().says("0.00 -> 100.00");
+    assert_eq!(podman.leftovers(), [""; 0]);
 }
 
 fn works_in(substrate: &str, image: &str) {
