@@ -88,6 +88,11 @@ impl Task {
         }
     }
 
+    /// Keeps its repository, if it has one, at the present commit for the runs in `root`.
+    pub fn pin(&self, root: &Path) -> Result<()> {
+        self.repository().map_or(Ok(()), |repository| repository.pin(root))
+    }
+
     pub fn has_check(&self) -> bool {
         matches!(self.standard, Standard::Check(_) | Standard::Command(_) | Standard::Verifier)
     }

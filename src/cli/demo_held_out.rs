@@ -56,10 +56,9 @@ pub async fn verdict(ready: &Ready, lab: &Lab<'_>) -> Result<Finding> {
     let (arms, layout) = ([&harness, &seed], lab.layout.for_evaluations(None));
     let sample =
         Sample { left_out: Vec::new(), ..Sample::of(&tasks.collect::<Result<Vec<_>>>()?, arms) };
-    let mut evaluation =
+    let evaluation =
         evaluation::evaluate(&Lab { layout: &layout, ..lab.clone() }, None, arms, &sample.tasks, 1)
             .await;
-    let (stop, names) =
-        (evaluation.stop.take(), ["The distilled harness", "the base"].map(str::to_owned));
-    eval::conclude(evaluation, stop, &sample, names, 1)
+    let names = ["The distilled harness", "the base"].map(str::to_owned);
+    eval::conclude(evaluation, &sample, names, 1)
 }

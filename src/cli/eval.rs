@@ -8,10 +8,10 @@ use serde_json::json;
 use super::Status;
 use super::flags::{self, BenchName, Subset};
 use super::preflight::Ready;
-use super::session::{TaskFlags, WorkFlags, with_fingerprints};
+use super::session::{TaskFlags, WorkFlags, require_judges_price, with_fingerprints};
+use crate::bench::seed;
 use crate::bench::split::Part;
-use crate::bench::{Task, seed};
-use crate::budget::Caps;
+
 use crate::error::{Error, Kind, Result};
 use crate::harness::export::Manifest;
 use crate::harness::{Surface, validate};
@@ -109,7 +109,7 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
         }
         return Ok(Status::Success);
     }
-    require_judges_price(&ready, &options.caps)?;
+    require_judges_price(ready.judge.as_ref(), ready.bench.as_ref(), &options.caps)?;
     console::talk(plan);
 
     let queue = Queue::open(&layout, settings, options).await?;
@@ -118,18 +118,13 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
     for arm in arms {
         method::vet_base(&Lab { base: &arm.tree, ..lab.clone() }, &name_of(arm, settings)).await?;
     }
-    let mut evaluation =
+    let evaluation =
         evaluation::evaluate(&lab, ready.judge.as_ref(), arms, &sample.tasks, args.repeats).await;
-    let (spent, stop) = (queue.spent(), evaluation.stop.take());
+    let (spent, stop) = (queue.spent(), evaluation.stop.clone());
     drop(queue);
 
-    let finding = conclude(
-        evaluation,
-        stop.clone(),
-        &sample,
-        arms.map(|arm| name_of(arm, settings)),
-        args.repeats,
-    )?;
+    let finding =
+        conclude(evaluation, &sample, arms.map(|arm| name_of(arm, settings)), args.repeats)?;
     let path = layout.run_dir().join(format!("{key}.json"));
     files::write_json(&path, &finding)?;
     if json {
@@ -161,11 +156,12 @@ fn warn_of_doubts(harness: &Harness, sample: &Sample, settings: &Settings) {
 /// A cap leaves a verdict on the pairs that were finished. Any other stop leaves none.
 pub fn conclude(
     evaluation: Evaluation,
-    stop: Option<Error>,
+
     sample: &Sample,
     names: [String; 2],
     repeats: usize,
 ) -> Result<Finding> {
+    let stop = evaluation.stop.clone();
     let finding = Finding::of(evaluation, sample, names, repeats);
     let finding = finding.filter(|_| stop.as_ref().is_none_or(|stop| stop.kind == Kind::Capped));
     finding.ok_or_else(|| {
@@ -174,15 +170,6 @@ pub fn conclude(
                 .hint("mend what the warnings name, and run the same command")
         })
     })
-}
-
-pub fn require_judges_price(ready: &Ready, caps: &Caps) -> Result<()> {
-    let is_needed = ready.bench.tasks().iter().any(Task::needs_judge_model);
-    ready
-        .judge
-        .iter()
-        .filter(|_| is_needed)
-        .try_for_each(|model| caps.require_price(&model.name, model.price.is_some()))
 }
 
 pub fn seed_of(ready: &Ready) -> Harness {

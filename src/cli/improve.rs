@@ -9,7 +9,7 @@ use super::distill::Destination;
 use super::eval::{self, name_of};
 use super::flags::{self, BenchName, Subset, Variant};
 use super::preflight::Ready;
-use super::session::{TaskFlags, WorkFlags, with_fingerprints};
+use super::session::{TaskFlags, WorkFlags, require_judges_price, with_fingerprints};
 use super::{Status, recipe, run};
 use crate::bench::order::Domain;
 use crate::bench::split::Part;
@@ -109,7 +109,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     let (bench, seed) = (ready.bench.as_ref(), eval::seed_of(&ready));
     let domains = args.tasks.choose(name, bench, Part::All, None)?;
     recipe::vet(&recipe, bench, &domains[0].tasks[0], program.surface())?;
-    eval::require_judges_price(&ready, &options.caps)?;
+    require_judges_price(ready.judge.as_ref(), bench, &options.caps)?;
     let tasks = with_fingerprints(&domains, bench, &layout)?;
     let parts = Parts::of(&tasks, args.tasks.split(name, bench)?, &layout, |fingerprint| {
         seed.ancestry.tasks.contains_key(fingerprint)
@@ -178,15 +178,15 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
             vec![format!("\nunclear: {reason}. Keep your harness as it is.")],
             Ok(Status::Success),
         ),
-        Ending::Evaluated(mut harness, sample, mut evaluation) => {
+        Ending::Evaluated(mut harness, sample, evaluation) => {
             if let Some(destination) = destination {
                 destination.write(&harness, &layout)?;
                 harness.dir = Some(destination.dir);
             }
             let (names, stop) =
-                ([name_of(&harness, settings), name_of(&seed, settings)], evaluation.stop.take());
+                ([name_of(&harness, settings), name_of(&seed, settings)], evaluation.stop.clone());
             let dir = text::shell_word(&names[0]);
-            let finding = eval::conclude(evaluation, stop.clone(), &sample, names, args.repeats)?;
+            let finding = eval::conclude(evaluation, &sample, names, args.repeats)?;
             let advice = match finding.paired.verdict {
                 Verdict::Better => format!("To use it: harness2 apply {dir} --to YOUR_PROJECT"),
                 Verdict::Worse => "It did worse than your harness. Keep yours.".to_owned(),

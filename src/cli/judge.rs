@@ -6,8 +6,8 @@ use indicatif::HumanCount;
 
 use super::flags::{self, BenchName, RunFilter};
 use super::safety::{BudgetFlags, SandboxFlags};
+use super::session::require_judges_price;
 use super::{Status, preflight, queue_options};
-use crate::bench::Task;
 use crate::error::{Error, Result};
 use crate::judge::rows::{self, BaseRow, Row, Target};
 use crate::judge::{Forecast, Judge, Panel};
@@ -98,11 +98,7 @@ pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status
     let (policy, warnings) = args.sandbox.policy(settings, Network::Open, earlier)?;
     warnings.iter().for_each(console::warn);
     let caps = args.budget.caps(settings)?;
-    if let Some(model) =
-        model.as_ref().filter(|_| bench.tasks().iter().any(Task::needs_judge_model))
-    {
-        caps.require_price(&model.name, model.price.is_some())?;
-    }
+    require_judges_price(model.as_ref(), bench.as_ref(), &caps)?;
     let options = queue::Options { caps, ..queue_options("judge", jobs, false, policy)? };
     let queue = Queue::open(&layout, settings, options).await?;
     queue.expect(forecast.jobs());

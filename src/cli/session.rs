@@ -11,8 +11,10 @@ use super::safety::{BudgetFlags, SandboxFlags};
 use crate::bench::order::{self, Choice, Domain};
 use crate::bench::split::{Part, Split};
 use crate::bench::{Bench, Inputs, Task};
+use crate::budget::Caps;
 use crate::console;
 use crate::error::{Error, Result};
+use crate::model::Model;
 use crate::queue;
 use crate::settings::Settings;
 use crate::store::layout::Layout;
@@ -127,6 +129,12 @@ impl TaskFlags {
     }
 }
 
+/// A cap in dollars needs it, if any task goes to the judge.
+pub fn require_judges_price(judge: Option<&Model>, bench: &dyn Bench, caps: &Caps) -> Result<()> {
+    let needed = judge.filter(|_| bench.tasks().iter().any(Task::needs_judge_model));
+    needed.map_or(Ok(()), |model| caps.require_price(&model.name, model.price.is_some()))
+}
+
 /// Parts comma lists. A domain's own name may hold a comma.
 pub fn domain_names(lists: &[String], exists: impl Fn(&str) -> bool) -> Vec<String> {
     let names = lists.iter().flat_map(|list| match exists(list) {
@@ -142,7 +150,7 @@ pub fn with_fingerprints<'a>(
     layout: &Layout,
 ) -> Result<Vec<(&'a Task, String)>> {
     let tasks = domains.iter().flat_map(|domain| &domain.tasks).map(|task| {
-        task.repository().iter().try_for_each(|repository| repository.pin(&layout.root))?;
+        task.pin(&layout.root)?;
         Ok((task, Inputs::fingerprint_of(task, bench.answer_keys())?))
     });
     tasks.collect()

@@ -76,7 +76,7 @@ pub fn freeze(lab: &Lab, task: &Task) -> Result<Inputs> {
     lab.queue
         .require_running()
         .or_else(|stop| if stop.is_out_of_money() { Ok(()) } else { Err(stop) })?;
-    task.repository().iter().try_for_each(|repository| repository.pin(&lab.layout.root))?;
+    task.pin(&lab.layout.root)?;
     Inputs::freeze(
         task,
         lab.bench.answer_keys(),

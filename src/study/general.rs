@@ -21,7 +21,7 @@ pub async fn distill(
             return Ok(None);
         };
         let task = &tasks[position];
-        task.repository().iter().try_for_each(|repository| repository.pin(&lab.layout.root))?;
+        task.pin(&lab.layout.root)?;
         let is_same =
             Inputs::fingerprint_of(task, lab.bench.answer_keys())? == summary.task_fingerprint;
         Ok((is_same && summary.base_fingerprint == lab.base.fingerprint()).then_some(task))
