@@ -3,18 +3,17 @@
 
 #![expect(clippy::print_stdout, reason = "the figures are this program's output")]
 
-#[expect(dead_code, unused_imports, unused_macros, reason = "it is the tests' toolkit")]
-#[path = "../tests/it/support/mod.rs"]
-mod support;
+mod common;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Instant;
 
+use common::median;
+use common::support::script::base_runs;
+use common::support::{self, Project, Role, standard};
 use serde_json::{Value, json};
-use support::script::base_runs;
-use support::{Project, Role, standard};
 
 const CALLS: usize = 300;
 const PROMPT_BYTES: usize = 40_000;
@@ -30,11 +29,6 @@ fn main() {
     }
     gateway();
     sandbox();
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 fn show(rows: &[(&str, f64)]) {
@@ -66,7 +60,7 @@ fn time_to_first_byte(address: &str, token: &str) -> f64 {
         stream.read_to_end(&mut Vec::new()).unwrap();
         millis
     });
-    median(times.collect())
+    median(times)
 }
 
 /// The calls are made from inside a job, with that job's token.
@@ -94,9 +88,7 @@ fn gateway() {
         "First byte of a streamed call with a {} KB prompt (median of {ROUNDS} x {CALLS}):",
         PROMPT_BYTES / 1000
     );
-    show(
-        &[0, 1, 2].map(|row| (names[row], median(rounds.iter().map(|round| round[row]).collect()))),
-    );
+    show(&[0, 1, 2].map(|row| (names[row], median(rounds.iter().map(|round| round[row])))));
 }
 
 /// The job is an empty `check.py`. Its recorded time runs from its start to its last process's end.

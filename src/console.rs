@@ -14,6 +14,21 @@ pub fn data(line: impl Display) {
     BARS.suspend(|| writeln!(io::stdout(), "{}", printable(line)).ok());
 }
 
+/// Text that goes on where the last ended.
+pub fn piece(text: &str) {
+    write!(io::stdout(), "{}", printable(text)).and_then(|()| io::stdout().flush()).ok();
+}
+
+/// One line of a stream of events.
+pub fn json_line(value: &impl serde::Serialize) {
+    writeln!(
+        io::stdout(),
+        "{}",
+        serde_json::to_string(value).expect("events have only string keys")
+    )
+    .ok();
+}
+
 pub fn json(value: &impl serde::Serialize) {
     let text = serde_json::to_string_pretty(value).expect("records have only string keys");
     BARS.suspend(|| writeln!(io::stdout(), "{text}").ok());
@@ -21,6 +36,11 @@ pub fn json(value: &impl serde::Serialize) {
 
 pub fn talk(line: impl Display) {
     BARS.suspend(|| writeln!(io::stderr(), "{}", printable(line)).ok());
+}
+
+/// Talk that goes on where the last ended.
+pub fn talk_on(text: &str) {
+    write!(io::stderr(), "{}", printable(text)).ok();
 }
 
 pub fn warn(line: impl Display) {

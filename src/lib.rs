@@ -1,8 +1,9 @@
 //! harness2 improves an agent's harness on a user's own tasks, with no reference answers.
 //!
-//! The command line is its interface. Each group of modules uses only the groups below it.
+//! The command line is its interface, and [`sdk`] drives its agent from Rust. Each group of modules uses only the groups below it.
 
 mod cli;
+pub mod sdk;
 
 mod report;
 

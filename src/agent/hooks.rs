@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::event::Event as StreamEvent;
-use super::kit::Kit;
-use super::shell::Shell;
+use super::runtime::{Runtime, Voice};
+use super::shell::{self, Shell};
 use crate::harness::hooks::{Event, Hook};
 use crate::text;
-use crate::trajectory::{Source, Step};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 60;
 const MAX_OUTPUT_BYTES: usize = 10_000;
@@ -25,34 +23,37 @@ pub struct Verdict {
 }
 
 /// `names` are what the event's subject goes by, and `fields` are added to each hook's input.
-pub async fn fire(kit: &Kit, event: Event, names: &[&str], mut fields: Value) -> Verdict {
+pub async fn fire(voice: Voice<'_>, event: Event, names: &[&str], mut fields: Value) -> Verdict {
     fields["hook_event_name"] = json!(event);
-    fields["cwd"] = json!(kit.workspace.to_string_lossy());
+    fields["cwd"] = json!(voice.runtime.workspace.dir().to_string_lossy());
     let mut verdict = Verdict::default();
-    for hook in kit.hooks.matching(event, names) {
-        if let Err(why) = ask(hook, event, &fields, &mut verdict).await {
+    for hook in voice.runtime.kit.hooks.matching(event, names) {
+        if let Err(why) = ask(voice.runtime, hook, event, &fields, &mut verdict).await {
             // The work goes on, and the improver gets to see that its hook is broken.
-            let message = format!("The {event:?} hook `{}` {why}", hook.command);
-            StreamEvent::Step { step: Step::said(Source::System, message) }.emit();
+            voice.notice(format!("The {event:?} hook `{}` {why}", hook.command));
         }
     }
     verdict
 }
 
 async fn ask(
+    runtime: &Runtime,
     hook: &Hook,
     event: Event,
     input: &Value,
     verdict: &mut Verdict,
 ) -> Result<(), String> {
+    let not_started = |error| format!("could not start: {error}");
+    let command =
+        runtime.place.with_harness_paths(&hook.command, |_| true).await.map_err(not_started)?;
     let shell = Shell {
-        command: &hook.command,
+        start: shell::bash(Some(command), runtime.workspace.dir()),
         input: Some(input.to_string()),
         timeout: Duration::from_secs(hook.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS)),
         limit: MAX_OUTPUT_BYTES,
         merge: false,
     };
-    let ran = shell.run().await.map_err(|error| format!("could not start: {error}"))?;
+    let ran = shell.run(runtime).await.map_err(not_started)?;
     match ran.code {
         Some(0) => {}
         Some(2) => {

@@ -1,10 +1,10 @@
 //! A harness as the agent uses it: a prompt, subagents, rules and hooks.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
+use super::guardrails::{Origin, Rulebook};
 use crate::error::{Error, Result};
-use crate::harness::guardrails::Guardrails;
+
 use crate::harness::hooks::Hooks;
 use crate::harness::{Component, Tree, front_matter};
 
@@ -12,14 +12,14 @@ use crate::harness::{Component, Tree, front_matter};
 const BASE_PROMPT: &str = "You do tasks by calling tools. Never guess what a file holds: read it. \
 Paths are relative to the working directory. When the work is done, call finish.";
 
+#[derive(Clone)]
 pub struct Subagent {
-    description: String,
-    persona: String,
+    pub description: String,
+    pub persona: String,
 }
 
 pub struct Kit {
-    pub workspace: PathBuf,
-    pub guardrails: Guardrails,
+    pub rules: Rulebook,
     pub hooks: Hooks,
     pub subagents: BTreeMap<String, Subagent>,
     always_on: String,
@@ -28,10 +28,10 @@ pub struct Kit {
 }
 
 impl Kit {
-    pub fn load(workspace: PathBuf, tree: &Tree) -> Result<Self> {
+    /// The tree's rules are added to `rules`.
+    pub fn load(tree: &Tree, rules: Rulebook) -> Result<Self> {
         let mut kit = Self {
-            workspace,
-            guardrails: Guardrails::default(),
+            rules,
             hooks: Hooks::default(),
             subagents: BTreeMap::new(),
             always_on: tree.always_on().trim().to_owned(),
@@ -39,15 +39,19 @@ impl Kit {
             scripts: Vec::new(),
         };
         for (component, path, text) in tree.components() {
-            kit.add(component, path, text).map_err(|problem| Error::fatal(problem).about(path))?;
+            match component {
+                Component::Guardrails => kit.rules.add(Origin::Harness, path, text)?,
+                _ => kit
+                    .add(component, path, text)
+                    .map_err(|problem| Error::fatal(problem).about(path))?,
+            }
         }
         Ok(kit)
     }
 
     fn add(&mut self, component: Component, path: &str, text: &str) -> Result<(), String> {
         match component {
-            Component::AlwaysOn | Component::SkillScript => {}
-            Component::Guardrails => self.guardrails = Guardrails::parse(text)?,
+            Component::AlwaysOn | Component::SkillScript | Component::Guardrails => {}
             Component::Plugin => self.hooks = Hooks::parse(text)?,
             Component::Script => self.scripts.push(format!("- {path}")),
             Component::Skill(_) => {

@@ -1,23 +1,28 @@
 //! Shell commands for tools and hooks, with a time limit and bounded output.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{self, PipeWriter, Read};
-use std::process::Stdio;
+use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::oneshot;
+use tokio::net::unix::pipe;
+use tokio::sync::watch;
 
+use super::runtime::Runtime;
+use crate::sandbox::spawner::Start;
 use crate::store::lock::lock;
 use crate::text;
 
 /// How long output may trail the shell. A server started in the background keeps the pipe open.
 const TRAILING: Duration = Duration::from_millis(200);
+const TAIL_BYTES: usize = 5_000;
 
-pub struct Shell<'a> {
-    pub command: &'a str,
+pub struct Shell {
+    pub start: Start,
     pub input: Option<String>,
     pub timeout: Duration,
     /// Bytes kept of each stream, from its start and its end.
@@ -33,45 +38,49 @@ pub struct Ran {
     pub stderr: String,
 }
 
-impl Shell<'_> {
-    pub async fn run(self) -> io::Result<Ran> {
-        let ((stdout, stdout_writer), (stderr, stderr_writer)) =
-            (Capture::start(self.limit)?, Capture::start(self.limit)?);
-        let stderr_writer = if self.merge {
-            drop(stderr_writer);
-            stdout_writer.try_clone()?
-        } else {
-            stderr_writer
+/// With no command, it reads commands from its stdin.
+pub fn bash(command: Option<String>, dir: &Path) -> Start {
+    Start {
+        program: if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }.into(),
+        args: command.into_iter().flat_map(|command| ["-c".to_owned(), command]).collect(),
+        dir: dir.to_owned(),
+        // Hooks written for Claude Code find their scripts through this.
+        env: [("CLAUDE_PROJECT_DIR".to_owned(), dir.display().to_string())].into(),
+    }
+}
+
+/// Our end, and the program's.
+pub fn input_pipe() -> io::Result<(pipe::Sender, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((pipe::Sender::from_owned_fd(writer.into())?, reader.into()))
+}
+
+impl Shell {
+    pub async fn run(self, runtime: &Runtime) -> io::Result<Ran> {
+        let (stdout, stdout_writer) = Capture::start(self.limit)?;
+        let (stderr, stderr_writer) = match self.merge {
+            true => (None, stdout_writer.try_clone()?),
+            false => Capture::start(self.limit).map(|(stderr, writer)| (Some(stderr), writer))?,
         };
-        let shell =
-            if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
-        let mut child = tokio::process::Command::new(shell)
-            .args(["-c", self.command])
-            // Hooks written for Claude Code find their scripts through this.
-            .env("CLAUDE_PROJECT_DIR", std::env::current_dir()?)
-            .stdin(if self.input.is_some() { Stdio::piped() } else { Stdio::null() })
-            .stdout(stdout_writer)
-            .stderr(stderr_writer)
-            .process_group(0)
-            .spawn()?;
-        if let (Some(mut stdin), Some(input)) = (child.stdin.take(), self.input) {
-            tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
-        }
-        let code = match tokio::time::timeout(self.timeout, child.wait()).await {
-            Ok(status) => {
-                let status = status?;
-                status.code().or(std::os::unix::process::ExitStatusExt::signal(&status)
-                    .map(|signal| 128 + signal))
-            }
-            Err(_) => {
-                if let Some(group) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                    rustix::process::kill_process_group(group, Signal::KILL)?;
-                }
-                child.wait().await.map(|_| None)?
+        let stdin = match self.input {
+            None => File::open("/dev/null")?.into(),
+            Some(input) => {
+                let (mut sender, stdin) = input_pipe()?;
+                tokio::spawn(async move { sender.write_all(input.as_bytes()).await });
+                stdin
             }
         };
-        let (stdout, stderr) = tokio::join!(stdout.finish(), stderr.finish());
-        Ok(Ran { code, stdout, stderr })
+        let mut process = runtime
+            .place
+            .start(self.start, [stdin, stdout_writer.into(), stderr_writer.into()])
+            .await?;
+        let code = tokio::time::timeout(self.timeout, process.wait()).await.ok().transpose()?;
+        drop(process);
+        let (stdout, stderr) = (
+            stdout.finish().await,
+            futures::future::OptionFuture::from(stderr.as_ref().map(Capture::finish)).await,
+        );
+        Ok(Ran { code, stdout, stderr: stderr.unwrap_or_default() })
     }
 }
 
@@ -82,18 +91,20 @@ struct Kept {
     dropped: usize,
 }
 
-struct Capture {
+/// The start and the end of what a program has printed since it was last taken.
+#[derive(Clone)]
+pub struct Capture {
     kept: Arc<Mutex<Kept>>,
-    closed: oneshot::Receiver<()>,
+    /// Changes with each piece, and closes with the pipe.
+    news: watch::Receiver<()>,
 }
 
 impl Capture {
-    fn start(limit: usize) -> io::Result<(Self, PipeWriter)> {
+    pub fn start(limit: usize) -> io::Result<(Self, PipeWriter)> {
         let (mut reader, writer) = io::pipe()?;
-        let (kept, (on_close, closed)) =
-            (Arc::new(Mutex::new(Kept::default())), oneshot::channel());
+        let (kept, (announcer, news)) = (Arc::new(Mutex::new(Kept::default())), watch::channel(()));
         let shared = Arc::clone(&kept);
-        std::thread::spawn(move || {
+        std::thread::Builder::new().spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(size @ 1..) = reader.read(&mut buffer) {
                 let mut kept = lock(&shared);
@@ -103,15 +114,14 @@ impl Capture {
                 let excess = kept.end.len().saturating_sub(limit / 2);
                 kept.end.drain(..excess);
                 kept.dropped += excess;
+                announcer.send_replace(());
             }
-            on_close.send(()).ok();
-        });
-        Ok((Self { kept, closed }, writer))
+        })?;
+        Ok((Self { kept, news }, writer))
     }
 
-    async fn finish(self) -> String {
-        tokio::time::timeout(TRAILING, self.closed).await.ok();
-        let kept = lock(&self.kept);
+    pub fn take(&self) -> String {
+        let kept = std::mem::take(&mut *lock(&self.kept));
         let gap = if kept.dropped == 0 {
             String::new()
         } else {
@@ -120,5 +130,30 @@ impl Capture {
         let bytes: Vec<u8> =
             kept.start.iter().chain(gap.as_bytes()).chain(&kept.end).copied().collect();
         text::decode(&bytes)
+    }
+
+    /// Resolves when the latest output has `mark` in it, and never if the pipe closes first.
+    pub async fn shows(&self, mark: &regex::bytes::Regex) {
+        let mut news = self.news.clone();
+        loop {
+            let tail: Vec<u8> = {
+                let kept = lock(&self.kept);
+                let all = kept.start.iter().chain(&kept.end).copied();
+                all.skip((kept.start.len() + kept.end.len()).saturating_sub(TAIL_BYTES)).collect()
+            };
+            if mark.is_match(&tail) {
+                return;
+            }
+            if news.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+
+    /// For a program that has ended.
+    pub async fn finish(&self) -> String {
+        let mut news = self.news.clone();
+        tokio::time::timeout(TRAILING, async { while news.changed().await.is_ok() {} }).await.ok();
+        self.take()
     }
 }

@@ -14,7 +14,7 @@ use crate::error::{At, Error, Result};
 use crate::harness::{Subagents, Surface, Tree};
 use crate::settings::Settings;
 use crate::store::files;
-use crate::substrate::Name;
+use crate::substrate::{Conduct, Name};
 use crate::text;
 
 pub static DATA: Dataset = Dataset {
@@ -117,6 +117,7 @@ impl Bench for JobBench {
         Limits {
             deadline: Duration::from_secs(if substrate == Name::Cx { 3600 } else { 2400 }),
             has_second_try: substrate == Name::Oc,
+            conduct: Conduct { uses_web: substrate == Name::Native, ..Conduct::default() },
             ..Limits::default()
         }
     }

@@ -148,7 +148,12 @@ impl Bench for LegalBench {
             deadline: Duration::from_secs(3600),
             trajectory: 1_000_000_000,
             delivered_file: 60_000,
-            conduct: Conduct { core_tools_only: true, steps: Some(200), reminders: 2 },
+            conduct: Conduct {
+                core_tools_only: true,
+                steps: Some(200),
+                reminders: 2,
+                uses_web: false,
+            },
             ..Limits::default()
         }
     }

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
+
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -87,7 +87,8 @@ pub async fn bridge(args: &Args, settings: &Settings, json: bool) -> Result<Stat
 
     let dir = tempfile::tempdir().at(std::env::temp_dir())?;
     let budget = Budget::open(&dir.path().join("spend.jsonl"), Caps::default(), settings)?;
-    let options = gateway::Options::new(settings, false)?;
+    let options =
+        gateway::Options { search: None, ..gateway::Options::new(settings, &Default::default())? };
     let gateway = Gateway::start(options, Arc::clone(&budget), |_, _| {}).await?;
 
     let at = |host: &str| format!("http://{host}:{}/v1", address.port());
@@ -131,9 +132,7 @@ impl Bridge {
         let refuse = |status, message: &str| {
             (status, axum::Json(json!({"error": {"message": message}}))).into_response()
         };
-        let presented = headers.get("authorization").map_or(&[][..], |value| value.as_bytes());
-        // Hashes, so that the time of the comparison tells nothing of the key.
-        if Sha256::digest(presented) != Sha256::digest(format!("Bearer {}", self.key)) {
+        if !gateway::presents(headers, &self.key) {
             return refuse(StatusCode::UNAUTHORIZED, "use the key that the bridge printed");
         }
         let lease = match self.gateway.lease("bridge", Role::Solver, &self.model) {

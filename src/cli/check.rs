@@ -177,13 +177,15 @@ async fn call(model: &Model, effort: Option<Effort>, settings: &Settings) -> Res
     const QUESTION: &str = "Reply with the one word OK.";
     let dir = tempfile::tempdir().at(std::env::temp_dir())?;
     let budget = Budget::open(&dir.path().join("spend.jsonl"), Caps::default(), settings)?;
-    let options = gateway::Options { retries: 1, max_calls: 1, is_closed: false };
+    let options = gateway::Options { retries: 1, max_calls: 1, is_closed: false, search: None };
     let lease =
         Gateway::start(options, budget, |_, _| {}).await?.lease("check", Role::Solver, model)?;
     let client = Client::new(lease.endpoint.clone())?;
     let asking = async {
         match effort {
-            Some(effort) => client.stream(ChatRequest::from_user(QUESTION), effort).await.map(drop),
+            Some(effort) => {
+                client.stream(ChatRequest::from_user(QUESTION), effort, |_, _| {}).await.map(drop)
+            }
             None => client
                 .ask(&Question { text: QUESTION, output_tokens: 1024, ..Question::default() })
                 .await

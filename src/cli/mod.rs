@@ -1,5 +1,6 @@
 //! The command line. Each command is one file: arguments in, output out.
 
+mod agent;
 mod apply;
 mod benches;
 mod bridge;
@@ -40,9 +41,9 @@ use crate::budget::Caps;
 use crate::container::guest;
 use crate::document::reader;
 use crate::error::{At, Error, Kind, Result};
-use crate::sandbox::{Policy, kernel, supervisor};
+use crate::sandbox::{Policy, kernel, spawner, supervisor};
 use crate::settings::Settings;
-use crate::{agent, console, queue, text};
+use crate::{agent as built_in, console, queue, text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
@@ -94,6 +95,8 @@ enum Command {
     Export(export::Args),
     /// Put a harness where your own agent loads it
     Apply(apply::Args),
+    /// Work with a harness in the terminal, under guardrails
+    Agent(Box<agent::Args>),
     /// Divide the tasks into train and test
     Split(split::Args),
     /// Print documents as the text that judges and agents get
@@ -113,7 +116,11 @@ pub fn main() -> ExitCode {
         guest::SUBCOMMAND => block_on(Builder::new_current_thread(), guest::main()),
         reader::SUBCOMMAND => reader::main(),
         kernel::SUBCOMMAND => kernel::main(),
-        agent::SUBCOMMAND => block_on(Builder::new_current_thread(), agent::main()),
+        spawner::SUBCOMMAND => block_on(Builder::new_current_thread(), spawner::main()),
+        built_in::SUBCOMMAND => block_on(Builder::new_current_thread(), built_in::main()),
+        built_in::fetch::SUBCOMMAND => {
+            block_on(Builder::new_current_thread(), built_in::fetch::main())
+        }
         _ => {
             if first.starts_with('-')
                 && !["-h", "--help", "-V", "--version"].contains(&first.as_str())
@@ -121,7 +128,11 @@ pub fn main() -> ExitCode {
                 args.insert(1, "run".into());
             }
             raise_file_limit();
-            return exit(block_on(Builder::new_multi_thread(), dispatch(Cli::parse_from(args))));
+            let cli = Cli::parse_from(args);
+            let is_agent = matches!(cli.command, Command::Agent(_));
+            let builder =
+                if is_agent { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+            return exit(block_on(builder, dispatch(cli)));
         }
     };
     exit(result.map(|()| Status::Success))
@@ -148,6 +159,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
         Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
+        Command::Agent(args) => agent::agent(*args, json).await,
         Command::Apply(args) => apply::apply(&args, json),
         Command::Read(args) => read::read(&args, json),
         Command::Key(action) => key::key(&action, json),

@@ -19,6 +19,7 @@ use crate::store::hash::Key;
 const MAX_BYTES: usize = 3_900_000;
 const MAX_SIDE: usize = 8_000;
 
+#[derive(Clone)]
 pub struct Image {
     pub name: String,
     pub media_type: &'static str,
@@ -47,7 +48,7 @@ pub fn find(paths: &[PathBuf], most: usize) -> Vec<Image> {
 
 impl Image {
     /// `None` for what a provider would not take.
-    fn new(name: String, from: impl Read) -> Option<Self> {
+    pub fn new(name: String, from: impl Read) -> Option<Self> {
         let mut bytes = Vec::new();
         from.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
         let media_type = match imagesize::image_type(&bytes).ok()? {

@@ -45,6 +45,7 @@ struct State {
     /// When the provider was last heard from, while it owes an answer.
     silent_since: Option<Instant>,
     heard_back: bool,
+    searches: u32,
     lost: Duration,
     lost_until: Option<Instant>,
 }
@@ -73,6 +74,13 @@ impl Account {
             state.ending = state.ending.or(ending);
             self.closed.cancel();
         }
+    }
+
+    /// Counts one more, and gives their number.
+    pub fn searched(&self) -> u32 {
+        let mut state = lock(&self.state);
+        state.searches += 1;
+        state.searches
     }
 
     pub fn limited_to(&self, tokens: Option<u64>) {

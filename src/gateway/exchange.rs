@@ -21,7 +21,7 @@ use crate::budget::Reservation;
 use crate::error::{Error, Result};
 use crate::model::failure::Failure;
 use crate::model::{Credential, Model};
-use crate::store::lock::lock;
+
 use crate::{text, translate};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
@@ -32,11 +32,7 @@ pub(super) async fn handle(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let presented = ["authorization", "x-api-key", "x-goog-api-key"].into_iter();
-    let mut tokens = presented.filter_map(|name| headers.get(name)?.to_str().ok());
-    let account = tokens
-        .find_map(|token| lock(&shared.accounts).get(token.trim_start_matches("Bearer ")).cloned());
-    let Some(account) = account else {
+    let Some(account) = shared.account(&headers) else {
         return refusal(StatusCode::UNAUTHORIZED, "this token belongs to no running job");
     };
     if let Some(wire) = translate::wire_of(&path).filter(|wire| *wire != account.model.wire) {

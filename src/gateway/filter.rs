@@ -44,18 +44,22 @@ impl Filter {
 
     pub fn allows_address(&self, address: IpAddr) -> bool {
         let address = address.to_canonical();
-        // A cloud machine is handed its credentials at a link-local address.
-        let is_link_local = match address {
-            IpAddr::V4(address) => address.is_link_local(),
-            IpAddr::V6(address) => {
-                address.is_unicast_link_local() || address.segments()[..2] == [0xfd00, 0xec2]
-            }
-        };
+
         let is_this_machine = address.is_loopback() || address.is_unspecified();
         let is_denied = |denied: &String| {
             *denied == address.to_string() || (denied == "localhost" && is_this_machine)
         };
-        !is_link_local && !self.0.iter().any(is_denied)
+        !is_link_local(address) && !self.0.iter().any(is_denied)
+    }
+}
+
+/// A cloud machine is handed its credentials at such an address.
+pub fn is_link_local(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => {
+            address.is_unicast_link_local() || address.segments()[..2] == [0xfd00, 0xec2]
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod proxy;
 mod rebuff;
 mod relay;
 mod request;
+mod search;
 mod throttle;
 mod upstream;
 mod watchdog;
@@ -20,22 +21,26 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use axum::http::HeaderMap;
 use axum::routing::post;
 use axum::serve::ListenerExt;
+use sha2::{Digest, Sha256};
 use tokio::net::{TcpListener, UnixListener};
 
 use self::account::Account;
-pub use self::filter::parse_host;
+pub use self::filter::{is_link_local, parse_host};
 pub use self::proxy::Proxy;
+pub use self::search::Search;
 use self::throttle::Turn;
 use self::upstream::Upstream;
 use self::watchdog::Watchdog;
 use crate::budget::{Budget, Payer, Role};
 use crate::error::{At, Error, Result};
 use crate::model::{Endpoint, Model, Spend};
-use crate::sandbox;
+use crate::sandbox::{self, Network, Policy};
 use crate::settings::Settings;
 use crate::store::lock::lock;
+use crate::text;
 use crate::trajectory::Outcome;
 
 const DEFAULT_RETRIES: u32 = 6;
@@ -65,6 +70,24 @@ pub enum Notice {
     },
 }
 
+impl Notice {
+    /// In words for the user.
+    pub fn describe(&self) -> Option<String> {
+        Some(match self {
+            Self::Spent(_) => return None,
+            Self::Waiting { delay, why } => format!("{why}; asking again in {:.1} s", delay.as_secs_f64()),
+            Self::Dropped { model, parameter } => {
+                format!("warning: `{model}` does not take the parameter for {parameter}, so it runs without")
+            }
+            Self::RemovedExtras => "warning: under a cap or a closed network, requests go without provider-run tools and dearer tiers".to_owned(),
+            Self::Slowed { model, width } => {
+                format!("`{model}` is rate-limited: down to {} at once", text::count(*width, "call"))
+            }
+            Self::Recovered { model } => format!("`{model}` is back at full speed"),
+        })
+    }
+}
+
 type Observer = Box<dyn Fn(&str, Notice) + Send + Sync>;
 
 pub struct Options {
@@ -74,16 +97,18 @@ pub struct Options {
     pub max_calls: u64,
     /// Jobs have a closed network, so the provider must not browse for them.
     pub is_closed: bool,
+    pub search: Option<Search>,
 }
 
 impl Options {
-    pub fn new(settings: &Settings, is_closed: bool) -> Result<Self> {
+    pub fn new(settings: &Settings, policy: &Policy) -> Result<Self> {
         Ok(Self {
             retries: settings.parse("HARNESS2_PROVIDER_RETRIES")?.unwrap_or(DEFAULT_RETRIES),
             max_calls: settings
                 .parse("HARNESS2_MAX_CALLS")?
                 .map_or(DEFAULT_MAX_CALLS, std::num::NonZeroU64::get),
-            is_closed,
+            is_closed: policy.network != Network::Open,
+            search: Search::new(settings, policy)?,
         })
     }
 }
@@ -97,6 +122,15 @@ struct Shared {
 }
 
 impl Shared {
+    /// Each wire format has its own header for a key.
+    fn account(&self, headers: &HeaderMap) -> Option<Arc<Account>> {
+        let presented = ["authorization", "x-api-key", "x-goog-api-key"].into_iter();
+        let mut tokens = presented.filter_map(|name| headers.get(name)?.to_str().ok());
+        tokens.find_map(|token| {
+            lock(&self.accounts).get(token.trim_start_matches("Bearer ")).cloned()
+        })
+    }
+
     fn tell(&self, account: &Account, notice: Notice) {
         (self.observer)(&account.payer.job, notice);
     }
@@ -129,6 +163,7 @@ impl Gateway {
             Arc::new(Shared { upstream, accounts, budget, options, observer: Box::new(observer) });
         let routes = Router::new()
             .route("/v1/{*path}", post(exchange::handle))
+            .route("/search", post(search::handle))
             .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
             .with_state(Arc::clone(&shared));
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
@@ -139,6 +174,10 @@ impl Gateway {
     /// For jobs in a network of their own.
     pub fn also_serve(&self, listener: UnixListener) {
         tokio::spawn(axum::serve(listener, self.routes.clone()).into_future());
+    }
+
+    pub fn can_search(&self) -> bool {
+        self.shared.options.search.is_some()
     }
 
     pub fn lease(&self, job: &str, role: Role, model: &Model) -> Result<Lease> {
@@ -164,6 +203,12 @@ pub fn new_token() -> Result<String> {
     getrandom::fill(&mut secret)
         .map_err(|error| Error::fatal(format!("no random numbers: {error}")))?;
     Ok(format!("h2-{}", hex::encode(secret)))
+}
+
+/// Compares hashes, so that the time taken tells nothing of the key.
+pub fn presents(headers: &HeaderMap, key: &str) -> bool {
+    let presented = headers.get("authorization").map_or(&[][..], |value| value.as_bytes());
+    Sha256::digest(presented) == Sha256::digest(format!("Bearer {key}"))
 }
 
 /// One job's use of one model. Dropping it ends the token and any call in flight.

@@ -72,7 +72,7 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    async fn client(&self, url: &Url) -> Result<&reqwest::Client> {
+    pub async fn client(&self, url: &Url) -> Result<&reqwest::Client> {
         let is_local = url.scheme() == "http"
             && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         let build = async || {

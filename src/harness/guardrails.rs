@@ -1,11 +1,11 @@
 //! `guardrails.yaml`: rules that the built-in agent enforces on its own tool calls.
 
 use regex::{Regex, RegexBuilder};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::front_matter::yaml_problem;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     Warn,
@@ -13,11 +13,58 @@ pub enum Severity {
     BlockAlways,
 }
 
-#[derive(Debug, Deserialize)]
+impl std::fmt::Display for Severity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Warn => "warn",
+            Self::Block => "block",
+            Self::BlockAlways => "block_always",
+        })
+    }
+}
+
+/// The side of a call that a rule looks at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Aspect {
+    /// A command without what is mere text in it, a file tool's path, or another tool's arguments.
+    #[default]
+    Text,
+    /// One program with its arguments.
+    Command,
+    /// Two programs, of which the second gets the first's output.
+    Pipeline,
+    Read,
+    Write,
+    /// A folder, or many files at once.
+    Remove,
+    Url,
+    /// A command that could not be taken apart.
+    Unparsed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Subject {
+    pub aspect: Aspect,
+    pub text: String,
+}
+
+impl Aspect {
+    pub fn of(self, text: impl Into<String>) -> Subject {
+        Subject { aspect: self, text: text.into() }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub category: String,
+    #[serde(default, rename = "match")]
+    aspect: Aspect,
     pattern: String,
+    /// What matches this too is let through.
+    unless: Option<String>,
+
     pub severity: Severity,
     pub reason: String,
     /// The tools that the rule applies to. All, if empty.
@@ -25,8 +72,8 @@ pub struct Rule {
     tools: Vec<String>,
 }
 
-/// The tools that act on a command or a path.
-const GUARDED_TOOLS: [&str; 7] = [
+/// The tools that act on a command, a path or an address.
+const GUARDED_TOOLS: [&str; 10] = [
     "run_command",
     "view_file",
     "write_to_file",
@@ -34,7 +81,11 @@ const GUARDED_TOOLS: [&str; 7] = [
     "list_dir",
     "grep_search",
     "find_file",
+    "multi_replace_file_content",
+    "delete_file",
+    "read_url_content",
 ];
+pub const MCP_PREFIX: &str = "mcp__";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,7 +94,7 @@ struct File {
 }
 
 #[derive(Debug, Default)]
-pub struct Guardrails(Vec<(Regex, Rule)>);
+pub struct Guardrails(Vec<(Regex, Option<Regex>, Rule)>);
 
 impl Guardrails {
     /// An error says how to mend the file.
@@ -69,35 +120,55 @@ impl Guardrails {
         rules.into_iter().map(compile).collect::<Result<_, _>>().map(Self)
     }
 
-    /// The gravest rule that a tool's command or path breaks.
-    pub fn broken_by(&self, tool: &str, subject: &str) -> Option<&Rule> {
-        let broken = self.0.iter().filter(|(pattern, rule)| {
-            (rule.tools.is_empty() || rule.tools.iter().any(|name| name == tool))
-                && pattern.is_match(subject)
-        });
-        broken.map(|(_, rule)| rule).max_by_key(|rule| rule.severity)
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.0.iter().map(|(.., rule)| rule)
+    }
+
+    /// Each rule that a call breaks, with what breaks it. `tools` are the names that its tool goes by.
+    pub fn broken_by<'a>(
+        &'a self,
+        tools: &'a [&str],
+        subjects: &'a [Subject],
+    ) -> impl Iterator<Item = (&'a Rule, &'a Subject)> {
+        let applies = |rule: &Rule| {
+            rule.tools.is_empty() || rule.tools.iter().any(|name| tools.contains(&name.as_str()))
+        };
+        self.0.iter().filter(move |(.., rule)| applies(rule)).filter_map(
+            |(pattern, unless, rule)| {
+                let breaks = |Subject { aspect, text }: &&Subject| {
+                    *aspect == rule.aspect
+                        && pattern.is_match(text)
+                        && !unless.as_ref().is_some_and(|unless| unless.is_match(text))
+                };
+                Some((rule, subjects.iter().find(breaks)?))
+            },
+        )
     }
 }
 
-fn compile(rule: Rule) -> Result<(Regex, Rule), String> {
-    let pattern = RegexBuilder::new(&rule.pattern).multi_line(true).build().map_err(|error| {
+fn compile(rule: Rule) -> Result<(Regex, Option<Regex>, Rule), String> {
+    let is_guarded =
+        |tool: &String| GUARDED_TOOLS.contains(&tool.as_str()) || tool.starts_with(MCP_PREFIX);
+    if let Some(tool) = rule.tools.iter().find(|tool| !is_guarded(tool)) {
+        return Err(format!("`{tool}` is not one of the tools {}", GUARDED_TOOLS.join(", ")));
+    }
+    Ok((regex(&rule.pattern)?, rule.unless.as_deref().map(regex).transpose()?, rule))
+}
+
+fn regex(pattern: &str) -> Result<Regex, String> {
+    let regex = RegexBuilder::new(pattern).multi_line(true).build().map_err(|error| {
         let error = error.to_string();
         format!(
-            "the pattern `{}` is not valid ({})",
-            rule.pattern,
+            "the pattern `{pattern}` is not valid ({})",
             error.lines().last().unwrap_or_default()
         )
     })?;
-    if pattern.is_match("") {
+    if regex.is_match("") {
         return Err(format!(
-            "the pattern `{}` matches empty text, so it would hit every call",
-            rule.pattern
+            "the pattern `{pattern}` matches empty text, so it would hit every call"
         ));
     }
-    if let Some(tool) = rule.tools.iter().find(|tool| !GUARDED_TOOLS.contains(&tool.as_str())) {
-        return Err(format!("`{tool}` is not one of the tools {}", GUARDED_TOOLS.join(", ")));
-    }
-    Ok((pattern, rule))
+    Ok(regex)
 }
 
 #[cfg(test)]
@@ -113,12 +184,16 @@ mod tests {
     fn the_gravest_matching_rule_wins() {
         for text in [RULES.to_owned(), format!("# mine\nrules:{RULES}")] {
             let rules = Guardrails::parse(&text).unwrap();
-            let reason =
-                |tool, subject| rules.broken_by(tool, subject).map(|rule| rule.reason.as_str());
-            assert_eq!(reason("run_command", "rm -rf a"), Some("never"));
-            assert_eq!(reason("run_command", "rm a"), Some("careful"));
-            assert_eq!(reason("write_to_file", "task_folder/a"), Some("read-only"));
-            assert_eq!(reason("view_file", "task_folder/a"), None);
+            let reason = |tool, text| {
+                let (tools, subjects) = ([tool], [Aspect::Text.of(text)]);
+                let gravest =
+                    rules.broken_by(&tools, &subjects).max_by_key(|(rule, _)| rule.severity);
+                gravest.map(|(rule, _)| rule.reason.clone())
+            };
+            assert_eq!(reason("run_command", "rm -rf a").as_deref(), Some("never"));
+            assert_eq!(reason("run_command", "rm a").as_deref(), Some("careful"));
+            assert_eq!(reason("write_to_file", "task_folder/a").as_deref(), Some("read-only"));
+            assert_eq!(reason("view_file", "task_folder/a").as_deref(), None);
         }
     }
 

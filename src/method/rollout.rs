@@ -93,6 +93,11 @@ impl Case<'_> {
         let grader =
             lab.grader.filter(|_| self.task.container().is_some_and(|spec| spec.asks_a_model()));
         let key = grader.iter().fold(key, |key, model| key.with(&model.name));
+        let key = if lab.limits().conduct.uses_web && lab.queue.can_search() {
+            key.with("search_web")
+        } else {
+            key
+        };
         let is_shared = label.starts_with(BASE);
         let layout = if is_shared { &lab.layout.of_bases() } else { lab.layout };
         let job = |label: &str, expected| Job {

@@ -23,6 +23,12 @@ pub struct Client {
     endpoint: Endpoint,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Text,
+    Reasoning,
+}
+
 pub struct Reply {
     pub text: String,
     pub reasoning: Option<String>,
@@ -79,16 +85,12 @@ impl Client {
         self.endpoint.id.starts_with("gpt-") && !self.endpoint.id.starts_with("gpt-oss")
     }
 
-    pub async fn stream(&self, request: ChatRequest, effort: Effort) -> Result<Reply, CallError> {
-        self.stream_with(request, effort, |_| {}).await
-    }
-
-    /// `on_text` gets each piece of the reply's text as it arrives.
-    pub async fn stream_with(
+    /// `on_piece` gets each piece of the reply as it arrives.
+    pub async fn stream(
         &self,
         mut request: ChatRequest,
         effort: Effort,
-        on_text: impl Fn(&str),
+        on_piece: impl Fn(Part, &str),
     ) -> Result<Reply, CallError> {
         let wire = self.endpoint.wire;
         let chat = Arc::new(Mutex::new(ChatFrames::default()));
@@ -131,10 +133,14 @@ impl Client {
             self.client.exec_chat_stream(self.target(), request, Some(&options)).await?.stream;
         while let Some(event) = stream.next().await {
             let event = event?;
-            if let ChatStreamEvent::Chunk(chunk) = &event
-                && !chunk.content.is_empty()
-            {
-                on_text(&chunk.content);
+            match &event {
+                ChatStreamEvent::Chunk(chunk) if !chunk.content.is_empty() => {
+                    on_piece(Part::Text, &chunk.content)
+                }
+                ChatStreamEvent::ReasoningChunk(chunk) if !chunk.content.is_empty() => {
+                    on_piece(Part::Reasoning, &chunk.content)
+                }
+                _ => {}
             }
             if let ChatStreamEvent::End(end) = event {
                 let calls =

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Price;
 use crate::error::{Error, Result};
+use crate::sandbox::Secrets;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -202,16 +203,12 @@ impl Model {
 
     /// Providers quote a key back in their errors, and an agent may come across one.
     pub fn redact(&self, text: &str) -> String {
-        // A short key is a placeholder for a local server, and may be an ordinary word.
-        const MIN_SECRET_BYTES: usize = 12;
         let key = match &self.credential {
             Credential::Key(key) => Some(key.as_str()),
             Credential::None | Credential::Google => None,
         };
-        let secrets =
-            key.into_iter().chain(self.headers.values().filter_map(|value| value.to_str().ok()));
-        let secrets = secrets.filter(|secret| secret.len() >= MIN_SECRET_BYTES);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        let headers = self.headers.values().filter_map(|value| value.to_str().ok());
+        Secrets::default().and(key).and(headers).redact(text.to_owned())
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::Queue;
+use crate::agent::Web;
 use crate::budget::{Payer, Role};
 use crate::error::{At, Error, Result};
 use crate::gateway::Lease;
@@ -158,6 +159,14 @@ impl<'a> Attempt<'a> {
 
     pub fn sandbox(&self) -> &Sandbox {
         &self.queue.sandbox
+    }
+
+    /// The web tools that the run's network and settings allow.
+    pub(super) fn web(&self) -> Web {
+        Web {
+            reads: self.queue.terms().policy.network != Network::Model,
+            searches: self.queue.can_search(),
+        }
     }
 
     fn role(&self) -> Role {

@@ -2,25 +2,18 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::error::{At, Result};
+use crate::error::Result;
+use crate::store::files;
 
 pub(super) struct DecisionLog(File);
 
 impl DecisionLog {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = File::options().create(true).read(true).append(true).open(path).at(path)?;
-        // A full disk may have left half a line, which must not spoil the next one.
-        let mut last = [b'\n'];
-        file.read_at(&mut last, file.metadata().at(path)?.len().saturating_sub(1)).at(path)?;
-        if last != [b'\n'] {
-            file.write_all(b"\n").at(path)?;
-        }
-        Ok(Self(file))
+        files::open_log(path).map(Self)
     }
 
     pub fn record(&self, decision: &str, details: Value) {

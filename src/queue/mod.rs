@@ -285,6 +285,10 @@ impl Queue {
         self.pace.slots
     }
 
+    pub fn can_search(&self) -> bool {
+        self.gateway.can_search()
+    }
+
     pub fn terms(&self) -> &Terms {
         &self.sandbox.terms
     }
@@ -347,7 +351,7 @@ async fn connect(
     budget: &Arc<Budget>,
     notices: &Arc<Notices>,
 ) -> Result<(Gateway, Sandbox)> {
-    let options = gateway::Options::new(settings, policy.network != Network::Open)?;
+    let options = gateway::Options::new(settings, &policy)?;
     let (for_gateway, for_proxy) = (Arc::clone(notices), Arc::clone(notices));
     let gateway = Gateway::start(options, Arc::clone(budget), move |job, notice| {
         for_gateway.of_gateway(job, notice)

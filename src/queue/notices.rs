@@ -26,42 +26,23 @@ impl Notices {
     }
 
     pub fn of_gateway(&self, job: &str, notice: Notice) {
-        match notice {
-            Notice::Spent(spend) => self.progress.spent(spend),
+        let (decision, details) = match &notice {
+            Notice::Spent(spend) => return self.progress.spent(*spend),
             Notice::Waiting { delay, why } => {
-                self.log.record(
-                    "waiting",
-                    json!({"job": job, "seconds": delay.as_secs_f64(), "reason": why}),
-                );
-                console::talk(format!("{why}; asking again in {:.1} s", delay.as_secs_f64()));
+                ("waiting", json!({"job": job, "seconds": delay.as_secs_f64(), "reason": why}))
             }
             Notice::Dropped { model, parameter } => {
-                self.log
-                    .record("dropped_parameter", json!({"model": model, "parameter": parameter}));
-                console::warn(format!(
-                    "`{model}` does not take the parameter for {parameter}, so it runs without"
-                ));
+                ("dropped_parameter", json!({"model": model, "parameter": parameter}))
             }
-            Notice::RemovedExtras => {
-                if lock(&self.said).insert(String::new()) {
-                    self.log.record("removed_extras", json!({"job": job}));
-                    console::warn(
-                        "under a cap or a closed network, requests go without provider-run tools and dearer tiers",
-                    );
-                }
-            }
+            Notice::RemovedExtras if !lock(&self.said).insert(String::new()) => return,
+            Notice::RemovedExtras => ("removed_extras", json!({"job": job})),
             Notice::Slowed { model, width } => {
-                self.log.record("slowed", json!({"model": model, "calls_at_once": width}));
-                console::talk(format!(
-                    "`{model}` is rate-limited: down to {} at once",
-                    text::count(width, "call")
-                ));
+                ("slowed", json!({"model": model, "calls_at_once": width}))
             }
-            Notice::Recovered { model } => {
-                self.log.record("recovered", json!({"model": model}));
-                console::talk(format!("`{model}` is back at full speed"));
-            }
-        }
+            Notice::Recovered { model } => ("recovered", json!({"model": model})),
+        };
+        self.log.record(decision, details);
+        notice.describe().into_iter().for_each(console::talk);
     }
 
     pub fn blocked(&self, host: &str) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::{STDERR, STREAM};
 use super::{Attempt, reminder};
+use crate::agent::Web;
 use crate::container::Trial;
 use crate::error::{At, Error, Result};
 use crate::gateway::Lease;
@@ -111,8 +112,17 @@ impl Worker {
         let access = lease.as_ref().map_or(Access::SavedLogin(self.route.name()), |lease| {
             Access::Gateway(&lease.endpoint)
         });
-        let session =
-            Session { work, prompt, harness, access, effort: self.effort, stop_at_cutoff, conduct };
+        let web = if conduct.uses_web { attempt.web() } else { Web::default() };
+        let session = Session {
+            work,
+            prompt,
+            harness,
+            access,
+            effort: self.effort,
+            stop_at_cutoff,
+            conduct,
+            web,
+        };
         let (mut program, input) = self.substrate.launch(&session)?;
         program.grants.read.extend(shown);
         program.grants.views.extend(view);

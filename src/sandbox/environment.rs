@@ -31,10 +31,7 @@ pub const PATH_VARIABLES: [&str; 7] = [
     "NODE_EXTRA_CA_CERTS",
 ];
 pub const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
-/// A shorter value is a placeholder, and may be an ordinary word.
-const MIN_SECRET_BYTES: usize = 12;
 
-pattern!(SECRET, "(?i)(^|_)(KEY|TOKEN|SECRET|PASSWORD)$");
 // Even without a sandbox: keys, and what would lead an agent program back to the user's own set-up.
 pattern!(
     WITHHELD,
@@ -43,7 +40,6 @@ pattern!(
 
 pub struct Environment {
     variables: BTreeMap<String, String>,
-    secrets: Vec<String>,
 }
 
 impl Environment {
@@ -70,23 +66,10 @@ impl Environment {
         env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
         env.extend(policy.pass_env.iter().filter_map(|name| value(name)));
         env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.join(","))));
-        let secrets = settings
-            .all()
-            .filter(|(name, value)| SECRET.is_match(name) && value.len() >= MIN_SECRET_BYTES);
-        Self { variables: env, secrets: secrets.map(|(_, value)| value.to_owned()).collect() }
+        Self { variables: env }
     }
 
     pub fn variables(&self) -> &BTreeMap<String, String> {
         &self.variables
-    }
-
-    /// A job that was given a secret, or found one, may print it.
-    pub fn redact(&self, text: String, more: &[String]) -> String {
-        self.secrets
-            .iter()
-            .chain(more.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES))
-            .fold(text, |text, secret| {
-                if text.contains(secret) { text.replace(secret, "[redacted]") } else { text }
-            })
     }
 }

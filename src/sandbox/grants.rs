@@ -57,6 +57,16 @@ pub struct Grants {
     pub views: Vec<View>,
 }
 
+impl Grants {
+    /// What this program needs in order to convert a document in a child process.
+    pub fn of_converter() -> Self {
+        let libraries = ["/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store", "/gnu/store"]
+            .map(PathBuf::from);
+        let read = libraries.into_iter().chain(super::descendants::own_executable()).collect();
+        Self { read, write: vec![std::env::temp_dir()], ..Self::default() }
+    }
+}
+
 /// A folder that a job sees in its workspace, and cannot change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct View {

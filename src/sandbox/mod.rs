@@ -6,13 +6,16 @@ mod descendants;
 mod environment;
 mod grants;
 pub mod kernel;
+pub mod launcher;
 mod logs;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
 mod platform;
 mod policy;
 mod program;
+mod secrets;
 mod servers;
+pub mod spawner;
 pub mod supervisor;
 
 use std::fs;
@@ -29,8 +32,10 @@ use self::environment::Environment;
 use self::grants::Private;
 pub use self::grants::{Grants, View};
 pub use self::kernel::Kernel;
+pub use self::platform::confine_thread;
 pub use self::policy::{Network, Policy};
 pub use self::program::{Ended, Exit, Program};
+pub use self::secrets::Secrets;
 use crate::error::{At, Error, Result};
 use crate::settings::Settings;
 use crate::store::files;
@@ -59,6 +64,7 @@ pub struct Sandbox {
     pub terms: Terms,
     scratch: Scratch,
     environment: Environment,
+    secrets: Secrets,
     private: Private,
     common_reads: Vec<PathBuf>,
     pub gateway_port: u16,
@@ -74,6 +80,7 @@ impl Sandbox {
             terms: Terms { policy, kernel },
             scratch,
             environment,
+            secrets: Secrets::of(settings),
             private,
             common_reads,
             gateway_port,
@@ -161,7 +168,8 @@ impl Sandbox {
 
     /// What a supervisor has kept of a program that has ended.
     pub fn output(&self, exit: Exit, work: &WorkDir, secrets: &[String]) -> Result<Ended> {
-        let redact = |text| self.environment.redact(text, secrets);
+        let secrets = self.secrets.clone().and(secrets.iter().map(String::as_str));
+        let redact = |text| secrets.redact(text);
         let read = |name| {
             // Outside our sandbox an agent can replace these. That spoils this attempt, not the run.
             let path = Some(work.path().join(name)).filter(|path| files::is_plain_file(path));
@@ -180,7 +188,7 @@ impl Sandbox {
     }
 
     pub fn redact(&self, text: String) -> String {
-        self.environment.redact(text, &[])
+        self.secrets.redact(text)
     }
 
     fn confinement(&self, program: &Program, work: &WorkDir) -> Confinement {

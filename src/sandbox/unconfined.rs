@@ -20,6 +20,10 @@ pub fn spawn_confined(_: &mut Command, _: &Grants, _: Option<&[u16]>) -> io::Res
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn listen_in(_dir: &Path, _name: &str) -> io::Result<UnixListener> {
-    Err(io::ErrorKind::Unsupported.into())
+pub fn confine_thread(_: &Grants) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn listen_in(dir: &Path, name: &str) -> io::Result<UnixListener> {
+    UnixListener::bind(dir.join(name))
 }

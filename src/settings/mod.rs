@@ -244,9 +244,19 @@ impl Settings {
         let in_checkout = self.absolute("dependencies");
         self.path("HARNESS2_DEPENDENCIES_DIR")
             .or_else(|| in_checkout.join("pins.toml").is_file().then(|| in_checkout.clone()))
-            .or_else(|| Some(self.path("XDG_DATA_HOME")?.join("harness2/dependencies")))
-            .or_else(|| Some(self.path("HOME")?.join(".local/share/harness2/dependencies")))
+            .or_else(|| Some(self.shared_dir()?.join("dependencies")))
             .unwrap_or(in_checkout)
+    }
+
+    /// Where `harness2 agent` keeps conversations, knowledge, the user's rules and the audit log.
+    pub fn agent_dir(&self) -> Option<PathBuf> {
+        self.path("HARNESS2_DATA_DIR").or_else(|| Some(self.shared_dir()?.join("agent")))
+    }
+
+    fn shared_dir(&self) -> Option<PathBuf> {
+        let data =
+            self.path("XDG_DATA_HOME").or_else(|| Some(self.path("HOME")?.join(".local/share")));
+        Some(data?.join("harness2"))
     }
 
     pub fn find_program(&self, name: &str) -> Option<PathBuf> {

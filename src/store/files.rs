@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -30,6 +30,21 @@ pub fn create_parent(path: &Path) -> Result<&Path> {
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     create_parent(path)?;
     fs::write(path, content).at(path)
+}
+
+/// Opens a file of lines for adding to. A full disk may have left half a line, which must not spoil the next.
+pub fn open_log(path: &Path) -> Result<File> {
+    let mut file = File::options().create(true).read(true).append(true).open(path).at(path)?;
+    let mut last = [b'\n'];
+    file.read_at(&mut last, file.metadata().at(path)?.len().saturating_sub(1)).at(path)?;
+    if last != [b'\n'] {
+        file.write_all(b"\n").at(path)?;
+    }
+    Ok(file)
+}
+
+pub fn append_line(path: &Path, line: &str) -> Result<()> {
+    open_log(path)?.write_all(format!("{line}\n").as_bytes()).at(path)
 }
 
 /// A script or a program is made executable.

@@ -15,6 +15,7 @@ use std::path::Path;
 use clap::ValueEnum;
 
 pub use self::transcript::Transcript;
+use crate::agent::Web;
 use crate::error::{Error, Result};
 use crate::harness::{self, Surface, Tree};
 use crate::model::{Effort, Endpoint};
@@ -149,7 +150,7 @@ impl Access<'_> {
     }
 }
 
-/// The terms on which a benchmark runs OpenCode. The other programs keep their own ways.
+/// The terms on which a benchmark runs an agent. All but the last are for OpenCode alone.
 #[derive(Clone, Copy, Default)]
 pub struct Conduct {
     /// A shell, the file tools and skills.
@@ -157,6 +158,8 @@ pub struct Conduct {
     pub steps: Option<u32>,
     /// How often an agent that has stopped is asked to finish.
     pub reminders: usize,
+    /// The built-in agent gets its web tools.
+    pub uses_web: bool,
 }
 
 /// One run of an agent program.
@@ -170,6 +173,7 @@ pub struct Session<'a> {
     /// A reply cut off by the output limit should end the session, where the program allows that.
     pub stop_at_cutoff: bool,
     pub conduct: Conduct,
+    pub web: Web,
 }
 
 /// A program and its standard input.

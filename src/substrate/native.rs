@@ -27,6 +27,7 @@ impl Substrate for Native {
                 .map(|(path, text)| (path.to_owned(), text.to_owned()))
                 .collect(),
             recover_from_cutoffs: !session.stop_at_cutoff,
+            web: session.web,
         };
         let program = Program {
             final_line: Some(FINAL_LINE.to_owned()),
@@ -55,6 +56,7 @@ impl Substrate for Native {
                         (Some((call_id, Transcript::new(&name, VERSION))), false)
                 }
                 Event::SubagentEnd => child_is_done = true,
+                Event::Text { .. } | Event::Reasoning { .. } => {}
                 Event::End { outcome, reply } => {
                     (main.ending, main.reply) = (Some(Ok(outcome)), reply)
                 }

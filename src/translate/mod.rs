@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 
 use self::dialogue::Dialogue;
 pub use self::dialogue::Memory;
-use crate::model::client::{CallError, Client, Reply};
+use crate::model::client::{CallError, Client, Part, Reply};
 use crate::model::failure::Failure;
 use crate::model::{Effort, Endpoint, Wire};
 
@@ -93,13 +93,16 @@ pub async fn respond(
 
     let (sender, mut pieces) = mpsc::unbounded_channel();
     tokio::spawn(async move {
-        let on_text =
-            |piece: &str| drop(streams.then(|| sender.send(Piece::Text(piece.to_owned()))));
+        let on_text = |part, piece: &str| {
+            drop(
+                (streams && part == Part::Text).then(|| sender.send(Piece::Text(piece.to_owned()))),
+            )
+        };
         let asking = async {
             let plain = dialogue::without_files(&request);
-            match (client.stream_with(request, effort, on_text).await, plain) {
+            match (client.stream(request, effort, on_text).await, plain) {
                 (Err(CallError { failure: Failure::BadRequest, .. }), Some(plain)) => {
-                    client.stream_with(plain, effort, on_text).await
+                    client.stream(plain, effort, on_text).await
                 }
                 (reply, _) => reply,
             }

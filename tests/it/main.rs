@@ -32,5 +32,6 @@ mod providers;
 mod repositories;
 mod resume;
 mod rubrics;
+mod runtime;
 mod translation;
 mod workbuddy;

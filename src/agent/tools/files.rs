@@ -3,7 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use serde::Deserialize;
+
 use super::Output;
+use crate::document::images::Image;
 use crate::document::{self, Document};
 use crate::store::files;
 use crate::text;
@@ -67,10 +70,27 @@ pub fn write(path: &Path, content: &str) -> Output {
     Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
 }
 
-pub fn replace(path: &Path, old_text: &str, new_text: &str) -> Output {
+#[derive(Clone, Deserialize)]
+pub struct Edit {
+    pub old_text: String,
+    pub new_text: String,
+}
+
+/// Makes all the edits, each on the result of the last, or none.
+pub fn replace(path: &Path, edits: &[Edit]) -> Output {
     require_file(path)?;
-    let content =
+    let mut content =
         fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    for (index, edit) in edits.iter().enumerate() {
+        content = edited(&content, edit).map_err(|problem| match edits.len() {
+            1 => problem,
+            _ => format!("Edit {} failed, so the file is unchanged: {problem}", index + 1),
+        })?;
+    }
+    write(path, &content)
+}
+
+pub fn edited(content: &str, Edit { old_text, new_text }: &Edit) -> Result<String, String> {
     // view_file shows Windows line ends as plain ones.
     let as_in_file = |text: &str| {
         if content.contains("\r\n") {
@@ -79,19 +99,36 @@ pub fn replace(path: &Path, old_text: &str, new_text: &str) -> Output {
             text.to_owned()
         }
     };
-    let (old_text, new_text) = if content.contains(old_text) {
+    let (old_text, new_text) = if content.contains(old_text.as_str()) {
         (old_text.to_owned(), new_text.to_owned())
     } else {
         (as_in_file(old_text), as_in_file(new_text))
     };
     match content.matches(&old_text).count() {
         0 => Err("old_text is not in the file. Copy it exactly as view_file shows it.".to_owned()),
-        1 => write(path, &content.replacen(&old_text, &new_text, 1)),
+        1 => Ok(content.replacen(&old_text, &new_text, 1)),
         _ if old_text.is_empty() => {
             Err("old_text is empty. To rewrite the file, use write_to_file.".to_owned())
         }
         times => Err(format!("old_text occurs {times} times. Add the lines around it.")),
     }
+}
+
+/// A link is removed itself, not what it leads to.
+pub fn delete(path: &Path) -> Output {
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        return Err(format!("{} is a folder. Delete one file at a time.", path.display()));
+    }
+    fs::remove_file(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    Ok(format!("Deleted {}.", path.display()))
+}
+
+pub fn picture(path: &Path) -> Result<Image, String> {
+    require_file(path)?;
+    let file = fs::File::open(path).map_err(|error| format!("{}: {error}", path.display()))?;
+    Image::new(files::name_of(path), file).ok_or_else(|| {
+        format!("{} is not a picture of at most 3.9 MB and 8,000 pixels a side.", path.display())
+    })
 }
 
 fn require_file(path: &Path) -> Result<(), String> {
@@ -130,8 +167,11 @@ mod tests {
     fn a_replacement_must_be_unambiguous_and_keeps_line_ends() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, "a\r\nb\r\na\r\n").unwrap();
-        assert!(replace(file.path(), "a", "c").unwrap_err().contains("2 times"));
-        replace(file.path(), "a\nb", "c\nd").unwrap();
+        let edit = |old: &str, new: &str| Edit { old_text: old.into(), new_text: new.into() };
+        assert!(replace(file.path(), &[edit("a", "c")]).unwrap_err().contains("2 times"));
+        let half_right = [edit("b", "e"), edit("z", "y")];
+        assert!(replace(file.path(), &half_right).unwrap_err().starts_with("Edit 2"));
+        replace(file.path(), &[edit("a\nb", "c\nd")]).unwrap();
         assert_eq!(fs::read_to_string(&file).unwrap(), "c\r\nd\r\na\r\n");
     }
 }

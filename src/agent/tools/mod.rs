@@ -1,178 +1,284 @@
-//! The agent's tools: what the model is told of them, and how a call becomes an action.
+//! The agent's tools: what a call asks for, and who carries it out.
 
+mod catalog;
+mod commands;
+pub mod fetch;
 mod files;
 pub mod guard;
+mod knowledge;
+pub mod mcp;
+mod on_files;
+mod pictures;
+mod schedule;
 mod search;
+mod shells;
+mod tasks;
+mod team;
+mod toolbox;
+mod web;
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use genai::chat::{Tool, ToolCall};
+use genai::chat::ToolCall;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 
-use super::shell::Shell;
+use self::files::Edit;
+pub use self::knowledge::Knowledge;
+pub use self::shells::Shells;
+use self::tasks::Verb;
+pub use self::tasks::{Kind as TaskKind, Tasks};
+pub use self::team::Team;
+pub use self::toolbox::{Offer, Policy, Toolbox, Web};
+use super::event::{Question, Signal};
+use super::inbox::Inbox;
+use super::kit::Subagent;
+use super::models::Line;
+use super::runtime::Runtime;
+use crate::document::images::Image;
+use crate::error::Result;
+use crate::text;
 
 /// Either way the text goes back to the model.
 pub type Output = Result<String, String>;
 
-const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
-
-/// Name, description and parameters. `?` marks an optional parameter, and `#` a whole number.
-const TOOLS: [(&str, &str, &[&str]); 9] = [
-    (
-        "view_file",
-        "Read a file as text, also docx, xlsx, pptx, pdf, eml, SQLite or ipynb.",
-        &["path", "?#start_line", "?#end_line"],
-    ),
-    ("write_to_file", "Create or overwrite a file.", &["path", "content"]),
-    (
-        "replace_file_content",
-        "Replace the one place where old_text occurs in a file.",
-        &["path", "old_text", "new_text"],
-    ),
-    ("list_dir", "List a folder.", &["?path"]),
-    ("grep_search", "Search files for a regular expression.", &["pattern", "?path"]),
-    ("find_file", "Find files by a glob such as *.csv.", &["pattern", "?path"]),
-    ("run_command", "Run a bash command.", &["command", "?#timeout_seconds"]),
-    ("invoke_subagent", "Have a subagent with a fresh context do one task.", &["task", "?name"]),
-    ("finish", "End the work and give your final reply.", &["summary"]),
-];
-
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
 pub enum Action {
-    ViewFile { path: String, start_line: Option<usize>, end_line: Option<usize> },
-    WriteToFile { path: String, content: String },
-    ReplaceFileContent { path: String, old_text: String, new_text: String },
-    ListDir { path: Option<String> },
-    GrepSearch { pattern: String, path: Option<String> },
-    FindFile { pattern: String, path: Option<String> },
-    RunCommand { command: String, timeout_seconds: Option<u64> },
-    InvokeSubagent { task: String, name: Option<String> },
-    Finish { summary: Option<String> },
+    ViewFile {
+        path: String,
+        start_line: Option<usize>,
+        end_line: Option<usize>,
+        question: Option<String>,
+    },
+    WriteToFile {
+        path: String,
+        content: String,
+    },
+    ReplaceFileContent {
+        path: String,
+        old_text: String,
+        new_text: String,
+    },
+    MultiReplaceFileContent {
+        path: String,
+        edits: Vec<Edit>,
+    },
+    DeleteFile {
+        path: String,
+    },
+    ListDir {
+        path: Option<String>,
+    },
+    GrepSearch {
+        pattern: String,
+        path: Option<String>,
+    },
+    FindFile {
+        pattern: String,
+        path: Option<String>,
+    },
+    RunCommand {
+        command: String,
+        timeout_seconds: Option<u64>,
+        background: Option<bool>,
+        shell: Option<String>,
+    },
+    ManageTask {
+        action: Verb,
+        id: Option<String>,
+        text: Option<String>,
+        timeout_seconds: Option<u64>,
+    },
+    Schedule {
+        prompt: String,
+        delay_seconds: Option<u64>,
+        cron: Option<String>,
+    },
+    InvokeSubagent {
+        task: String,
+        name: Option<String>,
+        background: Option<bool>,
+    },
+    DefineSubagent {
+        name: String,
+        description: String,
+        instructions: String,
+    },
+    ManageSubagents {
+        action: Verb,
+        id: Option<String>,
+        timeout_seconds: Option<u64>,
+    },
+    SendMessage {
+        to: String,
+        message: String,
+    },
+    KnowledgeWrite {
+        name: String,
+        content: String,
+    },
+    KnowledgeReplace {
+        name: String,
+        old_text: String,
+        new_text: String,
+    },
+    KnowledgeDelete {
+        name: String,
+    },
+    AskQuestion {
+        question: String,
+        options: Vec<String>,
+    },
+    ReadUrlContent {
+        url: String,
+        start: Option<usize>,
+    },
+    SearchWeb {
+        query: String,
+    },
+    Finish {
+        summary: Option<String>,
+    },
+    /// A tool of the host or of an MCP server.
+    #[serde(skip)]
+    Foreign,
 }
 
-fn offered(
-    may_delegate: bool,
-) -> impl Iterator<Item = (&'static str, &'static str, &'static [&'static str])> {
-    TOOLS.into_iter().filter(move |(name, ..)| may_delegate || *name != "invoke_subagent")
+/// What a tool has of the conversation that calls it.
+pub struct Context<'a> {
+    pub runtime: &'a Arc<Runtime>,
+    /// The id of a subagent.
+    pub agent: Option<&'a str>,
+    pub inbox: &'a Arc<Inbox>,
+    pub line: &'a Line,
+    pub call: &'a ToolCall,
+    /// Of the characters in a result.
+    pub limit: usize,
+    /// To be shown to the model after the result.
+    pub pictures: Vec<Image>,
 }
 
-fn bare(parameter: &str) -> &str {
-    parameter.trim_start_matches(['?', '#'])
-}
-
-pub fn definitions(may_delegate: bool) -> Vec<Tool> {
-    let define = |(name, description, parameters): (&str, &str, &[&str])| {
-        let typed = |parameter: &&str| {
-            (
-                bare(parameter).to_owned(),
-                json!({"type": if parameter.contains('#') { "integer" } else { "string" }}),
-            )
-        };
-        let properties: Map<_, _> = parameters.iter().map(typed).collect();
-        let required: Vec<_> =
-            parameters.iter().filter(|parameter| !parameter.starts_with('?')).collect();
-        let schema = json!({"type": "object", "properties": properties, "required": required});
-        Tool::new(name).with_description(description).with_schema(schema)
-    };
-    offered(may_delegate).map(define).collect()
+/// Models fill an optional text with an empty one.
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
 }
 
 impl Action {
-    /// An error tells the model how to call the tool properly.
-    pub fn parse(call: &ToolCall, may_delegate: bool) -> Result<Self, String> {
-        let Some((name, _, parameters)) =
-            offered(may_delegate).find(|(name, ..)| *name == call.fn_name)
-        else {
-            let names: Vec<_> = offered(may_delegate).map(|(name, ..)| name).collect();
-            return Err(format!(
-                "There is no tool `{}`. The tools are {}.",
-                call.fn_name,
-                names.join(", ")
-            ));
-        };
-        let parsed = match &call.fn_arguments {
-            Value::Object(arguments) => {
-                let mut arguments = arguments.clone();
-                // Models bring this spelling from other agents' tools.
-                if let Some(path) = arguments.remove("file_path") {
-                    arguments.entry("path").or_insert(path);
-                }
-                // They also write -1 for "no limit".
-                arguments.retain(|_, value| value.as_i64() != Some(-1));
-                serde_json::from_value(json!({"tool": name, "arguments": arguments}))
-                    .map_err(|error| error.to_string())
-            }
-            _ => Err("they are not a JSON object".to_owned()),
-        };
-        parsed.map_err(|problem| {
-            let describe = |parameter: &&str| {
-                format!(
-                    "{}{}",
-                    bare(parameter),
-                    if parameter.starts_with('?') { " (optional)" } else { "" }
-                )
-            };
-            let expected: Vec<_> = parameters.iter().map(describe).collect();
-            format!(
-                "Bad arguments: {}. {name} takes {}.",
-                crate::text::head(&problem, 200),
-                expected.join(", ")
-            )
-        })
-    }
-
     pub fn path(&self) -> Option<&str> {
         match self {
             Self::ViewFile { path, .. }
             | Self::WriteToFile { path, .. }
-            | Self::ReplaceFileContent { path, .. } => Some(path),
+            | Self::ReplaceFileContent { path, .. }
+            | Self::MultiReplaceFileContent { path, .. }
+            | Self::DeleteFile { path } => Some(path),
             Self::ListDir { path }
             | Self::GrepSearch { path, .. }
-            | Self::FindFile { path, .. } => {
-                Some(path.as_deref().filter(|path| !path.is_empty()).unwrap_or("."))
-            }
-            Self::RunCommand { .. } | Self::InvokeSubagent { .. } | Self::Finish { .. } => None,
+            | Self::FindFile { path, .. } => Some(given(path).unwrap_or(".")),
+            _ => None,
         }
     }
 
-    /// Runs a tool that needs nothing of the conversation. `limit` bounds its output.
-    pub async fn run(&self, limit: usize) -> Output {
-        let path = std::path::Path::new(self.path().unwrap_or_default());
-        match self {
-            Self::ViewFile { start_line, end_line, .. } => {
-                files::view(path, *start_line, *end_line, limit)
-            }
-            Self::WriteToFile { content, .. } => files::write(path, content),
-            Self::ReplaceFileContent { old_text, new_text, .. } => {
-                files::replace(path, old_text, new_text)
-            }
-            Self::ListDir { .. } => search::list(path, limit),
-            Self::GrepSearch { pattern, .. } => search::grep(pattern, path, limit),
-            Self::FindFile { pattern, .. } => search::find(pattern, path, limit),
-            Self::RunCommand { command, timeout_seconds } => {
-                run_command(command, *timeout_seconds, limit).await
-            }
-            Self::InvokeSubagent { .. } | Self::Finish { .. } => {
-                unreachable!("the conversation handles these")
-            }
-        }
+    pub fn changes_its_file(&self) -> bool {
+        matches!(
+            self,
+            Self::WriteToFile { .. }
+                | Self::ReplaceFileContent { .. }
+                | Self::MultiReplaceFileContent { .. }
+                | Self::DeleteFile { .. }
+        )
     }
-}
 
-async fn run_command(command: &str, timeout_seconds: Option<u64>, limit: usize) -> Output {
-    let seconds = timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-    let shell =
-        Shell { command, input: None, timeout: Duration::from_secs(seconds), limit, merge: true };
-    let ran = shell.run().await.map_err(|error| format!("The command could not start: {error}"))?;
-    match ran.code {
-        Some(0) if ran.stdout.trim().is_empty() => Ok("Exit code 0, no output.".to_owned()),
-        Some(0) => Ok(ran.stdout),
-        Some(code) => Err(format!("Exit code {code}.\n{}", ran.stdout)),
-        None => Err(format!(
-            "Ended after {seconds} s. Set timeout_seconds if it needs longer.\n{}",
-            ran.stdout
-        )),
+    /// The outer error is a fault, which ends the turn.
+    pub async fn run(&self, context: &mut Context<'_>) -> Result<Output> {
+        let runtime = context.runtime;
+        let knowledge = || {
+            runtime
+                .attended
+                .as_ref()
+                .map(|attended| &attended.knowledge)
+                .ok_or("There are no notes here.".to_owned())
+        };
+        let secret_free = |text: &String| runtime.secrets.redact(text.clone());
+        Ok(match self {
+            Self::ViewFile { .. }
+            | Self::WriteToFile { .. }
+            | Self::ReplaceFileContent { .. }
+            | Self::MultiReplaceFileContent { .. }
+            | Self::DeleteFile { .. }
+            | Self::ListDir { .. }
+            | Self::GrepSearch { .. }
+            | Self::FindFile { .. } => on_files::run(self, context).await?,
+            Self::RunCommand { command, timeout_seconds, background, shell } => {
+                commands::run(
+                    context,
+                    command,
+                    *timeout_seconds,
+                    *background == Some(true),
+                    given(shell),
+                )
+                .await
+            }
+            Self::ManageTask { action, id, text, timeout_seconds } => {
+                runtime
+                    .tasks
+                    .manage(*action, given(id), given(text), tasks::patience(*timeout_seconds))
+                    .await
+            }
+            Self::Schedule { prompt, delay_seconds, cron } => {
+                schedule::set(context, prompt, *delay_seconds, given(cron))
+            }
+            Self::InvokeSubagent { task, name, background } => {
+                team::invoke(context, given(name), task, *background == Some(true)).await?
+            }
+            Self::DefineSubagent { name, description, instructions } => team::define(
+                runtime,
+                name,
+                Subagent { description: description.clone(), persona: instructions.clone() },
+            ),
+            Self::ManageSubagents { action, id, timeout_seconds } => {
+                team::manage(runtime, *action, given(id), tasks::patience(*timeout_seconds)).await
+            }
+            Self::SendMessage { to, message } => team::send(context, to, message),
+            Self::KnowledgeWrite { name, content } => {
+                knowledge().and_then(|notes| notes.write(name, &secret_free(content)))
+            }
+            Self::KnowledgeReplace { name, old_text, new_text } => knowledge().and_then(|notes| {
+                notes.replace(
+                    name,
+                    &Edit { old_text: old_text.clone(), new_text: secret_free(new_text) },
+                )
+            }),
+            Self::KnowledgeDelete { name } => knowledge().and_then(|notes| notes.delete(name)),
+            Self::AskQuestion { question, options } => {
+                let question = Question { question: question.clone(), options: options.clone() };
+                let answer = runtime
+                    .ask(|reply| Signal::Question(question, reply))
+                    .await
+                    .filter(|answer| !answer.trim().is_empty());
+                answer
+                    .map(|answer| format!("The user answers: {answer}"))
+                    .ok_or("The user gave no answer.".to_owned())
+            }
+            Self::ReadUrlContent { url, start } => {
+                web::read(context, url, start.unwrap_or(0)).await
+            }
+            Self::SearchWeb { query } => web::search(&context.line.endpoint, query).await,
+            Self::Foreign => {
+                let output = match runtime.toolbox.servers.call(context.call).await {
+                    Some((output, pictures)) => {
+                        pictures::attach(context, output, pictures, None).await?
+                    }
+                    None => {
+                        let answer = runtime
+                            .ask(|reply| Signal::HostCall(context.call.clone(), reply))
+                            .await;
+                        answer.unwrap_or_else(|| Err("The tool gave no result.".to_owned()))
+                    }
+                };
+                let cut = |text: String| text::cut(&text, context.limit);
+                output.map(cut).map_err(cut)
+            }
+            Self::Finish { .. } => unreachable!("the conversation handles it"),
+        })
     }
 }

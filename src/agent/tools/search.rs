@@ -13,6 +13,9 @@ use crate::text;
 const MAX_LINE: usize = 300;
 const MAX_LINE_BYTES: usize = 16 << 20;
 
+/// Whether a search may go into a folder or a file that it comes across.
+pub type Admits<'a> = &'a dyn Fn(&walkdir::DirEntry) -> bool;
+
 pub fn list(dir: &Path, limit: usize) -> Output {
     let mut lines = Lines::new(limit);
     let entries = files::list(dir).map_err(|error| error.message)?;
@@ -28,12 +31,12 @@ pub fn list(dir: &Path, limit: usize) -> Output {
     Ok(lines.finish("(empty folder)"))
 }
 
-pub fn find(pattern: &str, dir: &Path, limit: usize) -> Output {
+pub fn find(pattern: &str, dir: &Path, limit: usize, admits: Admits) -> Output {
     let glob =
         globset::GlobBuilder::new(pattern.trim_start_matches("./")).case_insensitive(true).build();
     let glob = glob.map_err(|error| error.to_string())?.compile_matcher();
     let mut lines = Lines::new(limit);
-    let _ = files_under(dir)?
+    let _ = files_under(dir, admits)?
         .filter(|path| {
             [path.clone(), files::name_of(path).into(), files::relative(path, dir)]
                 .iter()
@@ -43,14 +46,14 @@ pub fn find(pattern: &str, dir: &Path, limit: usize) -> Output {
     Ok(lines.finish("No file matches."))
 }
 
-pub fn grep(pattern: &str, dir: &Path, limit: usize) -> Output {
+pub fn grep(pattern: &str, dir: &Path, limit: usize, admits: Admits) -> Output {
     let matcher = RegexMatcher::new_line_matcher(pattern).map_err(|error| error.to_string())?;
     let mut searcher = SearcherBuilder::new()
         .binary_detection(BinaryDetection::quit(0))
         .heap_limit(Some(MAX_LINE_BYTES))
         .build();
     let mut lines = Lines::new(limit);
-    for path in files_under(dir)? {
+    for path in files_under(dir, admits)? {
         let sink = sinks::Lossy(|number, line| {
             Ok(lines.add(format!(
                 "{}:{number}: {}",
@@ -69,13 +72,13 @@ pub fn grep(pattern: &str, dir: &Path, limit: usize) -> Output {
 }
 
 /// Hidden and ignored files count too: a task's inputs are not a repository.
-fn files_under(dir: &Path) -> Result<impl Iterator<Item = PathBuf>, String> {
+fn files_under(dir: &Path, admits: Admits) -> Result<impl Iterator<Item = PathBuf>, String> {
     if !dir.exists() {
         return Err(format!("There is no {}.", dir.display()));
     }
     let entries = WalkDir::new(dir).follow_links(true).sort_by_file_name().into_iter();
     let files = entries
-        .filter_entry(|entry| entry.file_name() != ".git")
+        .filter_entry(|entry| entry.file_name() != ".git" && (entry.depth() == 0 || admits(entry)))
         .flatten()
         .filter(|entry| entry.file_type().is_file());
     Ok(files.map(|entry| entry.path().strip_prefix(".").unwrap_or(entry.path()).to_owned()))

@@ -6,7 +6,7 @@ mod ruleset;
 use std::io;
 
 pub use self::namespaces::{enter, listen_in};
-pub use self::ruleset::spawn_confined;
+pub use self::ruleset::{confine_thread, spawn_confined};
 use super::Kernel;
 
 pub fn probe() -> Kernel {

@@ -50,6 +50,11 @@ pub fn spawn_confined(
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// Keeps the calling thread to `grants` for good, as far as the kernel can.
+pub fn confine_thread(grants: &Grants) -> io::Result<()> {
+    restrict(grants, None).map(drop).map_err(io::Error::other)
+}
+
 fn restrict(grants: &Grants, ports: Option<&[u16]>) -> Result<RulesetStatus, RulesetError> {
     let mut rules = Ruleset::default()
         .handle_access(AccessFs::from_all(LATEST))?

@@ -6,6 +6,8 @@ pub mod project;
 pub mod public;
 pub mod script;
 mod sleeper;
+pub mod terminal;
+pub mod web;
 mod wire;
 
 use std::path::{Path, PathBuf};

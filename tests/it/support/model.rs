@@ -52,6 +52,12 @@ impl Request {
         self.role == role && self.is_first()
     }
 
+    /// The last message, of whichever role. For chat completions only.
+    pub fn latest(&self) -> String {
+        let content = &self.body["messages"].as_array().unwrap().last().unwrap()["content"];
+        content.as_str().map_or_else(|| content.to_string(), str::to_owned)
+    }
+
     pub fn last_result(&self) -> &str {
         self.results.last().map_or("", String::as_str)
     }

@@ -1,0 +1,13 @@
+//! The messages of `proto/agent.proto`.
+
+include!(concat!(env!("OUT_DIR"), "/harness2.agent.v1.rs"));
+
+/// Of one message from a client.
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+
+/// What the server prints once it listens.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Address {
+    pub port: u16,
+    pub key: String,
+}

@@ -1,0 +1,59 @@
+//! The agent as a job: a process that reads one assignment on stdin, works in its directory, and
+//! prints what happens as JSON lines.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::conversation::Conversation;
+use super::event::{Event, Signal};
+use super::guardrails::Rulebook;
+use super::kit::Kit;
+use super::models::Models;
+use super::runtime::Runtime;
+use super::tools::{Toolbox, Web};
+use super::workspace::Workspace;
+use crate::console;
+use crate::error::{At, Result};
+use crate::harness::{NATIVE, Tree};
+use crate::model::{Effort, Endpoint};
+
+pub const SUBCOMMAND: &str = "__agent";
+
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub prompt: String,
+    pub endpoint: Endpoint,
+    pub effort: Effort,
+    /// The harness's files. The working directory has them too, among others that may look alike.
+    pub harness: BTreeMap<String, String>,
+    /// Whether to go on after a reply that the output limit cut off.
+    pub recover_from_cutoffs: bool,
+    pub web: Web,
+}
+
+pub async fn main() -> Result<()> {
+    let assignment: Assignment = serde_json::from_reader(io::stdin().lock()).at("stdin")?;
+    let workspace =
+        Workspace { roots: vec![std::env::current_dir().at(".")?], ..Workspace::default() };
+    let kit = Kit::load(&Tree::new(&NATIVE, assignment.harness), Rulebook::default())?;
+    let print = |signal| match signal {
+        Signal::Event { event: Event::Text { .. } | Event::Reasoning { .. }, .. } => {}
+        Signal::Event { event, .. } => console::json_line(&event),
+        _ => {}
+    };
+    let models = Models::Given(assignment.endpoint);
+    let runtime = Runtime {
+        effort: assignment.effort,
+        recover_from_cutoffs: assignment.recover_from_cutoffs,
+        ..Runtime::new(models, kit, Toolbox::of_rollout(assignment.web), workspace, print)
+    };
+    let mut conversation = Conversation::main(Arc::new(runtime), Default::default());
+    console::json_line(&match conversation.run(Some(assignment.prompt)).await {
+        Ok(ending) => Event::End { outcome: ending.outcome, reply: ending.reply },
+        Err(fault) => Event::Fault { message: fault.message },
+    });
+    Ok(())
+}

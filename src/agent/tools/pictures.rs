@@ -1,0 +1,47 @@
+//! Pictures: shown to the main model, or described for it by the vision model.
+
+use super::{Context, Output};
+use crate::document::images::Image;
+use crate::error::{Kind, Result};
+use crate::model::Question;
+
+const DESCRIBE: &str = "Describe this for someone who cannot see it. Quote all its text, and give the values in any chart or table.";
+const OUTPUT_TOKENS: u32 = 4_000;
+
+/// Adds `pictures` to a tool's output.
+pub async fn attach(
+    context: &mut Context<'_>,
+    output: Output,
+    pictures: Vec<Image>,
+    question: Option<&str>,
+) -> Result<Output> {
+    if pictures.is_empty() {
+        return Ok(output);
+    }
+    let addition = match context.runtime.models.connect_to_vision()? {
+        None => {
+            context.pictures.extend(pictures);
+            "The picture follows.".to_owned()
+        }
+        Some(line) => {
+            let text = question.filter(|question| !question.trim().is_empty()).unwrap_or(DESCRIBE);
+            let question = Question {
+                images: &pictures,
+                text,
+                output_tokens: OUTPUT_TOKENS,
+                ..Question::default()
+            };
+            match line.client.ask(&question).await.map_err(|error| line.explain(error)) {
+                Ok(answer) => format!(
+                    "A model that saw the picture says: {}",
+                    answer.text.as_deref().unwrap_or("(nothing)")
+                ),
+                Err(fault) if fault.kind == Kind::Capped => return Err(fault),
+                Err(fault) => {
+                    return Ok(Err(format!("The vision model failed: {}", fault.with_hint())));
+                }
+            }
+        }
+    };
+    Ok(output.map(|text| format!("{text}\n{addition}")))
+}

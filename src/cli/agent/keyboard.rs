@@ -1,0 +1,106 @@
+//! Lines from the person, with editing and history. Reading blocks, so a thread does it.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
+use rustyline::config::{Behavior, Config};
+use rustyline::error::ReadlineError;
+use rustyline::{DefaultEditor, ExternalPrinter};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use crate::error::{Error, Result};
+use crate::sandbox::Secrets;
+
+pub enum Typed {
+    Line(String),
+    /// Ctrl-C.
+    Interrupt,
+    /// Ctrl-D, or the terminal is gone.
+    End,
+}
+
+pub const PROMPT: &str = "> ";
+
+pub struct Keyboard {
+    prompts: mpsc::Sender<String>,
+    lines: UnboundedReceiver<Typed>,
+    /// A line is being typed. That cannot be called off, so the next read takes it over.
+    is_reading: bool,
+    printer: Option<Box<dyn ExternalPrinter + Send>>,
+    modes: Option<Termios>,
+}
+
+impl Keyboard {
+    /// Requests are kept in `history`, for the up arrow.
+    pub fn new(history: PathBuf, secrets: Secrets) -> Result<Self> {
+        // Stdout may be a file or a pipe that takes the reply.
+        let config = Config::builder().behavior(Behavior::PreferTerm).build();
+        let mut editor = DefaultEditor::with_config(config)
+            .map_err(|error| Error::fatal(format!("cannot use the terminal: {error}")))?;
+        editor.load_history(&history).ok();
+        let printer = editor.create_external_printer().ok().map(|printer| Box::new(printer) as _);
+        let ((prompts, asked), (sender, lines)) = (mpsc::channel::<String>(), unbounded_channel());
+        std::thread::spawn(move || {
+            for prompt in asked {
+                let typed = match editor.readline(&prompt) {
+                    Ok(line) => Typed::Line(line),
+                    Err(ReadlineError::Interrupted) => Typed::Interrupt,
+                    Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+                        Typed::Line(String::new())
+                    }
+                    Err(_) => Typed::End,
+                };
+                if let (PROMPT, Typed::Line(line)) = (prompt.as_str(), &typed) {
+                    editor
+                        .add_history_entry(secrets.redact(line.clone()))
+                        .and_then(|_| editor.append_history(&history))
+                        .ok();
+                }
+                sender.send(typed).ok();
+            }
+        });
+        Ok(Self {
+            prompts,
+            lines,
+            is_reading: false,
+            printer,
+            modes: termios::tcgetattr(io::stdin()).ok(),
+        })
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.is_reading
+    }
+
+    /// Starts to read a line, or shows again the one that is being typed.
+    pub fn prompt(&mut self, prompt: &str) {
+        if !self.is_reading {
+            self.is_reading = self.prompts.send(prompt.to_owned()).is_ok();
+        } else if let Some(printer) = &mut self.printer {
+            printer.print(if prompt == PROMPT { String::new() } else { prompt.to_owned() }).ok();
+        }
+    }
+
+    /// What was typed before a question was shown is no answer to it.
+    pub fn discard_typed(&self) {
+        termios::tcflush(io::stdin(), QueueSelector::IFlush).ok();
+    }
+
+    pub async fn typed(&mut self) -> Typed {
+        let typed = self.lines.recv().await.unwrap_or(Typed::End);
+        self.is_reading = false;
+        typed
+    }
+}
+
+impl Drop for Keyboard {
+    fn drop(&mut self) {
+        if let Some(modes) = self.modes.as_ref().filter(|_| self.is_reading) {
+            termios::tcsetattr(io::stdin(), OptionalActions::Now, modes).ok();
+            // The editor has turned on bracketed paste.
+            io::Write::write_all(&mut io::stderr(), b"\x1b[?2004l\n").ok();
+        }
+    }
+}

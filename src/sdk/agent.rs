@@ -1,0 +1,281 @@
+//! A conversation with the agent's process.
+
+use std::collections::VecDeque;
+
+use futures::{SinkExt, StreamExt};
+use prost::Message as _;
+use rustix::process::{Pid, Signal};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
+
+use super::builder::{Builder, Handlers};
+use super::types::{Call, Error, Event, Reply, Usage, call, gone};
+use crate::agent::protocol::client_message::Message as Outbound;
+use crate::agent::protocol::server_message::Message as Inbound;
+use crate::agent::protocol::step_update::Step;
+use crate::agent::protocol::{self, ClientMessage, MAX_MESSAGE_BYTES, ServerMessage, State};
+use crate::text;
+
+type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+
+/// Far more than the model is shown of a result, and within the limit of a message.
+const MAX_RESULT_CHARS: usize = MAX_MESSAGE_BYTES / 8;
+
+pub(super) struct Server(pub tokio::process::Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(pid) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            rustix::process::kill_process(pid, Signal::TERM).ok();
+        }
+    }
+}
+
+/// One conversation. Your tools and approvals are served only while a [`Turn`] is being read.
+pub struct Agent {
+    socket: Socket,
+    handlers: Handlers,
+    id: String,
+    usage: Usage,
+    /// Messages whose turns have not ended.
+    unanswered: usize,
+    _server: Server,
+}
+
+/// A turn in progress. If it is dropped before its end, the next one cancels it.
+#[must_use]
+pub struct Turn<'a> {
+    agent: &'a mut Agent,
+    is_woken: bool,
+    events: VecDeque<Event>,
+    end: Option<Result<Reply, Error>>,
+}
+
+impl Agent {
+    /// The first step towards an agent.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(super) async fn open(
+        server: Server,
+        socket: Socket,
+        init: protocol::Init,
+        handlers: Handlers,
+    ) -> Result<Self, Error> {
+        let mut agent = Self {
+            socket,
+            handlers,
+            id: String::new(),
+            usage: Usage::default(),
+            unanswered: 0,
+            _server: server,
+        };
+        agent.send(Outbound::Init(init)).await?;
+        match agent.receive().await? {
+            Inbound::InitResponse(response) => Ok(Self { id: response.conversation_id, ..agent }),
+            _ => Err(gone("it did not answer the first message")),
+        }
+    }
+
+    /// For [`Builder::resume`].
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// As of the last turn's end.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// Sends a message, and waits for the end of its turn.
+    pub async fn chat(&mut self, message: &str) -> Result<Reply, Error> {
+        self.stream(message).await?.reply().await
+    }
+
+    /// Sends a message, and gives its turn to be read as it goes.
+    pub async fn stream(&mut self, message: &str) -> Result<Turn<'_>, Error> {
+        if message.trim().is_empty() || message.len() > MAX_MESSAGE_BYTES - 100 {
+            return Err(Error::Failed(format!(
+                "a message must have some text, and at most {} MB",
+                MAX_MESSAGE_BYTES >> 20
+            )));
+        }
+        while self.unanswered > 0 {
+            if let Err(error @ Error::Server(_)) = self.turn(false).cancel().await {
+                return Err(error);
+            }
+        }
+        self.unanswered += 1;
+        self.send(Outbound::UserMessage(protocol::UserMessage { text: message.to_owned() }))
+            .await?;
+        Ok(self.turn(false))
+    }
+
+    /// The next turn that a timer, a subagent or a background command starts.
+    pub fn listen(&mut self) -> Turn<'_> {
+        self.turn(true)
+    }
+
+    fn turn(&mut self, is_woken: bool) -> Turn<'_> {
+        Turn { agent: self, is_woken, events: VecDeque::new(), end: None }
+    }
+
+    async fn send(&mut self, message: Outbound) -> Result<(), Error> {
+        self.socket
+            .send(Message::binary(ClientMessage { message: Some(message) }.encode_to_vec()))
+            .await
+            .map_err(gone)
+    }
+
+    async fn receive(&mut self) -> Result<Inbound, Error> {
+        loop {
+            let Message::Binary(bytes) =
+                self.socket.next().await.ok_or_else(|| gone("it has ended"))?.map_err(gone)?
+            else {
+                continue;
+            };
+            match ServerMessage::decode(bytes).map_err(gone)?.message {
+                Some(Inbound::Error(error)) => {
+                    return Err(Error::Failed(
+                        format!("{}; {}", error.message, error.hint)
+                            .trim_end_matches("; ")
+                            .to_owned(),
+                    ));
+                }
+                Some(message) => return Ok(message),
+                None => {}
+            }
+        }
+    }
+
+    /// Serves a request of the agent's, or gives the events of a step.
+    async fn take(&mut self, update: protocol::StepUpdate) -> Result<Vec<Event>, Error> {
+        let answer = match update.step {
+            Some(Step::TextDelta(text)) if update.agent.is_empty() => {
+                return Ok(vec![Event::Text(text)]);
+            }
+            Some(Step::ReasoningDelta(text)) if update.agent.is_empty() => {
+                return Ok(vec![Event::Reasoning(text)]);
+            }
+            Some(Step::Reply(reply)) => {
+                return Ok(reply.calls.into_iter().map(call).map(Event::Call).collect());
+            }
+            Some(Step::Notice(text)) => return Ok(vec![Event::Notice(text)]),
+            Some(Step::ToolOutput(output)) => {
+                return Ok(vec![Event::Output {
+                    id: output.call_id,
+                    content: output.content,
+                    is_error: output.is_error,
+                }]);
+            }
+            Some(Step::ToolRequest(request)) => {
+                let Call { tool, arguments, .. } = call(request.call.unwrap_or_default());
+                let result = match self.handlers.tools.get_mut(&tool) {
+                    Some(run) => run(arguments).await,
+                    None => Err("The host has no such tool.".to_owned()),
+                };
+                let (is_error, Ok(content) | Err(content)) = (result.is_err(), result);
+                let content = text::cut(&content, MAX_RESULT_CHARS);
+                Outbound::ToolResult(protocol::ToolResult {
+                    request_id: request.request_id,
+                    content,
+                    is_error,
+                })
+            }
+            Some(Step::PermissionRequest(request)) => {
+                let objections = request.rules.into_iter().map(|rule| rule.reason).collect();
+                let allow = match &mut self.handlers.approve {
+                    Some(decide) => {
+                        decide(Call { objections, ..call(request.call.unwrap_or_default()) }).await
+                    }
+                    None => false,
+                };
+                Outbound::PermissionResponse(protocol::PermissionResponse {
+                    request_id: request.request_id,
+                    allow,
+                })
+            }
+            Some(Step::Question(asked)) => {
+                let answer = match &mut self.handlers.answer {
+                    Some(answer) => answer((asked.question, asked.options)).await,
+                    None => String::new(),
+                };
+                Outbound::QuestionResponse(protocol::QuestionResponse {
+                    request_id: asked.request_id,
+                    answer,
+                })
+            }
+            _ => return Ok(Vec::new()),
+        };
+        self.send(answer).await.map(|()| Vec::new())
+    }
+}
+
+impl Turn<'_> {
+    /// `None` at the end, when [`Self::reply`] says how it went.
+    pub async fn next(&mut self) -> Option<Event> {
+        while self.events.is_empty() && self.end.is_none() {
+            if let Err(error) = self.advance(false).await {
+                self.end = Some(Err(error));
+            }
+        }
+        self.events.pop_front()
+    }
+
+    /// Waits for the end.
+    pub async fn reply(mut self) -> Result<Reply, Error> {
+        while self.next().await.is_some() {}
+        self.end.unwrap_or(Err(Error::Cancelled))
+    }
+
+    /// Ends the turn and its subagents. Gives [`Error::Cancelled`], unless it had just ended by itself.
+    pub async fn cancel(mut self) -> Result<Reply, Error> {
+        self.is_woken &= self.agent.unanswered == 0;
+        if self.end.is_none() {
+            self.agent.send(Outbound::Cancel(protocol::Cancel {})).await?;
+        }
+        // A turn that is only listened for may not have begun.
+        while self.end.is_none() && !self.is_woken {
+            self.advance(true).await?;
+        }
+        self.end.unwrap_or(Err(Error::Cancelled))
+    }
+
+    async fn advance(&mut self, is_cancelled: bool) -> Result<(), Error> {
+        let state = match self.agent.receive().await? {
+            Inbound::TrajectoryState(state) => state,
+            Inbound::StepUpdate(update) if !is_cancelled => {
+                return self.agent.take(update).await.map(|events| self.events.extend(events));
+            }
+            _ => return Ok(()),
+        };
+        let Some(usage) = state.usage else {
+            // The cancel may have met a woken turn that this one was waiting behind.
+            return if is_cancelled {
+                self.agent.send(Outbound::Cancel(protocol::Cancel {})).await
+            } else {
+                Ok(())
+            };
+        };
+        self.agent.usage = Usage {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            usd: usage.usd,
+        };
+        self.agent.unanswered = self.agent.unanswered.saturating_sub(usize::from(!state.woken));
+        if state.woken == self.is_woken {
+            self.end = Some(match state.state() {
+                State::Finished => Ok(Reply { text: state.text, is_waiting: state.waiting }),
+                State::Cancelled => Err(Error::Cancelled),
+                State::GaveUp => Err(Error::GaveUp(state.text)),
+                State::OverBudget => Err(Error::OverBudget(state.text)),
+                State::Failed | State::Running | State::Unspecified => {
+                    Err(Error::Failed(state.text))
+                }
+            });
+        }
+        Ok(())
+    }
+}
