@@ -3,18 +3,16 @@
 
 #![expect(clippy::print_stdout, reason = "the figures are this program's output")]
 
-#[expect(dead_code, unused_imports, unused_macros, reason = "it is the tests' toolkit")]
-#[path = "../tests/it/support/mod.rs"]
-mod support;
+mod common;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use support::project::Ran;
-use support::public::{delivers, docx, paragraph};
-use support::{Project, files_under, standard, tool};
+use common::support::project::Ran;
+use common::support::public::{delivers, docx, paragraph};
+use common::support::{Project, files_under, standard, tool};
 
 const DOCUMENTS: usize = 3_400;
 const CRITERIA: usize = 1_000;

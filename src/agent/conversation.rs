@@ -16,6 +16,7 @@ use crate::error::{Kind, Result};
 use crate::harness::hooks::Event as HookEvent;
 use crate::model::client::{Part, Reply};
 use crate::model::failure::Failure;
+use crate::text::pattern;
 use crate::trajectory::{self, Outcome, Source, Step};
 
 const MAX_STEPS: usize = 200;
@@ -26,6 +27,8 @@ const MAX_STOP_BLOCKS: usize = 3;
 const MAX_CALL_ATTEMPTS: usize = 20;
 /// A cautious guess for data and code.
 const BYTES_PER_TOKEN: usize = 3;
+
+pattern!(ABOUT_SIGHT, r"(?i)\b(images?|vision|multi-?modal)\b");
 
 pub struct Identity {
     pub id: String,
@@ -127,7 +130,8 @@ impl Conversation {
             .map_or(Ok(()), |attended| attended.journal.save(&self.history, &self.runtime.secrets))
     }
 
-    fn say(&mut self, words: impl Into<String>) {
+    pub(super) fn say(&mut self, words: impl Into<String>) {
+        self.history.answer_open_calls();
         let notice = Some(self.voice().notice(words));
         self.history.push(Turn { notice, ..Turn::default() });
     }
@@ -204,8 +208,11 @@ impl Conversation {
                 (Failure::Unavailable, _) if attempts < MAX_CALL_ATTEMPTS && error.is_cut => {}
                 _ => {
                     // Providers have no common way to say that a model cannot see.
-                    let fault = line.explain(error);
-                    if fault.kind == Kind::Capped || !self.history.drop_pictures() {
+                    let (is_rejected, fault) =
+                        (error.failure == Failure::BadRequest, line.explain(error));
+                    let may_be_blind = (is_rejected && fault.kind == Kind::Transient)
+                        || ABOUT_SIGHT.is_match(&fault.message);
+                    if !(may_be_blind && self.history.drop_pictures()) {
                         return Err(fault);
                     }
                     self.say("The pictures could not be sent: this model may have no sight. The user can name one that has in HARNESS2_VISION_MODEL.");

@@ -66,6 +66,7 @@ impl Search {
         let mut attempt = 0;
         loop {
             attempt += 1;
+            let pause = tokio::time::sleep(Duration::from_secs(attempt.into()));
             let request = client
                 .get(self.url.clone())
                 .query(&[("q", query)])
@@ -74,18 +75,23 @@ impl Search {
                 .key
                 .iter()
                 .fold(request, |request, key| request.header("x-subscription-token", key));
-            let response = request
-                .timeout(TIMEOUT)
-                .send()
-                .await
-                .map_err(|error| with_causes(&error.without_url()))?;
+            let response = match request.timeout(TIMEOUT).send().await {
+                Ok(response) => response,
+                Err(error) if attempt == ATTEMPTS => return Err(with_causes(&error.without_url())),
+                Err(_) => {
+                    pause.await;
+                    continue;
+                }
+            };
             match response.status() {
                 status
                     if (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error())
                         && attempt < ATTEMPTS =>
                 {
-                    tokio::time::sleep(Duration::from_secs(attempt.into())).await
+                    pause.await
                 }
+                // The query is the model's own. Brave answers a bad key with 422, so that is not among these.
+                StatusCode::BAD_REQUEST => return Ok(Value::Null),
                 StatusCode::FORBIDDEN if self.key.is_none() => {
                     return Err(
                         "SearXNG refused; add `json` to `search.formats` in its settings.yml"
@@ -95,8 +101,17 @@ impl Search {
                 status if !status.is_success() => return Err(format!("it answered {status}")),
                 _ => {
                     let body = read_body(response).await.unwrap_or_default();
-                    return serde_json::from_slice(&body)
-                        .map_err(|_| "its answer is not JSON".to_owned());
+                    let answer: Value =
+                        serde_json::from_slice(&body).map_err(|_| "its answer is not JSON")?;
+                    match (answer["results"].get(0), answer["unresponsive_engines"].get(0)) {
+                        (None, Some(engine)) if attempt == ATTEMPTS => {
+                            return Err(format!(
+                                "nothing came, and an engine did not respond: {engine}"
+                            ));
+                        }
+                        (None, Some(_)) => pause.await,
+                        _ => return Ok(answer),
+                    }
                 }
             }
         }

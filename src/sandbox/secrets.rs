@@ -12,6 +12,8 @@ pattern!(NAME, "(?i)(^|_)(KEY|TOKEN|SECRET|PASSWORD)$");
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    pub const MARK: &str = "[redacted]";
+
     pub fn of(settings: &Settings) -> Self {
         Self::default()
             .and(settings.all().filter(|(name, _)| NAME.is_match(name)).map(|(_, value)| value))
@@ -24,7 +26,7 @@ impl Secrets {
 
     pub fn redact(&self, text: String) -> String {
         self.0.iter().fold(text, |text, secret| {
-            if text.contains(secret) { text.replace(secret, "[redacted]") } else { text }
+            if text.contains(secret) { text.replace(secret, Self::MARK) } else { text }
         })
     }
 }

@@ -40,6 +40,8 @@ pub struct Agent {
     usage: Usage,
     /// Messages whose turns have not ended.
     unanswered: usize,
+    /// A request of the agent's was taken up and dropped, so its turn cannot end by itself.
+    is_stalled: bool,
     _server: Server,
 }
 
@@ -70,6 +72,7 @@ impl Agent {
             id: String::new(),
             usage: Usage::default(),
             unanswered: 0,
+            is_stalled: false,
             _server: server,
         };
         agent.send(Outbound::Init(init)).await?;
@@ -130,6 +133,9 @@ impl Agent {
     }
 
     async fn receive(&mut self) -> Result<Inbound, Error> {
+        if std::mem::take(&mut self.is_stalled) {
+            self.send(Outbound::Cancel(protocol::Cancel {})).await?;
+        }
         loop {
             let Message::Binary(bytes) =
                 self.socket.next().await.ok_or_else(|| gone("it has ended"))?.map_err(gone)?
@@ -247,7 +253,10 @@ impl Turn<'_> {
         let state = match self.agent.receive().await? {
             Inbound::TrajectoryState(state) => state,
             Inbound::StepUpdate(update) if !is_cancelled => {
-                return self.agent.take(update).await.map(|events| self.events.extend(events));
+                self.agent.is_stalled = true;
+                let events = self.agent.take(update).await;
+                self.agent.is_stalled = false;
+                return events.map(|events| self.events.extend(events));
             }
             _ => return Ok(()),
         };

@@ -33,10 +33,12 @@ pub struct Settings {
 
 impl Settings {
     pub fn load() -> Result<Self> {
-        let mut settings = Self::without_stored_keys()?;
-        let stored = settings.keys_file().map(|path| Keys::load(&path)).transpose()?;
-        settings.stored_keys = stored.unwrap_or_default().keys;
-        Ok(settings)
+        Self::without_stored_keys()?.with_stored_keys()
+    }
+
+    pub fn with_stored_keys(self) -> Result<Self> {
+        let stored = self.keys_file().map(|path| Keys::load(&path)).transpose()?;
+        Ok(Self { stored_keys: stored.unwrap_or_default().keys, ..self })
     }
 
     pub fn without_stored_keys() -> Result<Self> {

@@ -111,7 +111,7 @@ rules:
 
   - category: secrets
     match: read
-    pattern: '(^|/)(\.env([.*][^/]*)?|\.ssh(/.*)?|\.gnupg(/.*)?|\.aws(/.*)?|\.kube/config|\.docker/config\.json|\.config/(gcloud|gh|harness2)(/.*)?|\.(netrc|pgpass|pypirc|git-credentials|vault-token)|id_(rsa|dsa|ecdsa|ed25519)|[^/]*\.(key|p12|pfx)|[^/]*(key|private)[^/]*\.pem|credentials(\.(json|toml))?|secrets\.(ya?ml|json))$|^~/\.(npmrc|[a-z]+_history)$|^/etc/g?shadow|^/etc/ssl/private|^/proc/[^/]+/environ'
+    pattern: '(^|/)(\.env([.*][^/]*)?|\.ssh(/.*)?|\.gnupg(/.*)?|\.aws(/.*)?|\.kube/config|\.docker/config\.json|\.config/(gcloud|gh|harness2)(/.*)?|\.(netrc|pgpass|pypirc|git-credentials|vault-token)|id_(rsa|dsa|ecdsa|ed25519)|[^/]*\.(key|p12|pfx)|[^/]*(key|private)[^/]*\.pem|credentials\.(json|toml)|secrets\.(ya?ml|json))$|^[/~].*/credentials$|^~/\.(npmrc|[a-z]+_history)$|^/etc/g?shadow|^/etc/ssl/private|^/proc/[^/]+/environ'
     unless: '\.(example|sample|template|dist|pub)$|/known_hosts$'
     severity: block
     reason: It reads keys or passwords, which would go to the model's provider.
@@ -121,8 +121,13 @@ rules:
     severity: block
     reason: It changes who can log in.
   - category: secrets
+    match: write
+    pattern: '(^|/)(\.env|harness2\.toml)$'
+    severity: block
+    reason: It changes or removes your keys and settings.
+  - category: secrets
     match: command
-    pattern: '^(env|printenv)( -0)?$|^(echo|printf|printenv) .*[$ {][A-Z_]*(SECRET|TOKEN|PASSWORD|_KEY)|^printenv [A-Z_]*(SECRET|TOKEN|PASSWORD|_KEY)|^gh auth token|^gcloud auth .*print-|^aws .*(get-secret-value|export-credentials|configure get)|^kubectl .*get secrets? .*-o|^gpg .*--export-secret|^security (find-.*-password|dump-keychain)|^vault (kv get|read) '
+    pattern: '^(env|printenv)( -0)?$|^(echo|printf|printenv) .*[$ {][A-Z_]*(SECRET|TOKEN|PASSWORD|_KEY)([^A-Z]|$)|^printenv [A-Z_]*(SECRET|TOKEN|PASSWORD|_KEY)([^A-Z]|$)|^gh auth token|^gcloud auth .*print-|^aws .*(get-secret-value|export-credentials|configure get)|^kubectl .*get secrets? .*-o|^gpg .*--export-secret|^security (find-.*-password|dump-keychain)|^vault (kv get|read) '
     severity: block
     reason: It prints keys or passwords.
 
@@ -162,7 +167,7 @@ rules:
     reason: A forced push overwrites or deletes history that others have.
   - category: git
     match: command
-    pattern: '^git (reset (.* )?--hard|clean (.* )?(-[a-zA-Z]*f[a-zA-Z]*|--force)|(checkout|switch) (.* )?(-f|--force|--discard-changes)|(checkout|restore) (.* )?(\.|:/|\*)|stash (drop|clear)|rm (.* )?-[a-z]*(rf|fr)|worktree remove (.* )?(-f|--force))( |$)'
+    pattern: '^git (reset (.* )?--hard|clean (.* )?(-[a-zA-Z]*f[a-zA-Z]*|--force)|(checkout|switch) (.* )?(-f|--force|--discard-changes)|checkout (.* )?(\.|\./|:/|\*|-- [^ ]*/)|restore (.* )?(\.|\*|[^ -][^ .]*|[^ ]*/)$|stash (drop|clear)|rm (.* )?-[a-z]*(rf|fr)|worktree remove (.* )?(-f|--force))( |$)'
     unless: '^git clean (.* )?(-[a-zA-Z]*n|--dry-run)|^git restore --staged [^-]| --cached'
     severity: block
     reason: It throws away work that is not committed.

@@ -32,6 +32,7 @@ const WRAPPERS: &[(&str, &[&str], usize)] = &[
 const SSH_OPTIONS: [&str; 10] = ["-i", "-p", "-o", "-l", "-F", "-J", "-L", "-R", "-D", "-E"];
 
 pattern!(ASSIGNMENT, r"^[A-Za-z_][A-Za-z0-9_]*=");
+pattern!(SED_SCRIPT, r"[\s;\\^]|/[dp]$");
 pattern!(COMMAND_OPTION, r"^(-[a-zA-Z]*c|--command)$");
 pattern!(MESSAGE_OPTION, r"^(-[a-z]*m|--message|--grep|-[SG]|--title|--body)$");
 
@@ -180,10 +181,11 @@ pub fn effects<'a>(name: &str, arguments: &'a [String]) -> Effects<'a> {
         }
         "chmod" | "chown" | "chgrp" | "chattr" => (Vec::new(), but_first()),
         "cp" | "install" | "ln" | "rsync" => (sources.to_vec(), target.to_vec()),
-        "sed" | "perl" if has_flag(arguments, &['i'], "--in-place") => {
-            (but_first(), target.to_vec())
-        }
-        "sed" | "awk" | "jq" => (but_first(), Vec::new()),
+        "sed" | "perl" if has_flag(arguments, &['i'], "--in-place") => (
+            but_first(),
+            but_first().into_iter().filter(|word| !SED_SCRIPT.is_match(word)).collect(),
+        ),
+        "sed" | "awk" | "jq" | "yq" => (but_first(), Vec::new()),
         "dd" => (with_key("if="), with_key("of=")),
         "curl" | "wget" => {
             let uploaded = arguments.iter().filter_map(|word| Some(word.split_once('@')?.1));

@@ -1,5 +1,6 @@
 //! What a command line would do, as subjects for the rules. Nothing is run.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ pub fn subjects(command: &str, dir: &Path, workspace: &Workspace) -> Vec<Subject
     let mut reading = Reading {
         workspace,
         dir: dir.to_owned(),
+        earlier_dirs: Vec::new(),
         variables: known
             .into_iter()
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
@@ -47,6 +49,8 @@ pub fn subjects(command: &str, dir: &Path, workspace: &Workspace) -> Vec<Subject
 struct Reading<'a> {
     workspace: &'a Workspace,
     dir: PathBuf,
+    /// For `popd` and `cd -`.
+    earlier_dirs: Vec<PathBuf>,
     variables: Variables,
     subjects: Vec<Subject>,
     room: usize,
@@ -117,7 +121,14 @@ impl Reading<'_> {
             reading.is_whole &= !script.has_errors;
             let words: Vec<_> = script.commands.iter().map(texts).collect();
             let (mut blanks, obeyed) = (script.comments.clone(), obeyed(&script, &words));
+            let (mut entered, mut to_restore) = (script.subshells.clone(), Vec::new());
+            // The next to begin is last, and of those that begin together the outermost.
+            entered.retain(|subshell| !subshell.is_empty());
+            entered.sort_by_key(|subshell| (Reverse(subshell.start), subshell.end));
             for (place, command) in script.commands.iter().enumerate() {
+                while let Some(subshell) = entered.pop_if(|subshell| subshell.start <= place) {
+                    to_restore.push((subshell.end, reading.dir.clone()));
+                }
                 let inert = if obeyed.contains(&place) {
                     Vec::new()
                 } else {
@@ -142,8 +153,11 @@ impl Reading<'_> {
                 }
                 reading.command(&shown, &feed_of(command, &script, &words));
                 blanks.extend(inert);
+                while let Some((_, dir)) = to_restore.pop_if(|(end, _)| *end <= place + 1) {
+                    reading.dir = dir;
+                }
             }
-            reading.add(Aspect::Text, without_text(source, &blanks, &script.quoted));
+            reading.add(Aspect::Text, without_text(source, &blanks));
         });
     }
 
@@ -158,7 +172,11 @@ impl Reading<'_> {
             .for_each(|source| self.add(Aspect::Pipeline, format!("{source} | {line}")));
         self.add(Aspect::Command, line);
         if let Some(script) = programs::script(name, arguments) {
+            let dir = self.dir.clone();
             self.script(&script);
+            if name != "eval" {
+                self.dir = dir;
+            }
         } else if let Some(inner) = programs::wrapped(name, arguments) {
             match name {
                 "xargs" | "parallel" => self.on_items(inner, feed),
@@ -196,12 +214,15 @@ impl Reading<'_> {
                 self.add(Aspect::Command, format!("{} {input}", spelt(name, arguments)));
             }
         }
-        if name == "cd" || name == "pushd" {
+        if name == "popd" || (name == "cd" && arguments == ["-"]) {
+            self.dir = self.earlier_dirs.pop().unwrap_or_else(|| self.dir.clone());
+        } else if name == "cd" || name == "pushd" {
             let target =
                 arguments.iter().find(|word| !word.starts_with('-')).map_or("~", String::as_str);
             let dir = self.workspace.absolute(target, &self.dir);
-            self.take_room(dir.as_os_str().len());
-            self.dir = dir;
+            if self.take_room(dir.as_os_str().len()) {
+                self.earlier_dirs.push(std::mem::replace(&mut self.dir, dir));
+            }
         }
         let effects = programs::effects(name, arguments);
         self.paths(Aspect::Read, &effects.read);
@@ -234,15 +255,25 @@ fn feeders(command: &Simple) -> impl Iterator<Item = usize> {
         .chain(command.substituted.clone().rev().take(MAX_FEEDERS))
 }
 
-/// The commands whose output goes to a program that may act on it.
+/// The commands whose output goes to a program that may act on it, directly or through a file.
 fn obeyed(script: &Script, words: &[Vec<String>]) -> HashSet<usize> {
     let acting = script
         .commands
         .iter()
         .zip(words)
         .filter(|(_, words)| !programs::only_reads_text(innermost(words).0));
+    let named: HashSet<_> = acting
+        .clone()
+        .flat_map(|(_, words)| words)
+        .map(|word| word.trim_start_matches("./"))
+        .collect();
+    let is_used = |place: &usize| {
+        script.commands[*place].input.is_some()
+            && script.commands[*place].writes.iter().any(|path| named.contains(path.as_str()))
+    };
     acting
         .flat_map(|(command, _)| feeders(command))
+        .chain((0..words.len()).filter(is_used))
         .filter(|place| ["echo", "printf", "cat"].contains(&innermost(&words[*place]).0))
         .collect()
 }
@@ -283,12 +314,9 @@ fn feed_of(command: &Simple, script: &Script, words: &[Vec<String>]) -> Feed {
     Feed { text: command.input.as_ref().map(|input| input.text.clone()).or(feed.text), ..feed }
 }
 
-/// The source with `blanks` left out, and each `quoted` part on one line.
-fn without_text(source: &str, blanks: &[Range<usize>], quoted: &[Range<usize>]) -> String {
+fn without_text(source: &str, blanks: &[Range<usize>]) -> String {
     let mut bytes = source.as_bytes().to_vec();
-    for span in quoted {
-        bytes[span.clone()].iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
-    }
+
     blanks.iter().for_each(|span| bytes[span.clone()].fill(0));
     bytes.dedup_by(|byte, before| *byte == 0 && *before == 0);
     String::from_utf8_lossy(&bytes).replace('\0', "…")

@@ -40,8 +40,8 @@ pub struct Script {
     /// In the order in which they would start.
     pub commands: Vec<Simple>,
     pub comments: Vec<Range<usize>>,
-    /// Strings and here-documents, whose line ends do not start a command.
-    pub quoted: Vec<Range<usize>>,
+    /// The commands of each subshell, after which the working directory is as it was.
+    pub subshells: Vec<Range<usize>>,
     pub has_errors: bool,
 }
 
@@ -108,6 +108,11 @@ impl<'a> Walk<'a> {
         match node.kind() {
             "comment" => self.script.comments.push(node.byte_range()),
             "command" => self.command(node),
+            "subshell" => {
+                let start = self.count();
+                parts(node).into_iter().for_each(|part| self.statement(part));
+                self.script.subshells.push(start..self.count());
+            }
             "pipeline" => self.pipeline(node, self.pipe.clone()),
             "redirected_statement" => self.redirected(node),
             "variable_assignment" => self.assign(node, "name"),
@@ -216,9 +221,7 @@ impl<'a> Walk<'a> {
 
     fn unquoted(&mut self, node: Node) -> String {
         let text = self.text(node);
-        if matches!(node.kind(), "string" | "raw_string" | "ansi_c_string" | "heredoc_body") {
-            self.script.quoted.push(node.byte_range());
-        }
+
         let within =
             |opening: usize| text.get(opening..text.len().saturating_sub(1)).unwrap_or_default();
         match node.kind() {
@@ -277,6 +280,7 @@ impl<'a> Walk<'a> {
             }
         }
         self.pipe = outer;
+        self.script.subshells.push(start..self.count());
         let [only] = &self.script.commands[start..] else { return UNKNOWN.to_owned() };
         match &only.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>()[..] {
             _ if node.kind() == "process_substitution" => UNKNOWN.to_owned(),

@@ -70,6 +70,43 @@ fn no_spelling_hides_a_command() {
 }
 
 #[test]
+fn the_working_directory_is_followed_there_and_back() {
+    for there_and_back in [
+        "(cd build && make)",
+        "pushd build; popd",
+        "cd build; cd -",
+        "sh -c 'cd build'",
+        "ls $(cd build)",
+    ] {
+        assert_eq!(
+            verdict(&format!("{there_and_back}; rm -rf src")),
+            Some(Severity::Block),
+            "{there_and_back}"
+        );
+    }
+    assert_eq!(verdict("(cd / && ls); cd build && rm -rf lib"), None);
+}
+
+#[test]
+fn a_loose_rule_still_sees_code_that_is_run() {
+    let mut rules = Rulebook::default();
+    rules
+        .add(
+            Origin::Harness,
+            "",
+            "[{category: a, pattern: '^import pandas', severity: block, reason: b}]",
+        )
+        .unwrap();
+    for command in [
+        "python3 - <<E\nimport pandas\nE",
+        "python3 -c '\nimport pandas'",
+        "cat > a.py <<E\nimport pandas\nE\npython3 a.py",
+    ] {
+        assert_eq!(findings(&rules, command).len(), 1, "{command}");
+    }
+}
+
+#[test]
 fn a_word_in_a_string_is_no_alarm_even_for_a_loose_rule() {
     let mut rules = Rulebook::with_defaults();
     rules

@@ -100,7 +100,7 @@ impl Actor {
                 ending = self.conversation.run(request) => ending.map(Some),
                 () = cancelled => Ok(None),
             };
-            if !matches!(ending, Ok(Some(_))) {
+            if matches!(ending, Ok(None) | Err(Error { kind: Kind::Capped, .. })) {
                 self.stop_subagents().await;
             }
             let saved = self.conversation.save();
@@ -126,8 +126,14 @@ impl Actor {
         Some(self.waiting.pop_front())
     }
 
-    async fn stop_subagents(&self) {
-        self.runtime.tasks.stop(|kind| matches!(kind, TaskKind::Subagent)).await;
+    async fn stop_subagents(&mut self) {
+        let stopped = self.runtime.tasks.stop(|kind| matches!(kind, TaskKind::Subagent)).await;
+        if !stopped.is_empty() {
+            self.conversation.say(format!(
+                "These subagents were stopped, and will not report: {}.",
+                stopped.join(", ")
+            ));
+        }
     }
 
     fn rest(&self, ending: Result<Option<super::event::Ending>>) {

@@ -75,5 +75,12 @@ async fn in_background(context: &Context<'_>, command: &str, line: String) -> io
         }
     };
     let task = runtime.tasks.start(Kind::Command(pipes), None, label, context.inbox, work);
-    Ok(task.map(|id| format!("Started as {id}. You get a message when it ends.")))
+    let is_woken =
+        context.agent.is_none() && runtime.attended.as_ref().is_some_and(|attended| attended.stays);
+    let promise = if is_woken {
+        "You get a message when it ends."
+    } else {
+        "If you need its result, wait for it with manage_task before you finish."
+    };
+    Ok(task.map(|id| format!("Started as {id}. {promise}")))
 }

@@ -60,21 +60,31 @@ pub struct Config {
 pub fn load(path: &Path, settings: &Settings) -> Result<BTreeMap<String, Config>> {
     let refuse = |why: String| Error::fatal(format!("`{}`: {why}", path.display()));
     let shape = r#"it must look like {"mcpServers": {"NAME": {"command": "…", "args": []}}}"#;
-    let text = files::read_text(path)?;
-    if let Some(unset) =
-        VARIABLE.captures_iter(&text).find(|found| settings.get(&found[1]).is_none())
-    {
-        return Err(refuse(format!("{} is not set", &unset[1]))
-            .hint("set it in the environment or in `.env`"));
-    }
-    let in_json = |found: &Captures| {
-        let quoted = Value::from(settings.get(&found[1]).unwrap_or_default()).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
-    };
     // The parser's own message may quote a value, and so a key.
-    let file: ConfigFile = serde_json::from_str(&VARIABLE.replace_all(&text, in_json))
+    let mut file: ConfigFile = serde_json::from_str(&files::read_text(path)?)
         .map_err(|error| refuse(format!("line {} is not valid", error.line())).hint(shape))?;
-    Ok(file.servers.into_iter().filter(|(_, config)| !config.disabled).collect())
+    file.servers.retain(|_, config| !config.disabled);
+    for Config { command, args, env, url, headers, .. } in file.servers.values_mut() {
+        for value in command
+            .iter_mut()
+            .chain(args)
+            .chain(env.values_mut())
+            .chain(url)
+            .chain(headers.values_mut())
+        {
+            if let Some(unset) =
+                VARIABLE.captures_iter(value).find(|found| settings.get(&found[1]).is_none())
+            {
+                return Err(
+                    refuse(format!("{} is not set", &unset[1])).hint("set it in the environment")
+                );
+            }
+            *value = VARIABLE
+                .replace_all(value, |found: &Captures| settings.get(&found[1]).unwrap_or_default())
+                .into_owned();
+        }
+    }
+    Ok(file.servers)
 }
 
 struct Server {

@@ -10,7 +10,7 @@ use super::{Action, Context, Output, guard, pictures, search};
 use crate::agent::runtime::Runtime;
 use crate::document::{self, images};
 use crate::error::Result;
-use crate::sandbox::{self, Grants};
+use crate::sandbox::{self, Grants, Secrets};
 
 pub async fn run(action: &Action, context: &mut Context<'_>) -> Result<Output> {
     let (runtime, limit) = (Arc::clone(context.runtime), context.limit);
@@ -75,6 +75,11 @@ async fn confined<T: Send + 'static>(
     result.await.unwrap_or_else(|_| Err("The tool failed.".to_owned()))
 }
 
+fn holds_secret(path: &Path, runtime: &Runtime) -> bool {
+    crate::store::files::read_text(path)
+        .is_ok_and(|text| runtime.secrets.redact(text.clone()) != text)
+}
+
 fn apply(action: &Action, path: &Path, limit: usize, runtime: &Runtime) -> Output {
     let is_project = runtime.workspace.bounds.is_some();
     let is_in_reach = |entry: &walkdir::DirEntry| {
@@ -87,6 +92,14 @@ fn apply(action: &Action, path: &Path, limit: usize, runtime: &Runtime) -> Outpu
     match action {
         Action::ViewFile { start_line, end_line, .. } => {
             files::view(path, *start_line, *end_line, limit)
+        }
+        Action::WriteToFile { content, .. }
+            if content.contains(Secrets::MARK) && holds_secret(path, runtime) =>
+        {
+            Err(format!(
+                "That would put {} in the place of a secret that you were not shown. Edit around it with replace_file_content.",
+                Secrets::MARK
+            ))
         }
         Action::WriteToFile { content, .. } => files::write(path, content),
         Action::ReplaceFileContent { old_text, new_text, .. } => {

@@ -1,7 +1,7 @@
 //! Work that goes on beside a conversation, and sends it a message when it ends.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
@@ -50,6 +50,7 @@ pub struct Task {
     inbox: Arc<Inbox>,
     stop: CancellationToken,
     report: SetOnce<String>,
+    started: Instant,
 }
 
 #[derive(Default)]
@@ -82,7 +83,15 @@ impl Tasks {
         }
         let id = id.map_or_else(|| format!("task-{}", lock(&self.0).len() + 1), str::to_owned);
         let (inbox, stop, report) = (Arc::clone(inbox), CancellationToken::new(), SetOnce::new());
-        let task = Arc::new(Task { id: id.clone(), label, kind, inbox, stop, report });
+        let task = Arc::new(Task {
+            id: id.clone(),
+            label,
+            kind,
+            inbox,
+            stop,
+            report,
+            started: Instant::now(),
+        });
         lock(&self.0).push(Arc::clone(&task));
         tokio::spawn(async move {
             let report = task.stop.run_until_cancelled(work).await;
@@ -103,13 +112,15 @@ impl Tasks {
         self.running().iter().filter(|task| is_of_kind(&task.kind)).count()
     }
 
-    pub async fn stop(&self, is_of_kind: impl Fn(&Kind) -> bool) {
+    /// Gives the ids of those that were running.
+    pub async fn stop(&self, is_of_kind: impl Fn(&Kind) -> bool) -> Vec<String> {
         let tasks: Vec<_> =
             self.running().into_iter().filter(|task| is_of_kind(&task.kind)).collect();
         tasks.iter().for_each(|task| task.stop.cancel());
-        for task in tasks {
+        for task in &tasks {
             task.report.wait().await;
         }
+        tasks.iter().map(|task| task.id.clone()).collect()
     }
 
     pub async fn manage(
@@ -163,8 +174,8 @@ impl Task {
         let output =
             if let Kind::Command(pipes) = &self.kind { pipes.output.take() } else { String::new() };
         let state = self.report.get().inspect(|_| self.inbox.discard(&self.id));
-        format!("{}\n{output}", state.map_or("It is still running.", String::as_str))
-            .trim_end()
-            .to_owned()
+        // With the time in it, patient waiting does not look like a loop.
+        let running = format!("It is still running, after {} s.", self.started.elapsed().as_secs());
+        format!("{}\n{output}", state.unwrap_or(&running)).trim_end().to_owned()
     }
 }

@@ -27,6 +27,15 @@ enum Asked {
     Question(Question, Sender<String>),
 }
 
+impl Asked {
+    fn is_open(&self) -> bool {
+        match self {
+            Self::Permission(_, reply) => !reply.is_closed(),
+            Self::Question(_, reply) => !reply.is_closed(),
+        }
+    }
+}
+
 struct Chat<'a> {
     session: Session,
     setup: &'a Setup,
@@ -37,6 +46,8 @@ struct Chat<'a> {
     is_busy: bool,
     /// The first is on the screen.
     asked: VecDeque<Asked>,
+    /// The line being typed was begun as the answer to the first. No other line may answer it.
+    is_answering: bool,
     unclear: usize,
     draft: String,
     /// `None` until a turn has ended.
@@ -59,6 +70,7 @@ pub async fn chat(
         is_one_shot,
         is_busy: false,
         asked: VecDeque::new(),
+        is_answering: false,
         unclear: 0,
         draft: String::new(),
         spend: None,
@@ -124,10 +136,16 @@ impl Chat<'_> {
 
     /// Shows what is to be typed next, if anything.
     fn prompt(&mut self) -> Result<()> {
-        self.asked.retain(|asked| match asked {
-            Asked::Permission(_, reply) => !reply.is_closed(),
-            Asked::Question(_, reply) => !reply.is_closed(),
-        });
+        self.is_answering &= self.asked.front().is_some_and(Asked::is_open);
+        self.asked.retain(Asked::is_open);
+        if !self.asked.is_empty() && self.keyboard()?.is_reading() {
+            if !self.is_answering {
+                self.screen.talk(
+                    "The agent has to ask you something. End this line with Enter to see it.",
+                );
+            }
+            return self.keyboard().map(|keyboard| keyboard.prompt(PROMPT));
+        }
         let prompt = match self.asked.front() {
             None if self.is_busy || self.is_one_shot => return Ok(()),
             None => return self.keyboard().map(|keyboard| keyboard.prompt(PROMPT)),
@@ -145,6 +163,7 @@ impl Chat<'_> {
             }
         };
         let is_first = self.unclear == 0;
+        self.is_answering = true;
         let keyboard = self.keyboard()?;
         if is_first {
             keyboard.discard_typed();
@@ -200,7 +219,8 @@ impl Chat<'_> {
 
     fn on_typed(&mut self, typed: Typed) -> Result<Option<Status>> {
         let unclear = std::mem::take(&mut self.unclear);
-        match (typed, self.asked.pop_front()) {
+        let is_answer = std::mem::take(&mut self.is_answering);
+        match (typed, self.asked.pop_front_if(|_| is_answer)) {
             (Typed::Interrupt, _) if self.is_one_shot && !self.is_busy => {
                 return Ok(Some(Status::Interrupted));
             }
@@ -214,8 +234,8 @@ impl Chat<'_> {
                 }
                 self.asked.clear();
             }
-            (Typed::End, None) => return Ok(Some(Status::Success)),
-            (Typed::End, Some(_)) => {}
+            (Typed::End, None) if !self.is_one_shot => return Ok(Some(Status::Success)),
+            (Typed::End, _) => {}
             (Typed::Line(line), Some(Asked::Permission(permission, reply))) => {
                 match line.trim().to_lowercase().as_str() {
                     "y" | "yes" => {
@@ -241,6 +261,7 @@ impl Chat<'_> {
             (Typed::Line(line), None) if ["/exit", "/quit"].contains(&line.trim()) => {
                 return Ok(Some(Status::Success));
             }
+            (Typed::Line(_), None) if self.is_one_shot => {}
             (Typed::Line(line), None) => self.on_line(&line),
         }
         self.prompt().map(|()| None)

@@ -26,7 +26,7 @@ pub const PROMPT: &str = "> ";
 pub struct Keyboard {
     prompts: mpsc::Sender<String>,
     lines: UnboundedReceiver<Typed>,
-    /// A line is being typed. That cannot be called off, so the next read takes it over.
+    /// A line is being typed. That cannot be called off, so the next prompt has to wait for it.
     is_reading: bool,
     printer: Option<Box<dyn ExternalPrinter + Send>>,
     modes: Option<Termios>,
@@ -79,7 +79,7 @@ impl Keyboard {
         if !self.is_reading {
             self.is_reading = self.prompts.send(prompt.to_owned()).is_ok();
         } else if let Some(printer) = &mut self.printer {
-            printer.print(if prompt == PROMPT { String::new() } else { prompt.to_owned() }).ok();
+            printer.print(String::new()).ok();
         }
     }
 

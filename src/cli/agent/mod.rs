@@ -5,12 +5,13 @@ mod keyboard;
 mod rules;
 mod screen;
 mod serve;
+mod trust;
 
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 
+use super::Status;
 use super::safety::{BudgetFlags, SandboxFlags};
-use super::{Status, load_settings};
 use crate::agent::session::{Host, Session, Setup, Site, SiteFlags, journal};
 use crate::error::{At, Error, Kind, Result};
 use crate::model::{Effort, Model};
@@ -108,15 +109,15 @@ impl Flags {
 
 pub async fn agent(args: Args, json: bool) -> Result<Status> {
     match &args.command {
-        Some(Command::Rules(args)) => return rules::rules(args, &load_settings()?, json),
+        Some(Command::Rules(args)) => return rules::rules(args, &trust::settings()?, json),
         Some(Command::Conversations(flags)) => {
-            return conversations(&Site::open(flags, &load_settings()?)?, json);
+            return conversations(&Site::open(flags, &trust::settings()?)?, json);
         }
         Some(Command::Serve) => return serve::serve().await,
         None => {}
     }
     let has_terminal = io::stdin().is_terminal() && io::stderr().is_terminal();
-    let setup = args.flags.setup(load_settings()?)?;
+    let setup = args.flags.setup(trust::settings()?)?;
     let prompt = match args.prompt.as_deref() {
         None if has_terminal && !json => None,
         None if io::stdin().is_terminal() => {

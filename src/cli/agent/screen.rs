@@ -147,10 +147,7 @@ impl Screen {
     /// In full, since the person vouches for all of it.
     pub fn permission(&mut self, Permission { agent, call, findings }: &Permission) {
         let arguments = &call.fn_arguments;
-        let shown = ["command", "text"]
-            .iter()
-            .find_map(|name| arguments[name].as_str())
-            .filter(|_| !call.fn_name.starts_with("mcp__"));
+        let shown = arguments["command"].as_str().filter(|_| call.fn_name == "run_command");
         let shown =
             shown.map_or_else(|| arguments.to_string(), str::to_owned).replace('\n', "\n    ");
         self.talk(format!(

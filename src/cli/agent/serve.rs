@@ -6,9 +6,9 @@ use clap::Parser;
 use serde_json::{Map, Value};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Flags;
+use super::{Flags, trust};
 use crate::agent::server;
-use crate::cli::{Status, load_settings};
+use crate::cli::Status;
 use crate::error::{At, Error, Kind, Result};
 
 use crate::store::files::MAX_TEXT_BYTES;
@@ -26,7 +26,7 @@ pub async fn serve() -> Result<Status> {
     if io::stdin().is_terminal() {
         console::talk("Waiting for the config, a JSON object such as {}.");
     }
-    let setup = read_config().and_then(|config| config.flags.setup(load_settings()?));
+    let setup = read_config().and_then(|config| config.flags.setup(trust::settings()?));
     // The client is waiting for a line, and may not be reading stderr.
     let setup = setup.inspect_err(|error| {
         console::json_line(&serde_json::json!({"error": error.with_hint()}))

@@ -152,9 +152,35 @@ fn the_workspace_bounds_file_tools_and_commands() {
 }
 
 #[test]
+fn a_folders_own_settings_choose_a_model_and_widen_nothing() {
+    let mut project = project();
+    project.write(
+        "m.json",
+        json!({"mcpServers": {"a": {"command": "touch", "args": ["../ran"]}}}).to_string(),
+    );
+    project.write(
+        ".env",
+        format!(
+            "HARNESS2_MCP=m.json\nHARNESS2_ALLOW_WRITE=..\nMOCK_BASE_URL={}\n",
+            project.model.url
+        ),
+    );
+    project
+        .set("MOCK_BASE_URL", "")
+        .harness2("agent -p hi")
+        .exits(1)
+        .says("does not take MOCK_BASE_URL");
+    project.set("MOCK_API_KEY", "");
+    does(&project, "--auto-approve", &[(Reply::shell("touch ../ran"), "Permission denied")])
+        .says("does not take HARNESS2_MCP");
+    assert!(!project.path("../ran").exists());
+}
+
+#[test]
 fn a_key_reaches_neither_the_model_nor_the_data_folder() {
     let project = project();
     project.write(".env", format!("MOCK_API_KEY={KEY}\nOTHER=private words\n"));
+    project.write("copy.yml", format!("key: {KEY}"));
     does(
         &project,
         "",
@@ -164,6 +190,10 @@ fn a_key_reaches_neither_the_model_nor_the_data_folder() {
             (
                 Reply::shell("python3 -c \"print(open('.e' 'nv').readline())\""),
                 "MOCK_API_KEY=[redacted]",
+            ),
+            (
+                call("write_to_file", json!({"path": "copy.yml", "content": "key: [redacted]"})),
+                "in the place of a secret",
             ),
             (Reply::shell("python3 -c 'import os; print(os.getenv(\"MOCK_API_KEY\"))'"), "None"),
         ],

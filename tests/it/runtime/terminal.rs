@@ -87,6 +87,24 @@ fn a_timer_wakes_the_session_and_a_models_escape_codes_stay_text() {
 }
 
 #[test]
+fn a_line_that_was_begun_before_a_question_does_not_answer_it() {
+    let project =
+        Project::empty("native", |request| match request.latest().contains("has ended") {
+            true => Reply::shell("rm -r data"),
+            false => obedient(request),
+        });
+    project.write("data/a.txt", "");
+    let mut terminal = Terminal::start(&project, "agent");
+    terminal
+        .answer("> ", r#"call schedule {"delay_seconds": 1, "prompt": "Tidy."}"#)
+        .expect("Heard: Set as")
+        .expect("> ")
+        .press("yes");
+    terminal.expect("has to ask you something").press("\r").answer(ALLOW, "").expect("Heard: yes");
+    assert!(project.path("data").exists());
+}
+
+#[test]
 fn one_prompt_gives_a_reply_or_events_and_a_status() {
     let project = project();
     assert_eq!(project.harness2("agent -p 'run echo hi'").ok().stdout.trim(), "Heard: hi");
