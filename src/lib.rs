@@ -8,6 +8,7 @@ pub mod sdk;
 mod report;
 
 mod study;
+mod work;
 
 mod judge;
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Child;
+use std::sync::mpsc;
 use std::time::Duration;
 
 fn family(pid: u32) -> Vec<u32> {
@@ -34,11 +35,15 @@ pub fn megabytes(pid: u32) -> f64 {
 
 /// Waits for a child that must succeed, and gives the most that was seen.
 pub fn peak(child: &mut Child, every: Duration) -> f64 {
-    let mut most = 0.0_f64;
-    while child.try_wait().unwrap().is_none() {
-        most = most.max(megabytes(child.id()));
-        std::thread::sleep(every);
-    }
+    let (pid, (ending, ended)) = (child.id(), mpsc::channel::<()>());
+    let sampler = std::thread::spawn(move || {
+        let mut most = 0.0_f64;
+        while ended.recv_timeout(every) == Err(mpsc::RecvTimeoutError::Timeout) {
+            most = most.max(megabytes(pid));
+        }
+        most
+    });
     assert!(child.wait().unwrap().success());
-    most
+    drop(ending);
+    sampler.join().unwrap()
 }

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "each benchmark uses a part")]
 
+pub mod delays;
 pub mod memory;
 #[path = "../../tests/it/support/mod.rs"]
 pub mod support;

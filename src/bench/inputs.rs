@@ -11,7 +11,8 @@ use super::{Task, Venue};
 use crate::document;
 use crate::error::{At, Result};
 use crate::sandbox::{Sandbox, View};
-use crate::store::hash::{Key, fingerprint_dir, fingerprint_files};
+use crate::store::hash::{Key, fingerprint_dir};
+use crate::store::stamps::Stamps;
 use crate::store::{blocking, files};
 
 #[derive(Clone, Debug, Default)]
@@ -30,7 +31,7 @@ pub struct Inputs {
 impl Inputs {
     /// The fingerprint that a task has now.
     pub fn fingerprint_of(task: &Task, answer_keys: &GlobSet) -> Result<String> {
-        Ok(combine(task, &scan(task, answer_keys)?.1, &venue(task)?))
+        Ok(combine(task, &scan(task, answer_keys, &Stamps::default())?.1, &venue(task)?))
     }
 
     /// Copies the source files into `store`, unless these very contents are there.
@@ -39,8 +40,9 @@ impl Inputs {
         answer_keys: &GlobSet,
         is_read_only: bool,
         store: &Path,
+        stamps: &Stamps,
     ) -> Result<Self> {
-        let ((names, mut contents), venue) = (scan(task, answer_keys)?, venue(task)?);
+        let ((names, mut contents), venue) = (scan(task, answer_keys, stamps)?, venue(task)?);
         let Some(source) = task.source.as_ref().filter(|_| !names.is_empty()) else {
             return Ok(Self {
                 fingerprint: combine(task, &contents, &venue),
@@ -48,8 +50,9 @@ impl Inputs {
                 ..Self::default()
             });
         };
-        if fingerprint_dir(&store.join(&contents))? != contents {
-            files::remove_dir(&store.join(&contents))?;
+        let frozen = store.join(&contents);
+        if !frozen.is_dir() || stamps.fingerprint(&frozen, &files::walk(&frozen)?)? != contents {
+            files::remove_dir(&frozen)?;
             let draft = files::draft_dir(store)?;
             for name in &names {
                 let copy = draft.path().join(name);
@@ -84,10 +87,11 @@ impl Inputs {
 }
 
 /// The source files that are no answer keys, and their fingerprint.
-fn scan(task: &Task, answer_keys: &GlobSet) -> Result<(Vec<PathBuf>, String)> {
+fn scan(task: &Task, answer_keys: &GlobSet, stamps: &Stamps) -> Result<(Vec<PathBuf>, String)> {
     let mut names = task.source.as_deref().map(files::walk).transpose()?.unwrap_or_default();
     names.retain(|name| !answer_keys.is_match(name));
-    let fingerprint = fingerprint_files(task.source.as_deref().unwrap_or(Path::new("")), &names)?;
+    let fingerprint =
+        stamps.fingerprint(task.source.as_deref().unwrap_or(Path::new("")), &names)?;
     Ok((names, fingerprint))
 }
 

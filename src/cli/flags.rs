@@ -115,6 +115,15 @@ pub struct RunFilter {
 }
 
 impl RunFilter {
+    pub fn is_empty(&self) -> bool {
+        self.bench.is_none()
+            && self.subset.subset.is_none()
+            && self.substrate.is_none()
+            && self.seed.is_empty()
+            && self.protocol.is_none()
+            && self.variant.is_none()
+    }
+
     pub fn modes(&self) -> &[Mode] {
         self.mode.as_ref().map_or(&Mode::BOTH, |modes| &modes.0)
     }

@@ -1,5 +1,7 @@
 //! `harness2 improve`
 
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -58,6 +60,9 @@ pub struct Args {
     /// Show the improver the checks' results on the tasks that it learns from
     #[arg(long)]
     use_checks: bool,
+    /// Tasks of a domain at once [default: enough to fill the slots]
+    #[arg(long, value_name = "N")]
+    window: Option<NonZeroUsize>,
     /// The name of its run, to keep several side by side
     #[arg(long, value_name = "NAME", default_value = "improve", value_parser = flags::variant)]
     variant: Variant,
@@ -96,7 +101,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     let layout = Layout::new(&settings.runs_dir(), identity);
     let guidance =
         args.guidance.as_ref().map(|given| recipe::guidance(given, settings)).transpose()?;
-    let recipe = Recipe { use_checks: args.use_checks, guidance, ..Recipe::default() };
+    let mut recipe = Recipe { use_checks: args.use_checks, guidance, ..Recipe::default() };
     let destination = args
         .to
         .as_ref()
@@ -114,6 +119,12 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     let parts = Parts::of(&tasks, args.tasks.split(name, bench)?, &layout, |fingerprint| {
         seed.ancestry.tasks.contains_key(fingerprint)
     })?;
+
+    let areas: BTreeSet<_> = parts.train.iter().map(|task| &task.domain).collect();
+    recipe.window = args
+        .window
+        .or_else(|| recipe::recorded_window(&layout))
+        .or(Recipe::window_for(options.slots, areas.len(), args.k));
 
     let say = |line: String| if json { console::talk(line) } else { console::data(line) };
     let (train, test) = (parts.train.len(), parts.test.len());

@@ -6,6 +6,7 @@ use indicatif::HumanCount;
 
 use super::flags::{self, BenchName, RunFilter};
 use super::safety::{BudgetFlags, SandboxFlags};
+use super::scheduling::SchedulingFlags;
 use super::session::require_judges_price;
 use super::{Status, preflight, queue_options};
 use crate::error::{Error, Result};
@@ -44,6 +45,8 @@ pub struct Args {
     budget: BudgetFlags,
     #[command(flatten)]
     sandbox: SandboxFlags,
+    #[command(flatten)]
+    scheduling: SchedulingFlags,
 }
 
 /// A rollout's name, with its score and the reason for it, or the reason for having none.
@@ -100,7 +103,8 @@ pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status
     let caps = args.budget.caps(settings)?;
     require_judges_price(model.as_ref(), bench.as_ref(), &caps)?;
     let options = queue::Options { caps, ..queue_options("judge", jobs, false, policy)? };
-    let queue = Queue::open(&layout, settings, options).await?;
+    let queue =
+        Queue::open(&layout, settings, args.scheduling.apply(options, false, settings)?).await?;
     queue.expect(forecast.jobs());
     if forecast.calls > 0 {
         console::talk(in_words(&forecast));

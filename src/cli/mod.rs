@@ -25,9 +25,12 @@ mod recipe;
 mod report;
 mod run;
 mod safety;
+mod scheduling;
 mod session;
 mod setup;
 mod split;
+mod status;
+mod work;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -41,6 +44,7 @@ use crate::budget::Caps;
 use crate::container::guest;
 use crate::document::reader;
 use crate::error::{At, Error, Kind, Result};
+use crate::queue::slurm::node;
 use crate::sandbox::{Policy, kernel, spawner, supervisor};
 use crate::settings::Settings;
 use crate::{agent as built_in, console, queue, text};
@@ -83,6 +87,8 @@ enum Command {
     Improve(improve::Args),
     /// Refine a harness on each task; the same command resumes a run
     Run(run::Args),
+    /// Show the jobs, the spend and the latest decisions of a command, from another terminal
+    Status(status::Args),
     /// Score a run's answers
     Judge(judge::Args),
     /// Show a judged run's scores and cost
@@ -97,6 +103,8 @@ enum Command {
     Apply(apply::Args),
     /// Work with a harness in the terminal, under guardrails
     Agent(Box<agent::Args>),
+    /// Have a harness work through a plan, unattended
+    Work(work::Args),
     /// Divide the tasks into train and test
     Split(split::Args),
     /// Print documents as the text that judges and agents get
@@ -116,6 +124,7 @@ pub fn main() -> ExitCode {
         guest::SUBCOMMAND => block_on(Builder::new_current_thread(), guest::main()),
         reader::SUBCOMMAND => reader::main(),
         kernel::SUBCOMMAND => kernel::main(),
+        node::SUBCOMMAND => block_on(Builder::new_current_thread(), node::main()),
         spawner::SUBCOMMAND => block_on(Builder::new_current_thread(), spawner::main()),
         built_in::SUBCOMMAND => block_on(Builder::new_current_thread(), built_in::main()),
         built_in::fetch::SUBCOMMAND => {
@@ -160,6 +169,8 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Export(args) => export::export(&args, &load_settings()?, json),
         Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
         Command::Agent(args) => agent::agent(*args, json).await,
+        Command::Status(args) => status::status(&args, &load_settings()?, json).await,
+        Command::Work(args) => work::work(args, &load_settings()?, json).await,
         Command::Apply(args) => apply::apply(&args, json),
         Command::Read(args) => read::read(&args, json),
         Command::Key(action) => key::key(&action, json),
@@ -237,5 +248,7 @@ fn queue_options(
         interrupt,
         policy,
         caps: Caps::default(),
+        slurm: None,
+        retries: queue::Retries::default(),
     })
 }

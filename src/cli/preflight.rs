@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::containers;
 use super::flags::BenchName;
 use super::safety::{BudgetFlags, SandboxFlags};
-use crate::bench::Bench;
+use crate::bench::{Bench, Limits};
 use crate::budget::Caps;
 use crate::container::Engine;
 use crate::error::{Error, Result};
@@ -118,10 +118,7 @@ pub fn prepare(
     let deadline = deadline
         .map(|seconds| Duration::from_secs(seconds as u64))
         .or(bench.as_ref().map(|bench| bench.limits(substrate).deadline));
-    let names = findings.keep(model_names(substrate, settings).ok_or_else(|| {
-        Error::fatal("no model is named")
-            .hint("set HARNESS2_SOLVER_MODEL to provider/model, in `.env` or in the environment")
-    }));
+    let names = findings.keep(model_names(substrate, settings).ok_or_else(no_model));
     let (solver_model, improver_model) = names.unzip();
     let solver = worker(
         substrate,
@@ -162,6 +159,29 @@ pub fn prepare(
     findings.problems.is_empty().then_some(ready)
 }
 
+fn no_model() -> Error {
+    Error::fatal("no model is named")
+        .hint("set HARNESS2_SOLVER_MODEL to provider/model, in `.env` or in the environment")
+}
+
+/// The solver alone. `deadline` is in seconds.
+pub fn lone_worker(
+    program: Name,
+    deadline: Option<usize>,
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<Worker> {
+    let model = findings
+        .keep(model_names(program, settings).ok_or_else(no_model))
+        .map(|(solver, _)| solver);
+    let time =
+        deadline.map_or(Limits::default().deadline, |seconds| Duration::from_secs(seconds as u64));
+    Some(Worker {
+        is_deadline_fixed: deadline.is_some(),
+        ..worker(program, model, Part::Solver, time, settings, findings)?
+    })
+}
+
 /// The solver's model and the improver's.
 pub fn model_names(substrate: Name, settings: &Settings) -> Option<(&str, &str)> {
     let common = settings.get("HARNESS2_SOLVER_MODEL");
@@ -173,16 +193,35 @@ pub fn model_names(substrate: Name, settings: &Settings) -> Option<(&str, &str)>
 pub fn limits(
     bench: BenchName,
     ready: Option<&Ready>,
+    flags: (&SandboxFlags, &BudgetFlags),
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<(Policy, Caps)> {
+    let routes: Vec<_> =
+        ready.iter().flat_map(|ready| [&ready.solver.route, &ready.improver.route]).collect();
+    let (policy, caps) = limits_for(&routes, bench.network(), flags, settings, findings)?;
+    ready
+        .iter()
+        .filter(|_| bench.has_containers())
+        .for_each(|ready| containers::vet(ready, (&policy, &caps), findings));
+    findings.warnings.dedup();
+    findings.problems.is_empty().then_some((policy, caps))
+}
+
+/// `usual` is the network if the user names none.
+pub fn limits_for(
+    routes: &[&Route],
+    usual: Network,
     (sandbox, budget): (&SandboxFlags, &BudgetFlags),
     settings: &Settings,
     findings: &mut Findings,
 ) -> Option<(Policy, Caps)> {
     let (policy, caps) = (
-        findings.keep_with_warnings(sandbox.policy(settings, bench.network(), None)),
+        findings.keep_with_warnings(sandbox.policy(settings, usual, None)),
         findings.keep(budget.caps(settings)),
     );
     let (policy, caps) = policy.zip(caps)?;
-    for route in ready.iter().flat_map(|ready| [&ready.solver.route, &ready.improver.route]) {
+    for route in routes {
         let name = route.name();
         let price = route
             .model()
@@ -198,12 +237,7 @@ pub fn limits(
             findings.warnings.push(format!("`{name}` is reached with a saved login, so the cap is checked between jobs, and running ones can pass it"));
         }
     }
-    ready
-        .iter()
-        .filter(|_| bench.has_containers())
-        .for_each(|ready| containers::vet(ready, (&policy, &caps), findings));
-    findings.warnings.dedup();
-    findings.problems.is_empty().then_some((policy, caps))
+    Some((policy, caps))
 }
 
 pub fn improver_channel(settings: &Settings) -> Result<Option<Name>> {

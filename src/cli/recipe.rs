@@ -1,5 +1,6 @@
 //! The flags of `run` that change the method.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use super::flags::{self, BenchName, Variant};
@@ -37,6 +38,9 @@ pub struct MethodFlags {
     /// Use the templates in this folder in place of ours; see `init --prompts`
     #[arg(long, value_name = "DIR")]
     prompts: Option<PathBuf>,
+    /// Tasks of a domain at once; each sees the lessons of those at least N places before it [default: 1]
+    #[arg(long, value_name = "N")]
+    window: Option<NonZeroUsize>,
     /// Keep this run beside others, with which it shares the base rollouts
     #[arg(long, value_name = "NAME", value_parser = flags::variant)]
     variant: Option<Variant>,
@@ -65,13 +69,8 @@ impl MethodFlags {
         }
     }
 
-    pub fn recipe(
-        &self,
-        protocol: Protocol,
-        modes: &[Mode],
-        settings: &Settings,
-    ) -> Result<Recipe> {
-        if self.use_checks && protocol == Protocol::Paper {
+    pub fn recipe(&self, layout: &Layout, modes: &[Mode], settings: &Settings) -> Result<Recipe> {
+        if self.use_checks && layout.identity.protocol == Protocol::Paper {
             return Err(Error::new(
                 Kind::Usage,
                 "under --protocol paper no score may reach the method",
@@ -91,8 +90,14 @@ impl MethodFlags {
             use_checks: self.use_checks,
             guidance: self.guidance.as_ref().map(|given| guidance(given, settings)).transpose()?,
             prompts: prompts.transpose()?.unwrap_or_default(),
+            window: self.window.or_else(|| recorded_window(layout)),
         })
     }
+}
+
+/// A run keeps its window, whatever its later commands' width.
+pub fn recorded_window(layout: &Layout) -> Option<NonZeroUsize> {
+    Config::load(layout).ok()?.map(|config| config.recipe.window.unwrap_or(NonZeroUsize::MIN))
 }
 
 pub fn guidance(given: &str, settings: &Settings) -> Result<String> {

@@ -73,7 +73,7 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
     let (bench, substrate) = (args.bench.as_str().to_owned(), program.as_str().to_owned());
     let identity = Identity { bench, substrate, k: args.k, seed: args.seed, ..Identity::default() };
     let layout = args.method.layout(args.bench, identity, settings);
-    let recipe = args.method.recipe(layout.identity.protocol, &args.mode.0, settings)?;
+    let recipe = args.method.recipe(&layout, &args.mode.0, settings)?;
     let workers = flags::count(args.workers, settings, "HARNESS2_WORKERS")?.unwrap_or(usize::MAX);
     if args.dry_run {
         let (bench, warnings) = args.bench.open(settings)?;

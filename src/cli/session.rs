@@ -8,6 +8,7 @@ use super::flags::{self, BenchName};
 use super::preflight::{self, Findings, Ready};
 use super::queue_options;
 use super::safety::{BudgetFlags, SandboxFlags};
+use super::scheduling::SchedulingFlags;
 use crate::bench::order::{self, Choice, Domain};
 use crate::bench::split::{Part, Split};
 use crate::bench::{Bench, Inputs, Task};
@@ -15,7 +16,8 @@ use crate::budget::Caps;
 use crate::console;
 use crate::error::{Error, Result};
 use crate::model::Model;
-use crate::queue;
+use crate::queue::{self, Worker};
+use crate::sandbox::{Network, Policy};
 use crate::settings::Settings;
 use crate::store::layout::Layout;
 use crate::substrate::Name;
@@ -34,6 +36,8 @@ pub struct WorkFlags {
     pub budget: BudgetFlags,
     #[command(flatten)]
     sandbox: SandboxFlags,
+    #[command(flatten)]
+    pub scheduling: SchedulingFlags,
 }
 
 impl WorkFlags {
@@ -49,8 +53,7 @@ impl WorkFlags {
         program: Name,
         settings: &Settings,
     ) -> Result<Option<(Ready, queue::Options)>> {
-        let (jobs, deadline) =
-            (self.jobs(settings)?, flags::count(self.deadline, settings, "HARNESS2_DEADLINE")?);
+        let deadline = flags::count(self.deadline, settings, "HARNESS2_DEADLINE")?;
         let mut findings = Findings::default();
         let ready = preflight::prepare(bench, program, deadline, settings, &mut findings);
         let limits = preflight::limits(
@@ -60,10 +63,49 @@ impl WorkFlags {
             settings,
             &mut findings,
         );
+        let options = self.options(command, limits, bench.has_containers(), &findings, settings)?;
+        Ok(ready.zip(options))
+    }
+
+    /// The same for a work plan, which has one agent and no tasks.
+    pub fn prepare_for_plan(
+        &self,
+        program: Name,
+        settings: &Settings,
+    ) -> Result<Option<(Worker, queue::Options)>> {
+        let (deadline, mut findings) =
+            (flags::count(self.deadline, settings, "HARNESS2_DEADLINE")?, Findings::default());
+        let worker = preflight::lone_worker(program, deadline, settings, &mut findings);
+        let routes = Vec::from_iter(worker.iter().map(|worker| &worker.route));
+        let limits = preflight::limits_for(
+            &routes,
+            Network::Open,
+            (&self.sandbox, &self.budget),
+            settings,
+            &mut findings,
+        );
+        Ok(worker.zip(self.options("work", limits, false, &findings, settings)?))
+    }
+
+    fn options(
+        &self,
+        command: &'static str,
+        limits: Option<(Policy, Caps)>,
+        has_containers: bool,
+        findings: &Findings,
+        settings: &Settings,
+    ) -> Result<Option<queue::Options>> {
         findings.warnings.iter().for_each(console::warn);
         findings.problems.iter().for_each(console::error);
-        let Some((ready, (policy, caps))) = ready.zip(limits) else { return Ok(None) };
-        Ok(Some((ready, queue::Options { caps, ..queue_options(command, jobs, true, policy)? })))
+        let Some((policy, caps)) = limits.filter(|_| findings.problems.is_empty()) else {
+            return Ok(None);
+        };
+        let options = queue::Options {
+            caps,
+            verbose: command != "work",
+            ..queue_options(command, self.jobs(settings)?, true, policy)?
+        };
+        self.scheduling.apply(options, has_containers, settings).map(Some)
     }
 }
 

@@ -45,6 +45,7 @@ struct State {
     /// When the provider was last heard from, while it owes an answer.
     silent_since: Option<Instant>,
     heard_back: bool,
+    answered_at: Option<Instant>,
     searches: u32,
     lost: Duration,
     lost_until: Option<Instant>,
@@ -162,7 +163,13 @@ impl Account {
     pub fn answered(&self) {
         let mut state = lock(&self.state);
         (state.setback, state.setbacks_in_a_row) = (None, 0);
-        (state.silent_since, state.heard_back) = (None, true);
+        (state.silent_since, state.heard_back, state.answered_at) =
+            (None, true, Some(Instant::now()));
+    }
+
+    pub fn latest_traffic(&self) -> Option<Instant> {
+        let state = lock(&self.state);
+        state.silent_since.or(state.answered_at)
     }
 
     /// Gives the number of setbacks since the last answer.

@@ -17,7 +17,7 @@ mod watchdog;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
@@ -142,6 +142,7 @@ impl Shared {
     }
 }
 
+#[derive(Clone)]
 pub struct Gateway {
     /// On loopback.
     pub port: u16,
@@ -174,6 +175,15 @@ impl Gateway {
     /// For jobs in a network of their own.
     pub fn also_serve(&self, listener: UnixListener) {
         tokio::spawn(axum::serve(listener, self.routes.clone()).into_future());
+    }
+
+    /// When each job last sent a request or got a part of an answer.
+    pub fn traffic(&self) -> HashMap<String, Instant> {
+        let accounts: Vec<_> = lock(&self.shared.accounts).values().cloned().collect();
+        accounts
+            .iter()
+            .filter_map(|account| Some((account.payer.job.clone(), account.latest_traffic()?)))
+            .collect()
     }
 
     pub fn can_search(&self) -> bool {

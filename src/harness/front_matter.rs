@@ -35,7 +35,7 @@ pub fn parse(text: &str) -> Result<FrontMatter<'_>, String> {
     Ok(FrontMatter { name: header.name, description, body })
 }
 
-pub(super) fn yaml_problem(error: &serde_saphyr::Error) -> String {
+pub fn yaml_problem(error: &serde_saphyr::Error) -> String {
     let message = error.to_string();
     message.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }

@@ -73,7 +73,7 @@ pub async fn run(
     let before = fingerprint_files(&copy, &names)?;
     let ended = attempt
         .run(
-            Program::new(python).reading(readable(script)).arg(script).arg(&copy),
+            Program::new(python).reading(readable(script)).arg(script).arg(&copy).heavy(),
             "",
             sandbox::after(TIMEOUT),
         )

@@ -91,5 +91,5 @@ async fn execute(
             )?;
         }
     }
-    attempt.run_in(work, program, sandbox::after(check.timeout)).await
+    attempt.run_in(work, program.heavy(), sandbox::after(check.timeout)).await
 }

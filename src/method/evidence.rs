@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checks;
-use super::library::{self, Entry};
+use super::library::{self, Shown};
 use super::rollout::Rollout;
 use super::trial::Candidate;
 use crate::bench::harbor::handover;
@@ -22,6 +22,7 @@ use crate::text;
 use crate::trajectory::{Trajectory, render};
 
 const SOURCE: &str = "source";
+const LIBRARY: &str = "library";
 pub const WORKING_COPY: &str = "harness";
 /// Characters of all that one rollout delivered.
 const MAX_DELIVERED: usize = 1_000_000;
@@ -33,7 +34,7 @@ pub struct Evidence {
     /// Files that are not text, each with the fingerprint of the job that it is in.
     raw: BTreeMap<String, (PathBuf, String)>,
     inputs: Inputs,
-    library: Vec<Entry>,
+    library: Shown,
 }
 
 impl Evidence {
@@ -63,8 +64,8 @@ impl Evidence {
         evidence
     }
 
-    pub fn show_library(&mut self, entries: &[Entry]) {
-        self.library = entries.to_vec();
+    pub fn show_library(&mut self, shown: &Shown) {
+        self.library = shown.clone();
     }
 
     pub fn add_base(&mut self, base: &Rollout, limits: &Limits) -> Result<()> {
@@ -182,23 +183,27 @@ impl Evidence {
     pub fn fingerprint(&self) -> String {
         let texts = self.texts.iter().flat_map(|(path, text)| [path.as_str(), text]);
         let raw = self.raw.iter().flat_map(|(path, (_, job))| [path.as_str(), job]);
-        let entries = self.library.iter().map(|entry| entry.id.as_str());
+        let entries = self.library.marks();
         Key::of(texts.chain(raw).chain(entries)).with(&self.inputs.fingerprint).finish()
     }
 
     /// Writes the folder that the improver works in. Library entries are shown, not copied.
-    pub async fn hand_over(&self, sandbox: &Sandbox, dir: PathBuf) -> Result<Option<View>> {
-        let (evidence, source) = (self.clone(), dir.join(SOURCE));
+    pub async fn hand_over(&self, sandbox: &Sandbox, dir: PathBuf) -> Result<Vec<View>> {
+        let (evidence, source, library) = (self.clone(), dir.join(SOURCE), dir.join(LIBRARY));
         blocking(move || evidence.write(&dir, files::copy, files::link)).await?;
-        match self.inputs.dir {
-            Some(_) => self.inputs.place(sandbox, source).await,
-            None => Ok(None),
+        let mut views = Vec::new();
+        if self.inputs.dir.is_some() {
+            views.extend(self.inputs.place(sandbox, source).await?);
         }
+        if let Shown::Many { dir, .. } = &self.library {
+            views.push(sandbox.view(dir.clone(), library)?);
+        }
+        Ok(views)
     }
 
     /// What [`Self::hand_over`] links to.
     pub fn linked_dirs(&self) -> Vec<PathBuf> {
-        self.library.iter().map(|entry| entry.dir.clone()).collect()
+        self.library.few().iter().map(|entry| entry.dir.clone()).collect()
     }
 
     /// Keeps the folder for people to read, with links to what the runs folder has already.
@@ -208,6 +213,12 @@ impl Evidence {
         };
         files::rebuild_dir(dir, |dir| {
             self.write(dir, link, link)?;
+            if let Shown::Many { count, .. } = &self.library {
+                let note = format!(
+                    "The improver was shown the {count} entries that the task's `library_view.json` leads to.\n"
+                );
+                files::write(&dir.join(LIBRARY).join(library::INDEX), note)?;
+            }
             self.inputs.dir.iter().try_for_each(|source| link(source, &dir.join(SOURCE)))
         })
     }
@@ -220,12 +231,13 @@ impl Evidence {
     ) -> Result<()> {
         self.texts.iter().try_for_each(|(path, text)| files::write(&dir.join(path), &**text))?;
         self.raw.iter().try_for_each(|(path, (from, _))| bring(from, &dir.join(path)))?;
-        if !self.library.is_empty() {
-            files::write(&dir.join("library").join(library::INDEX), library::index(&self.library))?;
+        let entries = self.library.few();
+        if !entries.is_empty() {
+            files::write(&dir.join(LIBRARY).join(library::INDEX), library::index(entries))?;
         }
-        self.library
+        entries
             .iter()
-            .try_for_each(|entry| show(&entry.dir, &dir.join("library").join(entry.place())))
+            .try_for_each(|entry| show(&entry.dir, &dir.join(LIBRARY).join(entry.place())))
     }
 }
 

@@ -132,7 +132,9 @@ impl Question<'_> {
             .iter()
             .find(|left| **left != Plan::default())
             .is_some_and(|left| left.rollouts > rollouts);
-        each.chain([Plan { rollouts: first_base.into(), improver_calls: 0 }]).sum()
+        each.step_by(self.recipe.window())
+            .chain([Plan { rollouts: first_base.into(), improver_calls: 0 }])
+            .sum()
     }
 
     /// Goes by the stored jobs of the same models, in this run first and then in any other.

@@ -114,7 +114,7 @@ In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`
     };
     let work = async |attempt: &Attempt| {
         let workspace = attempt.work.workspace();
-        let view = request.evidence.hand_over(attempt.sandbox(), workspace.join(CONTEXT)).await?;
+        let views = request.evidence.hand_over(attempt.sandbox(), workspace.join(CONTEXT)).await?;
         if let Some((real, shown)) = &renamed {
             let copy = workspace.join(CONTEXT).join(WORKING_COPY);
             std::fs::rename(copy.join(real), copy.join(shown)).at(copy)?;
@@ -134,7 +134,7 @@ In `{CONTEXT}/{WORKING_COPY}/`, the folder `{real}/` goes by the name `{shown}/`
             .improver
             .run(
                 attempt,
-                Order { prompt: &prompt, stop_at_cutoff, shown, view, ..Order::default() },
+                Order { prompt: &prompt, stop_at_cutoff, shown, views, ..Order::default() },
             )
             .await?;
         run.reply = written_answer(&workspace).unwrap_or(run.reply);

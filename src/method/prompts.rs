@@ -40,6 +40,16 @@ const ROLES: [(Role, &str); 7] = [
     (Role::Distiller, "distill.md"),
 ];
 
+/// Plain text, in which a missing variable is an error.
+pub fn environment() -> Environment<'static> {
+    let mut environment = Environment::new();
+    let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
+    environment.set_syntax(syntax.expect("the delimiters are the usual ones"));
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment
+}
+
 /// What a prompt says of one call. The evidence holds the rest.
 #[derive(Clone, Default, Serialize)]
 pub struct Facts {
@@ -182,12 +192,7 @@ impl Templates {
     }
 
     fn fill(&self, template: &str, context: &Value) -> Result<String, minijinja::Error> {
-        let mut environment = Environment::new();
-        environment.set_syntax(
-            SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?,
-        );
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        let mut environment = environment();
         let own = self.0.clone();
         environment.set_loader(move |name| {
             let ours = TEMPLATES.get_file(name).and_then(|file| file.contents_utf8());

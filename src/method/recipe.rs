@@ -1,6 +1,7 @@
 //! How a run departs from the usual loop, and how many jobs that makes.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,11 +29,22 @@ pub struct Recipe {
     pub use_checks: bool,
     pub guidance: Option<String>,
     pub prompts: Templates,
+    /// How many tasks of a domain run at once. One, if unset.
+    pub window: Option<NonZeroUsize>,
 }
 
 impl Recipe {
     pub fn has(&self, part: Ablation) -> bool {
         !self.ablate.contains(&part)
+    }
+
+    pub fn window(&self) -> usize {
+        self.window.map_or(1, NonZeroUsize::get)
+    }
+
+    /// The least window that keeps `slots` busy, given that about k and a half jobs of a task can run at once.
+    pub fn window_for(slots: usize, domains: usize, k: usize) -> Option<NonZeroUsize> {
+        NonZeroUsize::new(slots.saturating_mul(2).div_ceil(domains.max(1) * (2 * k + 1)))
     }
 
     /// The edited harnesses of one task in one mode.
@@ -65,6 +77,7 @@ impl Recipe {
         ];
         parts
             .chain(others.into_iter().filter(|flag| flag.0).map(|flag| flag.1.to_owned()))
+            .chain((self.window() > 1).then(|| format!("--window {}", self.window())))
             .collect()
     }
 
@@ -75,6 +88,7 @@ impl Recipe {
             (self.use_checks != other.use_checks, "--use-checks"),
             (self.guidance != other.guidance, "--guidance"),
             (self.prompts != other.prompts, "--prompts"),
+            (self.window() != other.window(), "--window"),
         ];
         flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1).collect()
     }

@@ -68,8 +68,8 @@ pub async fn reflect(
         let entry =
             Entry::create(lab.layout, &selection.task_id, chosen.tree, &experience.cue, &page)?;
         lab.queue.decide(
-            "learned",
-            json!({"job": chosen.rollout.run_id, "entry": entry.id, "lesson": experience.lesson}),
+            "learned", &experience.lesson,
+json!({"job": chosen.rollout.run_id, "entry": entry.id, "lesson": experience.lesson, "seen": experience.evidence}),
         );
         selection.library_entry = Some(entry.id);
     }

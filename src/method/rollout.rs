@@ -165,7 +165,9 @@ impl Case<'_> {
                 .into_iter()
                 .chain(copy.iter().map(|(snapshot, _)| snapshot.history.clone()))
                 .collect(),
-            view: self.inputs.place(attempt.sandbox(), workspace.join(places.source)).await?,
+            views: Vec::from_iter(
+                self.inputs.place(attempt.sandbox(), workspace.join(places.source)).await?,
+            ),
             conduct: lab.limits().conduct,
             ..Order::default()
         };

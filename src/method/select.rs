@@ -95,8 +95,8 @@ pub async fn select<'c>(
     let id_map: BTreeMap<_, _> =
         (0..).map(letters).zip(order.iter().map(|entrant| entrant.label().to_owned())).collect();
     lab.queue.decide(
-        "selected",
-        json!({"job": chosen.rollout.run_id, "reason": error.as_ref().unwrap_or(&why)}),
+        "selected", error.as_ref().unwrap_or(&why),
+json!({"job": chosen.rollout.run_id, "candidates": id_map.len(), "folder": lab.layout.relative(&chosen.rollout.dir)}),
     );
     let selection = Selection {
         task_id: trial.case.task.id.clone(),

@@ -68,7 +68,7 @@ pub fn size(tree: &Tree) -> usize {
 /// A stage of the loop, on one task's evidence.
 pub async fn run(trial: &Trial<'_>, brief: Brief<'_>, pool: &[Candidate]) -> Result<Stage> {
     let mut evidence = trial.evidence(brief.start, pool)?;
-    evidence.show_library(&trial.view.entries);
+    evidence.show_library(&trial.view.shown);
     if let Err(leak) = trial.case.guard.check_evidence(&evidence) {
         return Ok(Stage::fallen_back(brief.start, &leak, false, Vec::new()));
     }

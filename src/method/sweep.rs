@@ -1,21 +1,24 @@
-//! A run over a stream of tasks. Domains run side by side, and a domain's tasks one after another,
-//! because each waits for the lessons of those before it.
+//! A run over a stream of tasks. Domains run side by side. Within one, a task waits for the lessons of
+//! those that are at least a window before it.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures::StreamExt;
 use futures::future::{FutureExt, join, join_all};
+use futures::stream::FuturesOrdered;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use super::Lab;
-use super::library::{self, Entry};
+use super::library::{Entry, Published, Shelf};
 use super::records::{Status, Summary};
 use super::task::{Case, Shelves};
+use super::{Lab, Rollout};
 use crate::bench::order::Domain;
 use crate::bench::{Inputs, Task};
 use crate::error::Result;
-use crate::store::layout::Mode;
+use crate::store::layout::{Mode, domain_slug};
+use crate::store::stamps::Stamps;
 
 #[derive(Serialize)]
 pub struct DomainRecord {
@@ -46,16 +49,28 @@ pub async fn sweep(
     workers: usize,
     listener: Listener<'_>,
 ) -> Result<Vec<DomainRecord>> {
-    let of_domain = |domain: &Domain| domain.tasks.iter().map(|task| freeze(lab, task)).collect();
+    let stamps = Stamps::at(lab.layout.stamps());
+    let of_domain =
+        |domain: &Domain| domain.tasks.iter().map(|task| freeze_with(lab, task, &stamps)).collect();
     let inputs: Vec<Vec<_>> = domains.iter().map(of_domain).collect::<Result<_>>()?;
     let workers = Semaphore::new(workers.min(domains.len()));
     let runs = domains.iter().zip(&inputs).map(|(domain, inputs)| {
         let tasks = domain.tasks.iter().zip(inputs).enumerate();
         let cases: Vec<_> = tasks
             .map(|(position, (task, inputs))| {
-                Case::open(lab, task, inputs, domain.tasks.len() - position - 1)
+                Case::open(
+                    lab,
+                    task,
+                    inputs,
+                    (domain.tasks.len() - position - 1) / lab.recipe.window(),
+                )
             })
             .collect();
+        let whole = lab.recipe.plan(&lab.layout.identity, lab.modes.len(), lab.has_control);
+        lab.queue.skip(
+            (whole.rollouts + whole.improver_calls)
+                * cases.iter().filter(|case| case.is_finished()).count(),
+        );
         for case in cases.iter().filter(|case| !case.is_finished()) {
             let plan =
                 lab.recipe.plan(&lab.layout.identity, case.pending.len(), case.lacks_control);
@@ -72,6 +87,10 @@ pub async fn sweep(
 
 /// Fixes what the task's jobs will read.
 pub fn freeze(lab: &Lab, task: &Task) -> Result<Inputs> {
+    freeze_with(lab, task, &Stamps::default())
+}
+
+fn freeze_with(lab: &Lab, task: &Task, stamps: &Stamps) -> Result<Inputs> {
     // Without money, what has been paid for can still be read.
     lab.queue
         .require_running()
@@ -82,6 +101,7 @@ pub fn freeze(lab: &Lab, task: &Task) -> Result<Inputs> {
         lab.bench.answer_keys(),
         lab.bench.places().is_read_only,
         &lab.layout.inputs_dir(),
+        stamps,
     )
 }
 
@@ -95,47 +115,41 @@ async fn run_domain(
         .iter()
         .map(|case| case.base_rollouts().map(|bases| bases.map(Rc::new)).shared())
         .collect();
+    let shelves: BTreeMap<_, _> = lab.modes.iter().map(|mode| (*mode, Shelf::default())).collect();
     let in_turn = async {
-        let mut shelves: Shelves = lab.modes.iter().map(|mode| (*mode, Vec::new())).collect();
-        let mut tasks = Vec::new();
-        for (position, (case, bases)) in cases.iter().zip(&bases).enumerate() {
-            let library_entries_before =
-                shelves.iter().map(|(mode, entries)| (*mode, entries.len())).collect();
-            let mut record = TaskRecord {
-                task: case.task.id.clone(),
-                status: Status::Stopped,
-                error: None,
-                library_entries_before,
-            };
-            let bases = bases.clone().await;
-            match run_task(
-                case,
-                bases.as_ref().map(|bases| bases.as_slice()).map_err(Clone::clone),
-                &mut shelves,
-            )
-            .await
+        let library_of = |mode: &Mode| {
+            Published::at(lab.layout.library_dir(*mode).join(domain_slug(&domain.name)))
+        };
+        let mut libraries: Vec<_> = lab.modes.iter().map(library_of).collect();
+        let (mut tasks, mut open, mut waiting) =
+            (Vec::new(), FuturesOrdered::new(), cases.iter().zip(&bases).enumerate());
+        loop {
+            // Lessons are shelved in the tasks' order, so what a task sees does not depend on timing.
+            for (position, (case, bases)) in waiting.by_ref().take(lab.recipe.window() - open.len())
             {
-                Ok(summary) => {
-                    let control = summary.control_error.as_ref().filter(|_| lab.has_control);
-                    record.error = lab
-                        .modes
-                        .iter()
-                        .find_map(|mode| summary.problem(*mode))
-                        .or(control)
-                        .cloned();
-                    record.status = match (&record.error, case.is_finished()) {
-                        (Some(_), _) => summary.status,
-                        (None, true) => Status::Skipped,
-                        (None, false) => Status::Ok,
-                    };
-                    listener(domain, position, &record, &summary);
-                }
-                Err(error) => lab.queue.halt(&error),
+                let earlier = shelves.iter().map(|(mode, shelf)| (*mode, shelf.so_far())).collect();
+                open.push_back(async move {
+                    let (record, summary) = run_task(case, bases.clone().await, &earlier).await;
+                    summary.iter().for_each(|summary| listener(domain, position, &record, summary));
+                    (case.task, record, summary)
+                });
             }
-            lab.queue.dismiss(&case.task.id);
+            let Some((task, record, summary)) = open.next().await else { return tasks };
+            for ((mode, library), summary) in
+                lab.modes.iter().zip(&mut libraries).zip(summary.iter().cycle())
+            {
+                let id = summary.answer(*mode).and_then(|answer| answer.library_entry.as_ref());
+                let entry = id.map(|id| Entry::load(lab.layout, id)).transpose();
+                match entry.and_then(|entry| library.show(&task.id, entry.as_ref()).map(|()| entry))
+                {
+                    Ok(entry) => {
+                        entry.into_iter().for_each(|entry| shelves[mode].add(entry, &task.text))
+                    }
+                    Err(error) => lab.queue.halt(&error),
+                }
+            }
             tasks.push(record);
         }
-        tasks
     };
     // The base rollouts of later tasks fill the slots that the task in turn leaves idle.
     let (tasks, _) = join(in_turn, join_all(bases.iter().cloned())).await;
@@ -151,21 +165,31 @@ async fn run_domain(
     }
 }
 
+/// There is no summary if the run has stopped.
 async fn run_task(
     case: &Case<'_>,
-    bases: Result<&[super::Rollout]>,
-    shelves: &mut Shelves,
-) -> Result<Summary> {
-    let (layout, task) = (case.lab.layout, case.task);
-    if !case.is_finished() {
-        case.lab.queue.require_running()?;
-    }
-    let summary = case.finish(bases, shelves).await?;
-    for (mode, shelf) in shelves {
-        let id = summary.answer(*mode).and_then(|answer| answer.library_entry.as_ref());
-        let entry = id.map(|id| Entry::load(layout, id)).transpose()?;
-        library::publish(layout, *mode, &task.domain, &task.id, entry.as_ref())?;
-        shelf.extend(entry);
-    }
-    Ok(summary)
+    bases: Result<Rc<Vec<Rollout>>>,
+    shelves: &Shelves<'_, '_>,
+) -> (TaskRecord, Option<Summary>) {
+    let (lab, bases) =
+        (case.lab, bases.as_ref().map(|bases| bases.as_slice()).map_err(Clone::clone));
+    let summary = match lab.queue.require_running() {
+        Err(stop) if !case.is_finished() => Err(stop),
+        _ => case.finish(bases, shelves).await,
+    };
+    let summary = summary.inspect_err(|error| lab.queue.halt(error)).ok();
+    let error = summary.as_ref().and_then(|summary| {
+        let control = summary.control_error.as_ref().filter(|_| lab.has_control);
+        lab.modes.iter().find_map(|mode| summary.problem(*mode)).or(control).cloned()
+    });
+    let status = match (&summary, &error) {
+        (None, _) => Status::Stopped,
+        (Some(summary), Some(_)) => summary.status,
+        (Some(_), None) if case.is_finished() => Status::Skipped,
+        (Some(_), None) => Status::Ok,
+    };
+    lab.queue.dismiss(&case.task.id, summary.as_ref().map(|_| error.is_none()));
+    let library_entries_before =
+        shelves.iter().map(|(mode, earlier)| (*mode, earlier.count)).collect();
+    (TaskRecord { task: case.task.id.clone(), status, error, library_entries_before }, summary)
 }

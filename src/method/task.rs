@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use futures::future::{OptionFuture, join, join_all};
 
 use super::guard::Guard;
-use super::library::{Entry, View};
+use super::library::{Earlier, Entry, View};
 use super::recipe::Ablation;
 use super::records::{ModeRecord, Selection, Status, Summary};
 use super::rollout::Rollout;
@@ -20,15 +20,15 @@ use crate::store::hash::fingerprint_dir;
 use crate::store::layout::Mode;
 use crate::store::{FormatVersion, files};
 
-/// The entries of the tasks so far in one domain.
-pub type Shelves = BTreeMap<Mode, Vec<Entry>>;
+/// What a task may see of its domain's library, in each mode.
+pub type Shelves<'s, 'a> = BTreeMap<Mode, Earlier<'s, 'a>>;
 
 pub struct Case<'a> {
     pub lab: &'a Lab<'a>,
     pub task: &'a Task,
     pub inputs: &'a Inputs,
     pub guard: Guard<'a>,
-    /// How many tasks of the domain wait for this one.
+    /// The length of the longest chain of tasks that waits for this one.
     pub followers: usize,
     /// What an earlier run recorded for this same task and seed.
     earlier: Option<Summary>,
@@ -109,7 +109,11 @@ impl<'a> Case<'a> {
     }
 
     /// Runs the pending modes and stores the summary. An error means that the run has been stopped.
-    pub async fn finish(&self, bases: Result<&[Rollout]>, shelves: &Shelves) -> Result<Summary> {
+    pub async fn finish(
+        &self,
+        bases: Result<&[Rollout]>,
+        shelves: &Shelves<'_, '_>,
+    ) -> Result<Summary> {
         let mut summary = self.earlier.clone().unwrap_or_else(|| self.blank_summary());
         if self.is_finished() {
             return Ok(summary);
@@ -173,13 +177,13 @@ impl<'a> Case<'a> {
         &self,
         mode: Mode,
         bases: &[Rollout],
-        shelves: &Shelves,
+        shelves: &Shelves<'_, '_>,
     ) -> Result<(ModeRecord, Option<Selection>)> {
         let (layout, base) = (self.lab.layout, self.lab.base);
         let basis = format!("{}-{}", self.inputs.fingerprint, base.fingerprint());
-        let earlier = shelves.get(&mode).map_or(&[][..], Vec::as_slice);
+        let earlier = shelves[&mode];
         let view = match self.lab.recipe.has(Ablation::Library) {
-            true => View::open(layout, mode, &self.task.id, &basis, earlier)?,
+            true => View::open(self.lab, mode, self.task, basis, earlier)?,
             false => View::none(),
         };
         files::rebuild_dir(&layout.harness_dir(mode, &self.task.id, "base"), |dir| {
@@ -193,6 +197,7 @@ impl<'a> Case<'a> {
                 selection,
             )?;
         }
+        view.close(earlier.shelf);
         Ok((record, selection))
     }
 

@@ -89,15 +89,15 @@ impl Trial<'_> {
         let steps_left = chain_length(self.mode, self.k())
             - 4 * (round - 1)
             - if role == Role::Composer { 2 } else { 0 };
-        let facts = Facts { number, round, library: self.view.entries.len(), ..self.facts(pool) };
+        let facts = Facts { number, round, library: self.view.shown.count(), ..self.facts(pool) };
         let sources = &[self.source(pool)];
         let brief = stage::Brief { label: &label, role, facts, start, sources, steps_left };
         let stage = stage::run(self, brief, pool).await?;
         let (lab, task) = (self.case.lab, &self.case.task.id);
         if let Some(reason) = &stage.error {
             lab.queue.decide(
-                "fell_back",
-                json!({"job": lab.layout.run_id(self.mode, task, &label), "reason": reason}),
+                "fell_back", reason,
+json!({"job": lab.layout.run_id(self.mode, task, &label), "folder": stage.calls.last().map(|call| lab.layout.relative(&call.dir))}),
             );
         }
         files::rebuild_dir(&lab.layout.harness_dir(self.mode, task, &label), |dir| {

@@ -2,7 +2,7 @@
 
 pub mod apply;
 pub mod import;
-mod merge;
+pub mod merge;
 mod render;
 
 use std::path::Path;

@@ -3,15 +3,18 @@
 use std::cell::Cell;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::Queue;
+use super::slurm::{Cluster, Launch};
+use super::{Queue, TELLING_ATTEMPT};
 use crate::agent::Web;
 use crate::budget::{Payer, Role};
+use crate::console;
 use crate::error::{At, Error, Result};
 use crate::gateway::Lease;
 use crate::model::{Model, Spend};
@@ -140,16 +143,40 @@ pub struct Attempt<'a> {
     queue: &'a Queue,
     pub job: &'a Job,
     pub work: WorkDir,
-    pub is_last: bool,
+    number: u32,
+    /// Where its programs expect the gateway.
+    pub(super) port: u16,
+    /// In Slurm's queue.
+    waited: Cell<Duration>,
     draft: TempDir,
     spend: Cell<Spend>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn new(queue: &'a Queue, job: &'a Job, is_last: bool) -> Result<Self> {
+    pub(super) fn new(queue: &'a Queue, job: &'a Job, number: u32) -> Result<Self> {
         let (work, draft) = (queue.sandbox.work_dir()?, files::draft_dir(&queue.drafts)?);
         files::create_dir(&work.workspace())?;
-        Ok(Self { queue, job, work, is_last, draft, spend: Cell::default() })
+        let port = queue.cluster.as_ref().map_or(queue.gateway.port, Cluster::next_port);
+        Ok(Self {
+            queue,
+            job,
+            work,
+            number,
+            port,
+            waited: Cell::default(),
+            draft,
+            spend: Cell::default(),
+        })
+    }
+
+    /// Whether the job has crashed so often that one more crash is evidence.
+    pub(super) fn is_telling(&self) -> bool {
+        self.number >= TELLING_ATTEMPT
+    }
+
+    /// The time since `start` that was not spent waiting for a node.
+    pub(super) fn worked_since(&self, start: Instant) -> Duration {
+        start.elapsed().saturating_sub(self.waited.get())
     }
 
     /// Becomes the job's folder if the work succeeds.
@@ -221,10 +248,7 @@ impl<'a> Attempt<'a> {
         program: Program,
         stop: impl Future<Output = ()>,
     ) -> Result<Ended> {
-        let stop = async {
-            self.queue.cut.run_until_cancelled(stop).await;
-        };
-        self.unless_cut_short(self.sandbox().run(program, "", work, stop).await)
+        self.unless_cut_short(self.launch(work, program, "", stop).await)
     }
 
     /// Like [`Self::run`], but also gives the output of a program that was cut short.
@@ -234,10 +258,42 @@ impl<'a> Attempt<'a> {
         input: &str,
         stop: impl Future<Output = ()>,
     ) -> Result<Ended> {
+        self.launch(&self.work, program, input, stop).await
+    }
+
+    async fn launch(
+        &self,
+        work: &WorkDir,
+        program: Program,
+        input: &str,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Ended> {
+        let (Queue { sandbox, cut, notices, .. }, job) = (self.queue, self.job);
         let stop = async {
-            self.queue.cut.run_until_cancelled(stop).await;
+            cut.run_until_cancelled(stop).await;
         };
-        self.sandbox().run(program, input, &self.work, stop).await
+        let Some(cluster) = self.queue.cluster.as_ref().filter(|_| program.is_heavy) else {
+            return sandbox.run(program, input, work, stop).await;
+        };
+        let (secrets, submitted) = (sandbox.plan(program, input, work, self.port)?, Instant::now());
+        notices.progress.moved(job, self.number, false, None);
+        let on_start = &|node: &str| {
+            self.waited.set(self.waited.get() + submitted.elapsed());
+            notices.progress.moved(job, self.number, true, Some(node));
+            notices.log.record("placed", "Slurm gave it a node", json!({"job": job.run_id, "node": node, "waited_seconds": submitted.elapsed().as_secs()}));
+        };
+        let on_setback = &|why: &str| {
+            notices.log.record("resubmitted", why, json!({"job": job.run_id}));
+            console::talk(format!("{}: Slurm did not start it ({why}); asking again", job.run_id));
+        };
+        let exit = cluster
+            .run(
+                sandbox,
+                Launch { name: &job.run_id, work, port: self.port, cut, on_start, on_setback },
+                stop,
+            )
+            .await?;
+        sandbox.output(exit, work, &secrets)
     }
 
     pub(super) fn cut(&self) -> &tokio_util::sync::CancellationToken {
@@ -253,7 +309,8 @@ impl<'a> Attempt<'a> {
         self.queue.cut.run_until_cancelled(work).await.ok_or_else(|| self.queue.why_cut())
     }
 
-    pub(super) async fn commit<T: Serialize>(self, result: T, took: Duration) -> Result<Done<T>> {
+    pub(super) async fn commit<T: Serialize>(self, result: T, started: Instant) -> Result<Done<T>> {
+        let took = self.worked_since(started);
         let (usage, draft, dir, work) =
             (self.spend.get(), self.draft, self.job.dir.clone(), self.work);
         let (drafted, terms) = (draft.path().to_owned(), self.queue.terms());

@@ -7,16 +7,20 @@ mod averages;
 mod job;
 mod log;
 mod notices;
+mod options;
 mod pace;
 mod progress;
 mod reminder;
 mod slots;
+pub mod slurm;
+pub mod status;
 mod worker;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::future::OptionFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -24,13 +28,18 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::averages::{Averages, Plan};
 pub use self::job::{Attempt, Done, Job, JobKind};
+pub use self::log::Decision;
 use self::log::DecisionLog;
 use self::notices::Notices;
+pub use self::options::{FailureMode, Options, Retries};
 use self::pace::Pace;
 use self::progress::Progress;
 use self::slots::Slots;
+use self::slurm::Cluster;
+pub use self::slurm::Slurm;
+use self::status::Reporter;
 pub use self::worker::{Order, Route, Run, Worker};
-use crate::budget::{Amount, Bill, Budget, Caps};
+use crate::budget::{Amount, Bill, Budget};
 use crate::console;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{self, Gateway, Proxy};
@@ -40,31 +49,23 @@ use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::Layout;
 use crate::store::lock::{Claim, Lock};
+use crate::store::scratch::WorkDir;
 
-const MAX_ATTEMPTS: u32 = 3;
+/// From this attempt on, a crash that comes again may be the agent's own doing.
+const TELLING_ATTEMPT: u32 = 3;
 const CLAIM_POLL: std::time::Duration = std::time::Duration::from_millis(200);
 /// After this many tasks in a row have lost a job of one kind, the next would only lose more.
 const MAX_FAILING_TASKS: usize = 3;
-
-#[derive(Clone)]
-pub struct Options {
-    /// The command that the queue serves. One of each may work on a run at a time.
-    pub command: &'static str,
-    pub command_line: String,
-    pub slots: usize,
-    /// Report each finished job where there is no terminal to draw a bar on.
-    pub verbose: bool,
-    pub interrupt: CancellationToken,
-    pub policy: Policy,
-    pub caps: Caps,
-}
 
 pub struct Queue {
     drafts: std::path::PathBuf,
     claims: std::path::PathBuf,
     slots: Slots,
     gateway: Gateway,
+    cluster: Option<Cluster>,
     sandbox: Sandbox,
+    retries: Retries,
+    reporter: Arc<Reporter>,
     budget: Arc<Budget>,
     pace: Pace,
     notices: Arc<Notices>,
@@ -84,13 +85,22 @@ impl Queue {
         let lock = Lock::acquire(&layout.lock(options.command), &options.command_line)?;
         let drafts = layout.drafts_dir(options.command);
         files::rebuild_dir(&drafts, |_| Ok(()))?;
-        let log = DecisionLog::open(&layout.run_dir().join("decisions.jsonl"))?;
+        let log = DecisionLog::open(&layout.run_dir())?;
         let notices = Arc::new(Notices::new(log, Progress::new(options.verbose)));
         let budget = Budget::open(&layout.ledger(), options.caps, settings)?;
-        let (gateway, sandbox) = connect(settings, options.policy, &budget, &notices).await?;
+        let mut settings = settings.clone();
+        settings.add_defaults(options.slurm.iter().map(|slurm| {
+            ("HARNESS2_SCRATCH".to_owned(), slurm.shared_scratch.display().to_string())
+        }));
+        let (gateway, sandbox) =
+            connect(&settings, options.policy.clone(), &budget, &notices).await?;
+        let cluster =
+            OptionFuture::from(options.slurm.clone().map(|slurm| Cluster::open(slurm, &sandbox)))
+                .await
+                .transpose()?;
+        let reporter = Reporter::start(&layout.run_dir(), &options, &notices, &budget, &gateway);
         notices.log.record(
-            "opened",
-            json!({"command": options.command, "slots": options.slots, "caps": options.caps, "sandbox": sandbox.terms}),
+            "opened", &options.command_line, json!({"command": options.command, "slots": options.slots, "caps": options.caps, "sandbox": sandbox.terms}),
         );
         let cut = options.interrupt.child_token();
         if let Some(time) = options.caps.time() {
@@ -105,7 +115,10 @@ impl Queue {
             claims: layout.claims_dir(),
             slots: Slots::new(options.slots),
             gateway,
+            cluster,
             sandbox,
+            retries: options.retries,
+            reporter,
             pace: Pace::new(Arc::clone(&budget), options.slots),
             budget,
             notices,
@@ -129,6 +142,7 @@ impl Queue {
             return Ok(done);
         }
         let _slot = self.slots.acquire(self.pace.priority(job)).await;
+        let _seat = self.notices.progress.seat(job);
         let _claim = self.claim(job).await?;
         if let Some(done) = self.stored(job)? {
             return Ok(done);
@@ -141,7 +155,7 @@ impl Queue {
                 Ok(done) => return Ok(done),
                 Err(error) => error,
             };
-            if error.kind != Kind::Transient || number == MAX_ATTEMPTS {
+            if error.kind != Kind::Transient || number == self.retries.attempts() {
                 return Err(self.give_up(job, error));
             }
             console::talk(format!("{}: {error}; trying again", job.run_id));
@@ -198,27 +212,38 @@ impl Queue {
         work: &impl AsyncFn(&Attempt) -> Result<T>,
     ) -> Result<Done<T>> {
         files::require_space(&self.drafts)?;
-        let attempt = Attempt::new(self, job, number == MAX_ATTEMPTS)?;
-        self.notices.log.record("started", json!({"job": job.run_id, "kind": job.kind, "attempt": number, "priority": job.priority}));
+        let attempt = Attempt::new(self, job, number)?;
+        self.notices.progress.moved(job, number, true, None);
+        let reason = if number == 1 {
+            "it had the highest priority of those that were ready"
+        } else {
+            "its last attempt met a fault"
+        };
+        self.notices.log.record("started", reason, json!({"job": job.run_id, "kind": job.kind, "attempt": number, "priority": job.priority}));
         let started = Instant::now();
         let result = work(&attempt).await;
         let spend = attempt.spend();
         self.spent.set(self.spent.get() + spend);
         let done = match result {
-            Ok(result) => attempt.commit(result, started.elapsed()).await,
+            Ok(result) => attempt.commit(result, started).await,
             Err(error) => Err(error),
         };
         match &done {
             Ok(done) => {
                 self.pace.finished(job, spend, done.wall_clock_seconds);
-                self.notices.log.record("finished", json!({"job": job.run_id, "usage": spend}));
+                self.notices.log.record(
+                    "finished",
+                    "its result is stored",
+                    json!({"job": job.run_id, "usage": spend, "seconds": done.wall_clock_seconds}),
+                );
                 self.failing.borrow_mut().retain(|(kind, _)| *kind != job.kind);
                 self.executed.borrow_mut().push(job.kind);
                 self.notices.progress.finished(job);
             }
             Err(error) => self.notices.log.record(
                 "discarded",
-                json!({"job": job.run_id, "reason": error.message, "usage": spend}),
+                &error.message,
+                json!({"job": job.run_id, "attempt": number, "usage": spend}),
             ),
         }
         done
@@ -228,6 +253,12 @@ impl Queue {
         if error.ends_run() {
             self.halt(&error);
             return error;
+        }
+        self.notices.progress.failed(job, &error.message);
+        self.pace.count_off(job);
+        if self.retries.mode == FailureMode::FailFast {
+            let message = format!("{} failed, and the run is to fail fast: {error}", job.run_id);
+            self.halt(&Error { kind: Kind::Fatal, message, hint: error.hint.clone() });
         }
         let mut failing = self.failing.borrow_mut();
         let failure = (job.kind, job.task.clone());
@@ -245,7 +276,12 @@ impl Queue {
     /// Starts no more jobs. Those that are running are paid for, and may finish.
     pub fn halt(&self, error: &Error) {
         if self.halted.borrow().is_none() {
-            self.notices.log.record("stopped", json!({"reason": error.message}));
+            self.notices.log.record(
+                "stopped",
+                &error.message,
+                json!({"usage": self.budget.bill().total}),
+            );
+            self.reporter.stopped(&error.message);
             self.halted.replace(Some(error.clone()));
         }
     }
@@ -275,9 +311,38 @@ impl Queue {
         self.pace.admit(task, priority).await;
     }
 
-    /// A planned task has ended, in whatever way.
-    pub fn dismiss(&self, task: &str) {
-        self.pace.dismiss(task);
+    /// A planned task has ended: well, badly, or with `None` because the run has stopped.
+    pub fn dismiss(&self, task: &str, is_well: Option<bool>) {
+        let left = self.pace.dismiss(task);
+        match is_well {
+            Some(true) => self.spare(left),
+            Some(false) => self.block(left),
+            None => {}
+        }
+    }
+
+    /// Counts jobs that an earlier command has done.
+    pub fn skip(&self, jobs: usize) {
+        self.notices.progress.skip(jobs);
+    }
+
+    /// Expected jobs that are not needed after all.
+    pub fn spare(&self, jobs: usize) {
+        self.notices.progress.spare(jobs);
+    }
+
+    /// Expected jobs that cannot start, since what they need has failed.
+    pub fn block(&self, jobs: usize) {
+        self.notices.progress.block(jobs);
+    }
+
+    pub fn retries(&self) -> Retries {
+        self.retries
+    }
+
+    /// A folder that jobs can be shown.
+    pub fn work_dir(&self) -> Result<WorkDir> {
+        self.sandbox.work_dir()
     }
 
     /// How many jobs run at once.
@@ -310,15 +375,13 @@ impl Queue {
 
     /// Moves a finished job out of the way, so that it is done anew when next asked for.
     pub fn set_aside(&self, dir: &std::path::Path, reason: &str) -> Result<()> {
-        self.notices
-            .log
-            .record("set_aside", json!({"folder": files::name_of(dir), "reason": reason}));
+        self.notices.log.record("set_aside", reason, json!({"folder": files::name_of(dir)}));
         job::set_aside(dir)
     }
 
     /// Adds a decision of the caller's to the log.
-    pub fn decide(&self, decision: &str, details: serde_json::Value) {
-        self.notices.log.record(decision, details);
+    pub fn decide(&self, decision: &str, reason: &str, evidence: serde_json::Value) {
+        self.notices.log.record(decision, reason, evidence);
     }
 
     /// Adds to the number of jobs that progress is measured against.
@@ -339,6 +402,8 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
+        self.require_running().err().iter().for_each(|stop| self.reporter.stopped(&stop.message));
+        self.reporter.end();
         self.notices.progress.close();
         std::fs::remove_dir(&self.drafts).ok();
     }

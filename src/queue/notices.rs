@@ -28,8 +28,8 @@ impl Notices {
     pub fn of_gateway(&self, job: &str, notice: Notice) {
         let (decision, details) = match &notice {
             Notice::Spent(spend) => return self.progress.spent(*spend),
-            Notice::Waiting { delay, why } => {
-                ("waiting", json!({"job": job, "seconds": delay.as_secs_f64(), "reason": why}))
+            Notice::Waiting { delay, .. } => {
+                ("waiting", json!({"job": job, "seconds": delay.as_secs_f64()}))
             }
             Notice::Dropped { model, parameter } => {
                 ("dropped_parameter", json!({"model": model, "parameter": parameter}))
@@ -41,14 +41,20 @@ impl Notices {
             }
             Notice::Recovered { model } => ("recovered", json!({"model": model})),
         };
-        self.log.record(decision, details);
-        notice.describe().into_iter().for_each(console::talk);
+        let words = notice.describe().unwrap_or_default();
+        let reason = if let Notice::Waiting { why, .. } = &notice {
+            why
+        } else {
+            words.trim_start_matches("warning: ")
+        };
+        self.log.record(decision, reason, details);
+        console::talk(&words);
     }
 
     pub fn blocked(&self, host: &str) {
         let mut said = lock(&self.said);
         if said.len() < MAX_BLOCKED_HOSTS && said.insert(host.to_owned()) {
-            self.log.record("blocked_host", json!({"host": host}));
+            self.log.record("blocked_host", "the network is filtered", json!({"host": host}));
             console::talk(format!("a job was kept from {}", text::head(host, 253)));
         }
     }

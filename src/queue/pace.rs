@@ -70,13 +70,22 @@ impl Pace {
                 .is_some_and(|estimate| self.budget.could_cover(estimate.amount.times(margin)))
     }
 
-    pub fn dismiss(&self, task: &str) {
-        self.tasks.borrow_mut().remove(task);
+    /// Gives the number of its jobs that were never done.
+    pub fn dismiss(&self, task: &str) -> usize {
         self.changed.notify_waiters();
+        self.tasks
+            .borrow_mut()
+            .remove(task)
+            .map_or(0, |(left, _)| left.rollouts + left.improver_calls)
     }
 
     pub fn finished(&self, job: &Job, usage: Spend, seconds: f64) {
         self.averages.borrow_mut().add(job.kind, usage, seconds);
+        self.count_off(job);
+    }
+
+    /// The job will not be asked for again.
+    pub fn count_off(&self, job: &Job) {
         if let Some((plan, _)) = self.tasks.borrow_mut().get_mut(&job.task).filter(|_| job.expected)
         {
             plan.count_off(job.kind);

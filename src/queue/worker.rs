@@ -13,7 +13,7 @@ use crate::container::Trial;
 use crate::error::{At, Error, Result};
 use crate::gateway::Lease;
 use crate::harness::{Component, Tree};
-use crate::model::{Effort, Model};
+use crate::model::{Effort, Endpoint, Model};
 use crate::sandbox::{self, Ended, Exit, Program, View};
 use crate::store::files;
 use crate::store::hash::Key;
@@ -62,7 +62,7 @@ pub struct Order<'a> {
     pub stop_at_cutoff: bool,
     /// What it may read outside the workspace.
     pub shown: Vec<PathBuf>,
-    pub view: Option<View>,
+    pub views: Vec<View>,
     pub conduct: Conduct,
     /// The container to work in, in place of the attempt's workspace.
     pub trial: Option<&'a Trial<'a>>,
@@ -99,7 +99,7 @@ impl Worker {
 
     /// Runs the agent in the attempt's workspace, which the caller has filled.
     pub async fn run(&self, attempt: &Attempt<'_>, order: Order<'_>) -> Result<Run> {
-        let Order { prompt, harness, stop_at_cutoff, shown, view, conduct, trial, deadline } =
+        let Order { prompt, harness, stop_at_cutoff, shown, views, conduct, trial, deadline } =
             order;
         let deadline = deadline.filter(|_| !self.is_deadline_fixed).unwrap_or(self.deadline);
         let work = trial.map_or(&attempt.work, |trial| &trial.work);
@@ -109,9 +109,10 @@ impl Worker {
             Some(_) => {}
             None => attempt.require_room()?,
         }
-        let access = lease.as_ref().map_or(Access::SavedLogin(self.route.name()), |lease| {
-            Access::Gateway(&lease.endpoint)
-        });
+        let origin = format!("http://127.0.0.1:{}", attempt.port);
+        let endpoint = lease.as_ref().map(|lease| Endpoint { origin, ..lease.endpoint.clone() });
+        let access =
+            endpoint.as_ref().map_or(Access::SavedLogin(self.route.name()), Access::Gateway);
         let web = if conduct.uses_web { attempt.web() } else { Web::default() };
         let session = Session {
             work,
@@ -125,7 +126,8 @@ impl Worker {
         };
         let (mut program, input) = self.substrate.launch(&session)?;
         program.grants.read.extend(shown);
-        program.grants.views.extend(view);
+        program.grants.views.extend(views);
+        program.is_heavy = true;
         let ended = match trial {
             Some(trial) => {
                 let is_void = || lease.as_ref().and_then(Lease::fault).is_some();
@@ -161,7 +163,7 @@ impl Worker {
 
         let has_plugin =
             harness.is_some_and(|tree| tree.paths_of(Component::Plugin).next().is_some());
-        let last_chance = attempt.is_last && attempt.spend().calls > 0;
+        let last_chance = attempt.is_telling() && attempt.spend().calls > 0;
         let outcome = match lease.as_ref().and_then(Lease::ending) {
             Some(outcome) => outcome,
             None => outcome(&ended, transcript.ending, last_chance, has_plugin)?,
@@ -216,7 +218,7 @@ impl Worker {
         let mut calls_before = None;
         for resumed in resumed.iter().cycle().take(reminders) {
             let (transcript, workspace) = (self.substrate.read(&ended), attempt.work.workspace());
-            let time_left = deadline.saturating_sub(started.elapsed());
+            let time_left = deadline.saturating_sub(attempt.worked_since(started));
             if !matches!(ended.exit, Exit::Code(_))
                 || !reminder::is_due(&transcript, calls_before, time_left, &workspace)
             {

@@ -12,14 +12,14 @@ use super::environment::PROXIES;
 use super::{Grants, platform};
 
 /// A Unix socket beside the jobs' folders, which reaches across network namespaces.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Door {
     Gateway,
     Proxy,
 }
 
 impl Door {
-    pub(super) fn file_name(self) -> &'static str {
+    pub fn file_name(self) -> &'static str {
         match self {
             Self::Gateway => "gateway.sock",
             Self::Proxy => "proxy.sock",
@@ -27,9 +27,9 @@ impl Door {
     }
 
     /// Passes every connection to a loopback port on to this door. Gives the port.
-    pub async fn relay_from(self, port: u16) -> io::Result<u16> {
+    pub async fn relay_from(self, port: u16, doors: &Path) -> io::Result<u16> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let port = listener.local_addr()?.port();
+        let (port, path) = (listener.local_addr()?.port(), doors.join(self.file_name()));
         tokio::spawn(async move {
             loop {
                 // Running out of descriptors passes, and the job must not lose its model over it.
@@ -37,15 +37,25 @@ impl Door {
                     tokio::time::sleep(std::time::Duration::from_millis(50)).await;
                     continue;
                 };
+                let path = path.clone();
                 tokio::spawn(async move {
                     inside.set_nodelay(true)?;
-                    let mut outside =
-                        UnixStream::connect(Path::new("..").join(self.file_name())).await?;
+                    let mut outside = UnixStream::connect(path).await?;
                     tokio::io::copy_bidirectional(&mut inside, &mut outside).await
                 });
             }
         });
         Ok(port)
+    }
+}
+
+/// A sandbox's doors, for whoever passes traffic to them.
+#[derive(Clone)]
+pub struct Doors(pub(super) PathBuf);
+
+impl Doors {
+    pub async fn connect(&self, door: Door) -> io::Result<UnixStream> {
+        platform::connect_in(&self.0, door.file_name()).await
     }
 }
 
@@ -67,7 +77,7 @@ pub(super) struct ClosedNetwork {
 
 impl Confinement {
     /// The calling process must have one thread, and must be in the job's folder.
-    pub async fn spawn(mut self, mut command: Command) -> io::Result<Child> {
+    pub async fn spawn(mut self, mut command: Command, doors: &Path) -> io::Result<Child> {
         let own_network = self.closed.is_some_and(|closed| closed.namespace);
         let views = self.grants.iter().flat_map(|grants| &grants.views);
         let mounts: Vec<_> =
@@ -77,10 +87,10 @@ impl Confinement {
         }
         let mut ports = Vec::from_iter(self.closed.map(|closed| closed.gateway_port));
         if own_network {
-            Door::Gateway.relay_from(ports[0]).await?;
+            Door::Gateway.relay_from(ports[0], doors).await?;
         }
         if self.closed.is_some_and(|closed| closed.has_proxy) {
-            let port = Door::Proxy.relay_from(0).await?;
+            let port = Door::Proxy.relay_from(0, doors).await?;
             command.envs(PROXIES.map(|name| (name, format!("http://127.0.0.1:{port}"))));
             command.env("NODE_USE_ENV_PROXY", "1");
             ports.push(port);

@@ -26,8 +26,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
 
-pub use self::confinement::Door;
 use self::confinement::{ClosedNetwork, Confinement};
+pub use self::confinement::{Door, Doors};
 use self::environment::Environment;
 use self::grants::Private;
 pub use self::grants::{Grants, View};
@@ -93,7 +93,7 @@ impl Sandbox {
 
     /// Prepares `at` to show the folder `of`. A mount is better than a link, which `find` does not enter.
     pub fn view(&self, of: PathBuf, at: PathBuf) -> Result<View> {
-        if self.terms.kernel.private_devices {
+        if self.terms.kernel.private_devices && self.terms.confines_files() {
             files::create_dir(&at).map(|()| View { of, mount_point: Some(at) })
         } else {
             files::link(&of, &at).map(|()| View { of, mount_point: None })
@@ -109,6 +109,10 @@ impl Sandbox {
         platform::listen_in(dir, name).at(dir)
     }
 
+    pub fn doors(&self) -> Doors {
+        Doors(self.scratch.path().to_owned())
+    }
+
     /// Makes a door open from another folder of the scratch space too.
     pub fn lend(&self, door: Door, dir: &Path) -> Result<()> {
         fs::hard_link(self.scratch.path().join(door.file_name()), dir.join(door.file_name()))
@@ -119,11 +123,23 @@ impl Sandbox {
     /// No descendant is alive on return, and dropping the future ends them too.
     pub async fn run(
         &self,
-        mut program: Program,
+        program: Program,
         input: &str,
         work: &WorkDir,
         stop: impl Future<Output = ()>,
     ) -> Result<Ended> {
+        let secrets = self.plan(program, input, work, self.gateway_port)?;
+        self.output(supervise(work.path(), None, stop).await?, work, &secrets)
+    }
+
+    /// Writes what a supervisor needs. The program expects the gateway at `port`. Gives the program's secrets.
+    pub fn plan(
+        &self,
+        mut program: Program,
+        input: &str,
+        work: &WorkDir,
+        port: u16,
+    ) -> Result<Vec<String>> {
         let (dir, mut env) = (work.path(), self.environment.variables().clone());
         work.own_folders().iter().try_for_each(|folder| files::create_dir(folder))?;
         files::create_dir(&work.logs())?;
@@ -133,10 +149,10 @@ impl Sandbox {
         }
         env.append(&mut program.env);
         let secrets = std::mem::take(&mut program.secrets);
-        let confinement = self.confinement(&program, work);
+        let confinement = self.confinement(&program, work, port);
         let (program, workspace) = (Program { env, ..program }, work.workspace());
         supervisor::Plan { program, workspace, confinement, spares_servers: false }.store(dir)?;
-        self.output(supervise(dir, stop).await?, work, &secrets)
+        Ok(secrets)
     }
 
     /// Runs a program that no model has a hand in, with all our rights. Of the environment it gets
@@ -163,7 +179,7 @@ impl Sandbox {
             spares_servers: false,
         };
         plan.store(work.path())?;
-        self.output(supervise(work.path(), stop).await?, work, &[])
+        self.output(supervise(work.path(), None, stop).await?, work, &[])
     }
 
     /// What a supervisor has kept of a program that has ended.
@@ -191,11 +207,11 @@ impl Sandbox {
         self.secrets.redact(text)
     }
 
-    fn confinement(&self, program: &Program, work: &WorkDir) -> Confinement {
+    fn confinement(&self, program: &Program, work: &WorkDir, gateway_port: u16) -> Confinement {
         let Terms { policy, kernel } = &self.terms;
         let closed = (policy.network != Network::Open).then_some(ClosedNetwork {
             namespace: kernel.network_namespace,
-            gateway_port: self.gateway_port,
+            gateway_port,
             has_proxy: policy.network == Network::Filtered,
         });
         if !self.terms.confines_files() {
@@ -221,12 +237,17 @@ impl Sandbox {
     }
 }
 
-/// Has a supervisor carry out the plan in `dir`.
-async fn supervise(dir: &Path, stop: impl Future<Output = ()>) -> Result<Exit> {
+/// Has a supervisor carry out the plan in `dir`. Its doors are beside that folder, or else in `doors`.
+pub async fn supervise(
+    dir: &Path,
+    doors: Option<&Path>,
+    stop: impl Future<Output = ()>,
+) -> Result<Exit> {
     let launcher = Program::harness2(supervisor::SUBCOMMAND)?;
     let mut child = tokio::process::Command::new(&launcher.path)
         .arg0("harness2")
         .args(&launcher.args)
+        .args(doors)
         .current_dir(dir)
         .env_clear()
         .stdin(Stdio::piped())

@@ -26,6 +26,9 @@ pub struct Program {
     /// It calls `rg`, which a container may lack.
     #[serde(skip)]
     pub needs_ripgrep: bool,
+    /// It is the job's own work, which a launcher may run on another machine.
+    #[serde(skip)]
+    pub is_heavy: bool,
     /// What it is given that must not be stored with its output.
     #[serde(skip)]
     pub secrets: Vec<String>,
@@ -54,6 +57,10 @@ impl Program {
 
     pub fn args(self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         args.into_iter().fold(self, Self::arg)
+    }
+
+    pub fn heavy(self) -> Self {
+        Self { is_heavy: true, ..self }
     }
 
     pub fn reading(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {

@@ -74,7 +74,7 @@ impl Plan {
     }
 }
 
-/// Runs the plan in the working directory, and prints how the program ended.
+/// Runs the plan in the working directory, and prints how the program ended. An argument names the folder of the doors.
 pub async fn main() -> Result<()> {
     serde_json::to_writer(io::stdout(), &carry_out(Plan::load()?, io::stdin()).await).at("stdout")
 }
@@ -101,7 +101,8 @@ async fn supervise(plan: Plan, mut lifeline: impl Read + Send + 'static) -> io::
         .stdout(stdout_writer)
         .stderr(stderr_writer)
         .process_group(0);
-    let child = confinement.spawn(command).await?;
+    let doors = std::env::args_os().nth(2).map_or_else(|| "..".into(), PathBuf::from);
+    let child = confinement.spawn(command, &doors).await?;
     let pid = Pid::from_child(&child);
 
     let (ends, mut ended) = unbounded_channel();

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::process::{Child, Command};
 
-use tokio::net::UnixListener;
+use tokio::net::{UnixListener, UnixStream};
 
 use super::{Grants, Kernel};
 
@@ -26,4 +26,8 @@ pub fn confine_thread(_: &Grants) -> io::Result<()> {
 
 pub fn listen_in(dir: &Path, name: &str) -> io::Result<UnixListener> {
     UnixListener::bind(dir.join(name))
+}
+
+pub async fn connect_in(dir: &Path, name: &str) -> io::Result<UnixStream> {
+    UnixStream::connect(dir.join(name)).await
 }

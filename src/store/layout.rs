@@ -101,6 +101,8 @@ pub fn bench_flags(name: &str) -> String {
 }
 
 const LEDGER: &str = "spend";
+const EVALUATIONS: &str = "eval/records";
+const PLANS: &str = "plans";
 
 /// Records name other files relative to `root`, so that the whole folder can move.
 #[derive(Clone, Debug)]
@@ -111,6 +113,8 @@ pub struct Layout {
     jobs: PathBuf,
     library: PathBuf,
     ledger_name: String,
+    /// Takes the place of the namespaces.
+    plan: Option<String>,
 }
 
 impl Layout {
@@ -124,6 +128,7 @@ impl Layout {
             jobs: root.join("jobs"),
             library: root.join("library").join(&identity.bench).join(library),
             ledger_name: LEDGER.to_owned(),
+            plan: None,
             root,
             identity,
         }
@@ -137,8 +142,29 @@ impl Layout {
             library: root.join(format!("library/k{}", identity.k)),
             root: root.to_owned(),
             ledger_name: LEDGER.to_owned(),
+            plan: None,
             identity,
         }
+    }
+
+    /// A work plan's, which is no run of the method.
+    pub fn for_plan(runs: &Path, name: &str) -> Self {
+        let layout = Self::new(runs, Identity { bench: "work".to_owned(), ..Identity::default() });
+        Self { records: layout.root.join(PLANS), plan: Some(name.to_owned()), ..layout }
+    }
+
+    /// The records of every run, evaluation and plan in a runs folder.
+    pub fn run_dirs(runs: &Path) -> Vec<PathBuf> {
+        let within = |dir: PathBuf| files::folders(&dir).unwrap_or_default();
+        let roots = within(runs.to_owned()).into_iter().chain(within(runs.join("wb")));
+        roots
+            .flat_map(|root| [Self::RECORDS, EVALUATIONS, PLANS].map(|records| root.join(records)))
+            .flat_map(within)
+            .collect()
+    }
+
+    fn namespace(&self, mode: Mode) -> String {
+        self.plan.clone().unwrap_or_else(|| self.identity.namespace(mode))
     }
 
     /// Where the base rollouts and their verdicts are, which all variants of a run share.
@@ -151,7 +177,7 @@ impl Layout {
         let Identity { bench, substrate, .. } = self.identity.clone();
         Self {
             identity: Identity { bench, substrate, k: 1, ..Identity::default() },
-            records: self.root.join("eval/records"),
+            records: self.root.join(EVALUATIONS),
             jobs: self.root.join("eval/jobs"),
             ledger_name: name.map_or(LEDGER.to_owned(), |name| format!("{name}.{LEDGER}")),
             ..self.clone()
@@ -164,11 +190,11 @@ impl Layout {
 
     /// What both modes share lives under the parallel mode's namespace.
     pub fn run_dir(&self) -> PathBuf {
-        self.records.join(self.identity.namespace(Mode::Parallel))
+        self.records.join(self.namespace(Mode::Parallel))
     }
 
     pub fn task_dir(&self, mode: Mode, task: &str) -> PathBuf {
-        self.records.join(self.identity.namespace(mode)).join(slug(task))
+        self.records.join(self.namespace(mode)).join(slug(task))
     }
 
     pub fn summary(&self, task: &str) -> PathBuf {
@@ -180,7 +206,7 @@ impl Layout {
     }
 
     pub fn run_id(&self, mode: Mode, task: &str, label: &str) -> String {
-        format!("{}/{task}/{label}", self.identity.namespace(mode))
+        format!("{}/{task}/{label}", self.namespace(mode))
     }
 
     pub fn jobs_dir(&self) -> &Path {
@@ -188,7 +214,7 @@ impl Layout {
     }
 
     pub fn task_jobs_dir(&self, mode: Mode, task: &str) -> PathBuf {
-        self.jobs.join(self.identity.namespace(mode)).join(slug(task))
+        self.jobs.join(self.namespace(mode)).join(slug(task))
     }
 
     pub fn job_dir(&self, mode: Mode, task: &str, label: &str, key: &str) -> PathBuf {
@@ -198,9 +224,8 @@ impl Layout {
     /// The folder names of this run's finished jobs.
     pub fn job_names(&self) -> impl Iterator<Item = String> {
         let dirs = |dir: PathBuf| files::list(&dir).unwrap_or_default();
-        let tasks = Mode::BOTH
-            .into_iter()
-            .flat_map(move |mode| dirs(self.jobs.join(self.identity.namespace(mode))));
+        let tasks =
+            Mode::BOTH.into_iter().flat_map(move |mode| dirs(self.jobs.join(self.namespace(mode))));
         tasks
             .filter(|dir| !files::name_of(dir).starts_with('.'))
             .flat_map(dirs)
@@ -210,7 +235,7 @@ impl Layout {
 
     /// Where a command builds the folders of jobs that have not finished.
     pub fn drafts_dir(&self, command: &str) -> PathBuf {
-        self.jobs.join(self.identity.namespace(Mode::Parallel)).join(format!(".{command}-drafts"))
+        self.jobs.join(self.namespace(Mode::Parallel)).join(format!(".{command}-drafts"))
     }
 
     pub fn claims_dir(&self) -> PathBuf {
@@ -227,7 +252,7 @@ impl Layout {
 
     /// Holds a file for each container that may exist.
     pub fn containers_dir(&self) -> PathBuf {
-        self.jobs.join(self.identity.namespace(Mode::Parallel)).join(".containers")
+        self.jobs.join(self.namespace(Mode::Parallel)).join(".containers")
     }
 
     pub fn inputs_dir(&self) -> PathBuf {
@@ -236,6 +261,14 @@ impl Layout {
 
     pub fn entries_dir(&self) -> PathBuf {
         self.root.join("entries")
+    }
+
+    pub fn chains_dir(&self) -> PathBuf {
+        self.root.join("chains")
+    }
+
+    pub fn stamps(&self) -> PathBuf {
+        self.root.join("stamps.txt")
     }
 
     pub fn library_dir(&self, mode: Mode) -> PathBuf {

@@ -5,6 +5,7 @@ pub mod hash;
 pub mod layout;
 pub mod lock;
 pub mod scratch;
+pub mod stamps;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 

@@ -90,7 +90,8 @@ pub async fn evaluate(
             lab.queue.admit(&task.id, tasks.len() - position).await;
             let is_swapped = (position + repeat) % 2 == 0;
             let pair = pair(lab, &judge, task, arms, repeat, is_swapped).await;
-            lab.queue.dismiss(&task.id);
+            let is_stopped = pair.as_ref().is_err_and(Error::ends_run);
+            lab.queue.dismiss(&task.id, (!is_stopped).then_some(pair.is_ok()));
             (task, pair)
         });
         for (task, result) in work.buffer_unordered(lab.queue.width()).collect::<Vec<_>>().await {

@@ -61,7 +61,7 @@ pub async fn main() -> Result<()> {
         "work" => work(&visit).await,
         "leave" => leave(&visit, &workdir),
         _ => {
-            Door::Gateway.relay_from(visit.port).await.at("the gateway's port")?;
+            Door::Gateway.relay_from(visit.port, "..".as_ref()).await.at("the gateway's port")?;
             // Closing the pipe tells `leave` that the port is open.
             rustix::stdio::dup2_stdout(fs::File::open("/dev/null").at("/dev/null")?)
                 .at("stdout")?;
@@ -102,7 +102,7 @@ fn arrive(visit: &Visit, workdir: &Path, job: &Path) -> Result<()> {
 
 async fn work(visit: &Visit) -> Result<()> {
     let path = Path::new(MOUNTED).join(LIFELINE);
-    Door::Gateway.relay_from(visit.port).await.at("the gateway's port")?;
+    Door::Gateway.relay_from(visit.port, "..".as_ref()).await.at("the gateway's port")?;
     let mut plan = Plan::load()?;
     let env = &mut plan.program.env;
     for (name, value) in std::env::vars_os()

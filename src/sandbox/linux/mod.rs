@@ -5,7 +5,7 @@ mod ruleset;
 
 use std::io;
 
-pub use self::namespaces::{enter, listen_in};
+pub use self::namespaces::{connect_in, enter, listen_in};
 pub use self::ruleset::{confine_thread, spawn_confined};
 use super::Kernel;
 

@@ -11,7 +11,7 @@ use rustix::mount::{
 };
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::thread::UnshareFlags;
-use tokio::net::UnixListener;
+use tokio::net::{UnixListener, UnixStream};
 
 /// Each of `views` is a folder, and the place where it is mounted for reading.
 pub fn enter(own_network: bool, own_devices: bool, views: &[(&Path, &Path)]) -> io::Result<()> {
@@ -91,4 +91,9 @@ fn keep_mounts_private() -> io::Result<()> {
 pub fn listen_in(dir: &Path, name: &str) -> io::Result<UnixListener> {
     let dir = File::open(dir)?;
     UnixListener::bind(format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()))
+}
+
+pub async fn connect_in(dir: &Path, name: &str) -> io::Result<UnixStream> {
+    let dir = File::open(dir)?;
+    UnixStream::connect(format!("/proc/self/fd/{}/{name}", dir.as_raw_fd())).await
 }

@@ -52,7 +52,9 @@ fn only_a_clear_yes_approves() {
             .expect("rm -r data")
             .expect("Guardrail (files)")
             .answer(ALLOW, answers[0]);
-        answers[1..].iter().for_each(|answer| drop(terminal.answer("Type y or n: ", answer)));
+        for answer in &answers[1..] {
+            terminal.answer("Type y or n: ", answer);
+        }
         terminal.expect("Heard: Error: Blocked by a guardrail (files)");
     }
     terminal.answer("> ", "run rm -r data").expect(ALLOW).press("\x03").expect("Interrupted.");

@@ -6,6 +6,7 @@ pub mod project;
 pub mod public;
 pub mod script;
 mod sleeper;
+pub mod slurm;
 pub mod terminal;
 pub mod web;
 mod wire;

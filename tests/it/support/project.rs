@@ -179,6 +179,27 @@ impl Project {
         dirs.filter(|dir| !others.iter().any(|mark| dir.to_string_lossy().contains(mark))).collect()
     }
 
+    /// What a run came to: each job's name, which holds its key, and what it delivered or edited.
+    pub fn results(&self) -> BTreeMap<PathBuf, String> {
+        let kept = self
+            .jobs()
+            .into_iter()
+            .flat_map(|job| ["output", "harness"].map(|part| job.join(part)));
+        let contents =
+            |dir: &Path| super::files_under(dir).iter().map(|file| self.read(file)).collect();
+        kept.map(|dir| (dir.strip_prefix(self.path("")).unwrap().to_owned(), contents(&dir)))
+            .collect()
+    }
+
+    /// Those of one type, so far.
+    pub fn decisions(&self, kind: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.run_dir().join("decisions.jsonl")).unwrap_or_default();
+        log.lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+            .filter(|decision| decision["type"] == kind)
+            .collect()
+    }
+
     /// The one job whose label is `label`.
     #[track_caller]
     pub fn job(&self, label: &str) -> PathBuf {

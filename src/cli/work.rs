@@ -1,0 +1,221 @@
+//! `harness2 work`
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::Status;
+use super::session::WorkFlags;
+use crate::bench::seed;
+use crate::error::{Error, Result};
+use crate::harness::export::Manifest;
+use crate::harness::{NATIVE, Tree, validate};
+use crate::queue::{self, Queue};
+use crate::settings::Settings;
+use crate::store::hash::Key;
+use crate::store::layout::Layout;
+use crate::store::{FormatVersion, files};
+use crate::substrate::Name;
+use crate::work::{self, Crew, Folder, Plan, Report, State};
+use crate::{console, text};
+
+const PLAIN_HARNESS: &str = "Do the task with care, and check your work before you finish.\n";
+const DRAFTED_FROM: &str = "# Drafted by a model from requirements with the fingerprint ";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A plan in YAML, or requirements in Markdown for the model to draft one from
+    plan: PathBuf,
+    /// The harness, whose subagents are the roles [default: the workspace's own]
+    #[arg(long, value_name = "DIR")]
+    harness: Option<PathBuf>,
+    /// The folder to work in
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    workspace: PathBuf,
+    /// The agent program [default: the one that the harness was exported from, else native]
+    #[arg(long, ignore_case = true)]
+    substrate: Option<Name>,
+    /// Draft the plan and stop, so that you can read it first
+    #[arg(long)]
+    draft: bool,
+    /// Check the plan and list its steps, and spend nothing
+    #[arg(long, conflicts_with = "draft")]
+    dry_run: bool,
+    #[command(flatten)]
+    work: WorkFlags,
+}
+
+pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status> {
+    let (given, folder) = (settings.expand(&args.plan), Folder::open(&args.workspace, settings)?);
+    let (program, harness) = harness(&args, &folder, settings)?;
+    let is_markdown = ["md", "markdown"].contains(&crate::document::extension(&given).as_str());
+    let (path, written) = (
+        if is_markdown { given.with_extension("plan.yaml") } else { given.clone() },
+        files::read_text(&given)?,
+    );
+    if written.trim().is_empty() {
+        return Err(Error::fatal(format!("`{}` is empty", settings.show(&given))));
+    }
+    let heading = format!("{DRAFTED_FROM}{}.", Key::of([written.trim()]).finish());
+    let read = || {
+        let yaml = files::read_text(&path)?;
+        if is_markdown && yaml.starts_with(DRAFTED_FROM) && !yaml.starts_with(&heading) {
+            let shown = settings.show(&path);
+            return Err(Error::fatal(format!(
+                "`{}` has changed since `{shown}` was drafted from it",
+                settings.show(&given)
+            ))
+            .hint(format!(
+                "delete `{shown}` for a new draft, or go on with `harness2 work {}`",
+                text::shell_word(&shown)
+            )));
+        }
+        Plan::parse(&yaml, &harness)
+            .map_err(|problem| Error::fatal(problem).about(settings.show(&path)))
+    };
+    let plan = path.exists().then(read).transpose()?;
+    match &plan {
+        Some(plan) if args.dry_run || args.draft => return Ok(list(plan, json)),
+        None if args.dry_run => {
+            return Err(Error::fatal("there is no plan to check yet")
+                .hint("--draft has the model write one, and stops there"));
+        }
+        _ => {}
+    }
+
+    let Some((worker, options)) = args.work.prepare_for_plan(program, settings)? else {
+        return Ok(Status::Failure);
+    };
+    let layout = Layout::for_plan(&settings.runs_dir(), &name_of(&path, &folder.dir, settings));
+    let plan = match plan {
+        Some(plan) => plan,
+        None => {
+            let queue = Queue::open(&layout, settings, options.clone()).await?;
+            let yaml = work::draft(&queue, &layout, &worker, (&folder, &harness), &written).await?;
+            files::write_atomically(&path, format!("{heading}\n{}\n", yaml.trim_end()))?;
+            console::talk(format!("The plan is in `{}`.", settings.show(&path)));
+            read()?
+        }
+    };
+    if args.draft {
+        return Ok(list(&plan, json));
+    }
+    let mut options = queue::Options {
+        retries: args.work.scheduling.retries((plan.max_retries, plan.failure_mode), settings)?,
+        ..options
+    };
+    options.caps.seconds = options.caps.seconds.or(plan.max_seconds);
+    let queue = Queue::open(&layout, settings, options).await?;
+    let listener = |report: &Report| {
+        if json { console::talk(line(report)) } else { console::data(line(report)) }
+    };
+    let reports =
+        Crew::new(&queue, &layout, &worker, (&folder, &harness), &plan).run(&listener).await?;
+    let (done, bill) = (reports.iter().filter(|report| report.is_done()).count(), queue.bill());
+    let stop = queue.require_running().err().filter(|_| done < reports.len());
+    drop(queue);
+
+    let (record, path) = (
+        json!({"format_version": FormatVersion, "steps": reports, "bill": bill}),
+        layout.run_dir().join("result.json"),
+    );
+    files::write_json(&path, &record)?;
+    if json {
+        console::json(&record);
+    } else {
+        reports
+            .last()
+            .filter(|review| review.is_done())
+            .iter()
+            .for_each(|review| console::data(format!("\nThe review says:\n{}\n", review.note)));
+        console::data(format!(
+            "{done} of {} steps done. Spent in all: {}. Record: {}",
+            reports.len(),
+            bill.total,
+            settings.show(&path)
+        ));
+    }
+    if stop.is_none() && done < reports.len() {
+        console::talk(
+            "The same command runs the failed gates again. For more tries, raise --max-retries or reword the step.",
+        );
+    }
+    stop.map_or(Ok(if done == reports.len() { Status::Success } else { Status::Incomplete }), Err)
+}
+
+fn harness(args: &Args, folder: &Folder, settings: &Settings) -> Result<(Name, Tree)> {
+    let dir = args.harness.as_ref().map_or_else(|| folder.dir.clone(), |dir| settings.expand(dir));
+    let chosen = settings.unless(args.substrate, "HARNESS2_SUBSTRATE")?;
+    let is_for_another = args.harness.is_some()
+        && (Manifest::load(&dir)?.substrate.is_some() || Tree::load(&dir, &NATIVE).is_err());
+    let program = chosen.map_or_else(
+        || if is_for_another { seed::substrate_of(&dir) } else { Ok(Name::Native) },
+        Ok,
+    )?;
+    let tree = match seed::read(&dir, "the harness", program.surface()) {
+        Ok((tree, _)) if args.harness.is_none() => tree,
+        Err(_) if args.harness.is_none() => Tree::of_text(program.surface(), PLAIN_HARNESS),
+        read => read.map(|(tree, warnings)| {
+            warnings.iter().for_each(console::warn);
+            tree
+        })?,
+    };
+    match validate::problems(&tree).as_slice() {
+        [] => Ok((program, tree)),
+        problems => Err(Error::fatal(format!("the harness is not valid: {}", problems.join(" ")))),
+    }
+}
+
+/// The same wherever the project moves with its runs folder.
+fn name_of(plan: &Path, folder: &Path, settings: &Settings) -> String {
+    let runs = settings.runs_dir();
+    let places = [plan.canonicalize().unwrap_or_else(|_| plan.to_owned()), folder.to_owned()]
+        .map(|place| files::relative(&place, &runs));
+    let stem = files::name_of(plan)
+        .split('.')
+        .next()
+        .unwrap_or_default()
+        .replace(char::is_whitespace, "-");
+    format!(
+        "{}-{}",
+        text::head(&stem, 40),
+        &Key::of(places.iter().map(|place| place.as_os_str().as_encoded_bytes())).finish()[..6]
+    )
+}
+
+fn list(plan: &Plan, json: bool) -> Status {
+    let steps = plan.steps.iter().chain([&plan.review]);
+    let needs = |step: &work::Step| {
+        step.needs.iter().map(|need| plan.steps[*need].id.clone()).collect::<Vec<_>>()
+    };
+    if json {
+        console::json(&Vec::from_iter(steps.map(|step| json!({"id": step.id, "role": step.role, "depends_on": needs(step), "gate": step.gate}))));
+        return Status::Success;
+    }
+    for step in steps {
+        let after = Some(needs(step).join(", ")).filter(|needs| !needs.is_empty());
+        let facts = [("as", &step.role), ("after", &after), ("gate:", &step.gate)];
+        let facts = facts.into_iter().filter_map(|(word, value)| {
+            Some(format!("  {word} {}", text::one_line(value.as_ref()?)))
+        });
+        console::data(format!("{}{}", step.id, facts.collect::<String>()));
+    }
+    Status::Success
+}
+
+fn line(report: &Report) -> String {
+    let (state, detail) = match report.state {
+        State::Done => (
+            "done",
+            format!(
+                "{} changed, at try {}",
+                text::count(report.files.len(), "file"),
+                report.tries.unwrap_or(1)
+            ),
+        ),
+        State::Blocked => ("blocked", report.note.clone()),
+        State::Failed => ("failed", report.note.clone()),
+        State::Pending => ("pending", report.note.clone()),
+    };
+    format!("{state:<8} {}: {}", report.id, text::one_line(&detail))
+}

@@ -1,0 +1,178 @@
+//! What a step has changed, and how that goes onto a folder that other steps may have changed too.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use similar::TextDiff;
+
+use super::folder::Folder;
+use crate::error::{At, Error, Result};
+use crate::project::merge::merge;
+use crate::store::files;
+use crate::text;
+
+const BEFORE: &str = "before";
+const AFTER: &str = "after";
+const MAX_BYTES: usize = 500 << 20;
+
+/// The contents are in the job's folder.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Changes {
+    pub paths: Vec<String>,
+    /// What changed in the copy, and cannot go into the user's folder.
+    pub left_out: Vec<String>,
+}
+
+#[derive(PartialEq)]
+pub struct Version {
+    pub bytes: Vec<u8>,
+    pub is_executable: bool,
+}
+
+/// A path, and what it is to hold. `None` deletes it.
+pub type Edit = (String, Option<Version>);
+
+impl Version {
+    pub fn at(path: &Path) -> Result<Option<Self>> {
+        if !files::is_plain_file(path) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            bytes: fs::read(path).at(path)?,
+            is_executable: path.metadata().at(path)?.permissions().mode() & 0o100 != 0,
+        }))
+    }
+
+    /// A file that is there keeps who may read and write it.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let kept = path.metadata().map(|file| file.permissions().mode()).ok();
+        files::write_atomically(path, &self.bytes)?;
+        let mode = kept.unwrap_or(path.metadata().at(path)?.permissions().mode()) & 0o666;
+        let executable = if self.is_executable { (mode & 0o444) >> 2 } else { 0 };
+        fs::set_permissions(path, fs::Permissions::from_mode(mode | executable)).at(path)
+    }
+}
+
+impl Changes {
+    /// Stores in `job` how the copy `after` differs from the copy `before`. What `is_kept` refuses is left out.
+    pub fn take(
+        folder: &Folder,
+        [before, after]: [&Path; 2],
+        is_kept: impl Fn(&str) -> bool,
+        job: &Path,
+    ) -> Result<Self> {
+        let (old, new) = (folder.contents_of(before)?, folder.contents_of(after)?);
+        let relinked = old.links.union(&new.links).filter(|name| {
+            fs::read_link(before.join(name)).ok() != fs::read_link(after.join(name)).ok()
+        });
+        let (mut changes, mut bytes) = (
+            Self {
+                left_out: relinked.map(|name| name.display().to_string()).collect(),
+                paths: Vec::new(),
+            },
+            0,
+        );
+        // Only a listed file is read, since the way to another may lead through a link.
+        let read = |dir: &Path, is_there: bool, name: &PathBuf| {
+            if is_there { Version::at(&dir.join(name)) } else { Ok(None) }
+        };
+        for name in old.files.union(&new.files).filter(|name| !new.links.contains(*name)) {
+            let versions = [
+                read(before, old.files.contains(name), name)?,
+                read(after, new.files.contains(name), name)?,
+            ];
+            if versions[0] == versions[1] {
+                continue;
+            }
+            let Some(path) = name.to_str().filter(|path| is_kept(path)) else {
+                changes.left_out.push(name.display().to_string());
+                continue;
+            };
+            for (side, version) in [BEFORE, AFTER].into_iter().zip(&versions) {
+                version.iter().try_for_each(|version| version.write(&job.join(side).join(path)))?;
+                bytes += version.as_ref().map_or(0, |version| version.bytes.len());
+            }
+            if bytes > MAX_BYTES {
+                return Err(Error::failed(format!(
+                    "it changed over {} MB of files",
+                    MAX_BYTES >> 20
+                )));
+            }
+            changes.paths.push(path.to_owned());
+        }
+        Ok(changes)
+    }
+
+    fn versions(path: &str, job: &Path) -> Result<[Option<Version>; 2]> {
+        Ok([Version::at(&job.join(BEFORE).join(path))?, Version::at(&job.join(AFTER).join(path))?])
+    }
+
+    /// The edits that bring them onto `dir`, and in words each one that cannot be made.
+    pub fn fit(&self, job: &Path, dir: &Path) -> Result<(Vec<Edit>, Vec<String>)> {
+        let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
+        for path in &self.paths {
+            if self.is_obstructed(path, dir) {
+                conflicts.push(format!("{path}: a link or a folder is in its way"));
+                continue;
+            }
+            let ([before, after], current) =
+                (Self::versions(path, job)?, Version::at(&dir.join(path))?);
+            if current == before {
+                edits.push((path.clone(), after));
+                continue;
+            }
+            let [base, theirs, ours] = [&before, &current, &after]
+                .map(|version| version.as_ref().map(|version| version.bytes.as_slice()));
+            let is_executable =
+                [&current, &after].into_iter().flatten().any(|version| version.is_executable);
+            match merge(path, base, theirs, ours) {
+                Ok(merged) => {
+                    edits.push((path.clone(), merged.map(|bytes| Version { bytes, is_executable })))
+                }
+                Err(_) => conflicts.push(self.diff_of(path, job)?),
+            }
+        }
+        Ok((edits, conflicts))
+    }
+
+    fn is_obstructed(&self, path: &str, dir: &Path) -> bool {
+        let kind =
+            |name: &Path| dir.join(name).symlink_metadata().ok().map(|found| found.file_type());
+        let is_deleted = |name: &Path| self.paths.iter().any(|other| Path::new(other) == name);
+        let mut parents =
+            Path::new(path).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+        kind(path.as_ref()).is_some_and(|kind| !kind.is_file())
+            || parents.any(|parent| {
+                kind(parent)
+                    .is_some_and(|kind| !(kind.is_dir() || kind.is_file() && is_deleted(parent)))
+            })
+    }
+
+    fn diff_of(&self, path: &str, job: &Path) -> Result<String> {
+        let texts = Self::versions(path, job)?.map(|version| {
+            text::decode_strictly(&version.map(|version| version.bytes).unwrap_or_default())
+        });
+        let [Some(before), Some(after)] = texts else {
+            return Ok(format!("{path}: a binary file"));
+        };
+        let diff = TextDiff::configure()
+            .timeout(std::time::Duration::from_secs(2))
+            .diff_lines(&before, &after);
+        Ok(diff.unified_diff().header(path, path).to_string())
+    }
+}
+
+/// Deletions go first, since a folder may take a file's place.
+pub fn apply(edits: &[Edit], dir: &Path) -> Result<()> {
+    for (path, _) in edits
+        .iter()
+        .filter(|(path, version)| version.is_none() && files::is_plain_file(&dir.join(path)))
+    {
+        files::remove_with_parents(dir, path.as_ref())?;
+    }
+    edits.iter().try_for_each(|(path, version)| {
+        version.iter().try_for_each(|version| version.write(&dir.join(path)))
+    })
+}
