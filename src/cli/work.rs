@@ -20,6 +20,7 @@ use crate::work::{self, Crew, Folder, Plan, Report, State};
 use crate::{console, text};
 
 const PLAIN_HARNESS: &str = "Do the task with care, and check your work before you finish.\n";
+const MARKDOWN: [&str; 2] = ["md", "markdown"];
 const DRAFTED_FROM: &str = "# Drafted by a model from requirements with the fingerprint ";
 
 #[derive(clap::Args)]
@@ -46,15 +47,34 @@ pub struct Args {
 }
 
 pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status> {
-    let (given, folder) = (settings.expand(&args.plan), Folder::open(&args.workspace, settings)?);
+    let (given, mut folder) =
+        (settings.expand(&args.plan), Folder::open(&args.workspace, settings)?);
     let (program, harness) = harness(&args, &folder, settings)?;
-    let is_markdown = ["md", "markdown"].contains(&crate::document::extension(&given).as_str());
+    let is_markdown = MARKDOWN.contains(&crate::document::extension(&given).as_str());
     let (path, written) = (
         if is_markdown { given.with_extension("plan.yaml") } else { given.clone() },
         files::read_text(&given)?,
     );
     if written.trim().is_empty() {
         return Err(Error::fatal(format!("`{}` is empty", settings.show(&given))));
+    }
+    folder.holds_harness = args
+        .harness
+        .as_ref()
+        .is_none_or(|dir| settings.expand(dir).canonicalize().is_ok_and(|dir| dir == folder.dir));
+    folder.fix(&given);
+    folder.fix(&path);
+    if written.starts_with(DRAFTED_FROM) {
+        MARKDOWN
+            .iter()
+            .for_each(|ending| folder.fix(&given.with_extension("").with_extension(ending)));
+    }
+    let linked = folder.packages_that_lead_back()?;
+    if !linked.is_empty() {
+        console::warn(format!(
+            "these installed packages lead to the folder itself, not to a step's copy, so an agent or a gate that loads them will fail or see old files: {}",
+            text::some_names(&linked)
+        ));
     }
     let heading = format!("{DRAFTED_FROM}{}.", Key::of([written.trim()]).finish());
     let read = || {
@@ -136,11 +156,19 @@ pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status>
         ));
     }
     if stop.is_none() && done < reports.len() {
-        console::talk(
-            "The same command runs the failed gates again. For more tries, raise --max-retries or reword the step.",
-        );
+        console::talk(advice(&reports));
     }
     stop.map_or(Ok(if done == reports.len() { Status::Success } else { Status::Incomplete }), Err)
+}
+
+fn advice(reports: &[Report]) -> &'static str {
+    if reports.iter().any(|report| report.state == State::Failed) {
+        "The same command takes up the failed steps again."
+    } else if reports.iter().any(Report::is_in_conflict) {
+        "Reword a step whose edits conflict, or have it depend on the other one. --max-retries gives it no more tries."
+    } else {
+        "The same command runs the failed gates again. For more tries, raise --max-retries or reword the step."
+    }
 }
 
 fn harness(args: &Args, folder: &Folder, settings: &Settings) -> Result<(Name, Tree)> {

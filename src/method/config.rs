@@ -16,7 +16,7 @@ use crate::store::layout::{Identity, Layout};
 use crate::store::{FormatVersion, files};
 use crate::substrate::Name;
 
-const FILE: &str = "config.json";
+pub const FILE: &str = "config.json";
 pub const METHOD_VERSION: u32 = 2;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -76,6 +76,7 @@ impl Recipe {
         let differences =
             self.differences(recorded).into_iter().filter(|_| is_used(layout, ".a1."));
         let in_words = |flag| match was_set(flag) {
+            _ if flag == "--window" => format!("it had --window {}", recorded.window()),
             true => format!("it had another {flag}, which its {FILE} records"),
             false => format!("it had no {flag}"),
         };

@@ -15,7 +15,7 @@ use super::{Queue, TELLING_ATTEMPT};
 use crate::agent::Web;
 use crate::budget::{Payer, Role};
 use crate::console;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, Kind, Result};
 use crate::gateway::Lease;
 use crate::model::{Model, Spend};
 use crate::sandbox::{Ended, Exit, Network, Program, Sandbox};
@@ -148,6 +148,7 @@ pub struct Attempt<'a> {
     pub(super) port: u16,
     /// In Slurm's queue.
     waited: Cell<Duration>,
+    pub(super) has_lost_node: Cell<bool>,
     draft: TempDir,
     spend: Cell<Spend>,
 }
@@ -164,6 +165,7 @@ impl<'a> Attempt<'a> {
             number,
             port,
             waited: Cell::default(),
+            has_lost_node: Cell::default(),
             draft,
             spend: Cell::default(),
         })
@@ -292,7 +294,8 @@ impl<'a> Attempt<'a> {
                 Launch { name: &job.run_id, work, port: self.port, cut, on_start, on_setback },
                 stop,
             )
-            .await?;
+            .await
+            .inspect_err(|error| self.has_lost_node.set(error.kind == Kind::Transient))?;
         sandbox.output(exit, work, &secrets)
     }
 

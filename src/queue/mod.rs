@@ -53,6 +53,8 @@ use crate::store::scratch::WorkDir;
 
 /// From this attempt on, a crash that comes again may be the agent's own doing.
 const TELLING_ATTEMPT: u32 = 3;
+/// A lost node is not the job's fault, so these come on top of its retries.
+const MAX_NODE_LOSSES: u32 = 5;
 const CLAIM_POLL: std::time::Duration = std::time::Duration::from_millis(200);
 /// After this many tasks in a row have lost a job of one kind, the next would only lose more.
 const MAX_FAILING_TASKS: usize = 3;
@@ -147,15 +149,19 @@ impl Queue {
         if let Some(done) = self.stored(job)? {
             return Ok(done);
         }
-        let mut number = 0;
+        let (mut number, mut losses) = (1, 0);
         loop {
             self.require_may_start(job)?;
-            number += 1;
-            let error = match self.attempt(job, number, &work).await {
+            let mut has_lost_node = false;
+            let error = match self.attempt(job, (number, losses), &work, &mut has_lost_node).await {
                 Ok(done) => return Ok(done),
                 Err(error) => error,
             };
-            if error.kind != Kind::Transient || number == self.retries.attempts() {
+            *if has_lost_node { &mut losses } else { &mut number } += 1;
+            if error.kind != Kind::Transient
+                || number > self.retries.attempts()
+                || losses > MAX_NODE_LOSSES
+            {
                 return Err(self.give_up(job, error));
             }
             console::talk(format!("{}: {error}; trying again", job.run_id));
@@ -208,13 +214,14 @@ impl Queue {
     async fn attempt<T: Serialize>(
         &self,
         job: &Job,
-        number: u32,
+        (number, losses): (u32, u32),
         work: &impl AsyncFn(&Attempt) -> Result<T>,
+        has_lost_node: &mut bool,
     ) -> Result<Done<T>> {
         files::require_space(&self.drafts)?;
         let attempt = Attempt::new(self, job, number)?;
         self.notices.progress.moved(job, number, true, None);
-        let reason = if number == 1 {
+        let reason = if number == 1 && losses == 0 {
             "it had the highest priority of those that were ready"
         } else {
             "its last attempt met a fault"
@@ -222,6 +229,7 @@ impl Queue {
         self.notices.log.record("started", reason, json!({"job": job.run_id, "kind": job.kind, "attempt": number, "priority": job.priority}));
         let started = Instant::now();
         let result = work(&attempt).await;
+        *has_lost_node = attempt.has_lost_node.get();
         let spend = attempt.spend();
         self.spent.set(self.spent.get() + spend);
         let done = match result {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
+use walkdir::WalkDir;
 
 use super::folder::Folder;
 use crate::error::{At, Error, Result};
@@ -21,6 +22,9 @@ const MAX_BYTES: usize = 500 << 20;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Changes {
     pub paths: Vec<String>,
+    /// Empty ones, which no file brings along.
+    #[serde(default)]
+    pub folders: Vec<String>,
     /// What changed in the copy, and cannot go into the user's folder.
     pub left_out: Vec<String>,
 }
@@ -67,18 +71,30 @@ impl Changes {
         let relinked = old.links.union(&new.links).filter(|name| {
             fs::read_link(before.join(name)).ok() != fs::read_link(after.join(name)).ok()
         });
-        let (mut changes, mut bytes) = (
-            Self {
-                left_out: relinked.map(|name| name.display().to_string()).collect(),
-                paths: Vec::new(),
-            },
-            0,
-        );
+        let left_out = relinked
+            .chain(new.private.difference(&old.private))
+            .chain(new.shared.difference(&old.shared));
+        let left_out = left_out.map(|name| name.display().to_string()).collect();
+        let (mut changes, mut bytes) = (Self { left_out, ..Self::default() }, 0);
+        // What took the place of a link, or gave way to one, is left out with that link.
+        let is_clear_of_links = |name: &&PathBuf| {
+            !name.ancestors().any(|part| old.links.contains(part) || new.links.contains(part))
+        };
+        let is_kept = |path: &&str| is_kept(path) && !folder.is_fixed(Path::new(path));
+        let is_empty =
+            |dir: PathBuf| fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none());
+        let emptied = new
+            .folders
+            .iter()
+            .filter(is_clear_of_links)
+            .filter(|name| is_empty(after.join(name)) && !is_empty(before.join(name)));
+        changes.folders =
+            emptied.filter_map(|name| name.to_str()).filter(is_kept).map(str::to_owned).collect();
         // Only a listed file is read, since the way to another may lead through a link.
         let read = |dir: &Path, is_there: bool, name: &PathBuf| {
             if is_there { Version::at(&dir.join(name)) } else { Ok(None) }
         };
-        for name in old.files.union(&new.files).filter(|name| !new.links.contains(*name)) {
+        for name in old.files.union(&new.files).filter(is_clear_of_links) {
             let versions = [
                 read(before, old.files.contains(name), name)?,
                 read(after, new.files.contains(name), name)?,
@@ -86,7 +102,7 @@ impl Changes {
             if versions[0] == versions[1] {
                 continue;
             }
-            let Some(path) = name.to_str().filter(|path| is_kept(path)) else {
+            let Some(path) = name.to_str().filter(is_kept) else {
                 changes.left_out.push(name.display().to_string());
                 continue;
             };
@@ -112,8 +128,14 @@ impl Changes {
     /// The edits that bring them onto `dir`, and in words each one that cannot be made.
     pub fn fit(&self, job: &Path, dir: &Path) -> Result<(Vec<Edit>, Vec<String>)> {
         let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
+        let is_deleted = |name: &Path| {
+            let path = self.paths.iter().find(|path| Path::new(path) == name);
+            path.is_some_and(|path| {
+                matches!((Self::versions(path, job), Version::at(&dir.join(path))), (Ok([before, None]), Ok(current)) if before == current)
+            })
+        };
         for path in &self.paths {
-            if self.is_obstructed(path, dir) {
+            if is_obstructed(path, dir, is_deleted) {
                 conflicts.push(format!("{path}: a link or a folder is in its way"));
                 continue;
             }
@@ -137,19 +159,6 @@ impl Changes {
         Ok((edits, conflicts))
     }
 
-    fn is_obstructed(&self, path: &str, dir: &Path) -> bool {
-        let kind =
-            |name: &Path| dir.join(name).symlink_metadata().ok().map(|found| found.file_type());
-        let is_deleted = |name: &Path| self.paths.iter().any(|other| Path::new(other) == name);
-        let mut parents =
-            Path::new(path).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
-        kind(path.as_ref()).is_some_and(|kind| !kind.is_file())
-            || parents.any(|parent| {
-                kind(parent)
-                    .is_some_and(|kind| !(kind.is_dir() || kind.is_file() && is_deleted(parent)))
-            })
-    }
-
     fn diff_of(&self, path: &str, job: &Path) -> Result<String> {
         let texts = Self::versions(path, job)?.map(|version| {
             text::decode_strictly(&version.map(|version| version.bytes).unwrap_or_default())
@@ -164,15 +173,45 @@ impl Changes {
     }
 }
 
-/// Deletions go first, since a folder may take a file's place.
-pub fn apply(edits: &[Edit], dir: &Path) -> Result<()> {
+/// Whether a link, a folder or a file is in the way of the file `path`, even after the deletions.
+pub fn is_obstructed(path: &str, dir: &Path, is_deleted: impl Fn(&Path) -> bool) -> bool {
+    let kind = |name: &Path| dir.join(name).symlink_metadata().ok().map(|found| found.file_type());
+    let is_emptied = || {
+        WalkDir::new(dir.join(path)).into_iter().all(|entry| {
+            entry.is_ok_and(|entry| {
+                let kind = entry.file_type();
+                kind.is_dir() || kind.is_file() && is_deleted(&files::relative(entry.path(), dir))
+            })
+        })
+    };
+    let mut parents =
+        Path::new(path).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+    parents.any(|parent| {
+        kind(parent).is_some_and(|kind| !(kind.is_dir() || kind.is_file() && is_deleted(parent)))
+    }) || kind(path.as_ref()).is_some_and(|kind| !(kind.is_file() || kind.is_dir() && is_emptied()))
+}
+
+/// Deletions go first, since a folder may take a file's place, and a file a folder's.
+pub fn apply(edits: &[Edit], folders: &[String], dir: &Path) -> Result<()> {
     for (path, _) in edits
         .iter()
         .filter(|(path, version)| version.is_none() && files::is_plain_file(&dir.join(path)))
     {
         files::remove_with_parents(dir, path.as_ref())?;
     }
-    edits.iter().try_for_each(|(path, version)| {
-        version.iter().try_for_each(|version| version.write(&dir.join(path)))
-    })
+    for (path, version) in edits {
+        let (Some(version), path) = (version, dir.join(path)) else { continue };
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            for emptied in WalkDir::new(&path).contents_first(true) {
+                fs::remove_dir(emptied.at(&path)?.path()).at(&path)?;
+            }
+        }
+        version.write(&path)?;
+    }
+    let is_free =
+        |name: &Path| dir.join(name).symlink_metadata().ok().is_none_or(|found| found.is_dir());
+    folders
+        .iter()
+        .filter(|name| Path::new(name).ancestors().all(is_free))
+        .try_for_each(|name| files::create_dir(&dir.join(name)))
 }

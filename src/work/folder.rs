@@ -12,12 +12,17 @@ use crate::store::files;
 
 const MAX_FILES: usize = 100_000;
 const MAX_BYTES: u64 = 2 << 30;
+const ENV_EXAMPLES: [&str; 3] = [".env.example", ".env.sample", ".env.template"];
 
 #[derive(Clone)]
 pub struct Folder {
     pub dir: PathBuf,
     /// Keys, runs and the like, from the top of the folder. They neither go out nor come back.
     private: Vec<PathBuf>,
+    /// The plan's files, which a step may read. A change to one could lift a gate.
+    fixed: Vec<PathBuf>,
+    /// The harness is read from this folder, so steps may change it.
+    pub holds_harness: bool,
 }
 
 /// What a folder holds, from its top.
@@ -25,9 +30,10 @@ pub struct Folder {
 pub struct Contents {
     pub files: BTreeSet<PathBuf>,
     pub links: BTreeSet<PathBuf>,
-    folders: Vec<PathBuf>,
+    pub folders: BTreeSet<PathBuf>,
     /// Installed packages and git's history, which steps read where they are.
-    shared: Vec<PathBuf>,
+    pub shared: BTreeSet<PathBuf>,
+    pub private: BTreeSet<PathBuf>,
 }
 
 impl Folder {
@@ -41,9 +47,52 @@ impl Folder {
             Some(place.canonicalize().unwrap_or(place).strip_prefix(&dir).ok()?.to_owned())
         };
         let private = settings.private_places().into_iter().filter_map(|(_, place)| within(place));
-        let folder =
-            Self { private: private.chain([".env".into(), "harness2.toml".into()]).collect(), dir };
+        let private = private.chain(["harness2.toml".into()]).collect();
+        let folder = Self { private, fixed: Vec::new(), holds_harness: false, dir };
         folder.contents_of(&folder.dir).map(|_| folder)
+    }
+
+    /// Keeps changes to `file` from landing. It may be a link, or not be there yet.
+    pub fn fix(&mut self, file: &Path) {
+        let parent = file.parent().and_then(|parent| parent.canonicalize().ok());
+        let places =
+            [parent.map(|parent| parent.join(files::name_of(file))), file.canonicalize().ok()];
+        let within = |place: PathBuf| Some(place.strip_prefix(&self.dir).ok()?.to_owned());
+        self.fixed.extend(places.into_iter().flatten().filter_map(within));
+    }
+
+    pub fn is_fixed(&self, name: &Path) -> bool {
+        self.fixed.iter().any(|fixed| fixed == name)
+    }
+
+    /// Installed packages that lead back to the folder's own files, as in an npm workspace or an
+    /// editable install. From a copy they still lead here.
+    pub fn packages_that_lead_back(&self) -> Result<Vec<String>> {
+        let shared = self.contents_of(&self.dir)?.shared;
+        let is_own = |place: &Path| {
+            place
+                .strip_prefix(&self.dir)
+                .is_ok_and(|name| !shared.iter().any(|top| name.starts_with(top)))
+        };
+        let leads_back = |entry: &walkdir::DirEntry| {
+            let (path, name) = (entry.path(), files::name_of(entry.path()));
+            if entry.path_is_symlink() {
+                return path.canonicalize().is_ok_and(|place| is_own(&place));
+            }
+            (name.ends_with(".pth") || name.starts_with("__editable__"))
+                && files::read_text(path).is_ok_and(|text| {
+                    text.split(['\n', '\'', '"']).any(|part| is_own(part.as_ref()))
+                })
+        };
+        let entries = shared.iter().filter(|top| !top.ends_with(".git")).flat_map(|top| {
+            // As deep as `@scope/name`, or `lib/python3/site-packages/name.pth`.
+            let depth = if top.ends_with("node_modules") { 2 } else { 4 };
+            WalkDir::new(self.dir.join(top)).min_depth(1).max_depth(depth).sort_by_file_name()
+        });
+        let found = entries.into_iter().flatten().filter(leads_back);
+        Ok(found
+            .map(|entry| files::relative(entry.path(), &self.dir).display().to_string())
+            .collect())
     }
 
     /// `dir` is this folder or a copy of it.
@@ -54,13 +103,15 @@ impl Folder {
             let entry = entry
                 .map_err(|error| Error::failed(format!("cannot read the work's files: {error}")))?;
             let (name, kind) = (files::relative(entry.path(), dir), entry.file_type());
-            let is_left_out =
-                self.private.contains(&name) || files::is_litter(&files::name_of(&name));
-            if !is_left_out && files::is_tool_folder(entry.file_name()) {
-                contents.shared.push(name);
-            } else if is_left_out || (kind.is_dir() && entry.path().join("CACHEDIR.TAG").exists()) {
+            let last = files::name_of(&name);
+            let is_litter = files::is_litter(&last);
+            if self.private.contains(&name) || may_hold_keys(&last) {
+                contents.private.insert(name);
+            } else if !is_litter && files::is_tool_folder(entry.file_name()) {
+                contents.shared.insert(name);
+            } else if is_litter || (kind.is_dir() && entry.path().join("CACHEDIR.TAG").exists()) {
             } else if kind.is_dir() {
-                contents.folders.push(name);
+                contents.folders.insert(name);
                 continue;
             } else if kind.is_file() {
                 bytes += entry.metadata().at(entry.path())?.len();
@@ -107,4 +158,8 @@ impl Folder {
             .map(|name| self.dir.join(name))
             .collect())
     }
+}
+
+fn may_hold_keys(name: &str) -> bool {
+    name == ".env" || (name.starts_with(".env.") && !ENV_EXAMPLES.contains(&name))
 }

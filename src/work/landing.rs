@@ -1,12 +1,16 @@
 //! Puts a step's changes into the user's folder: all of them, and once, whenever the process is killed.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Access, access};
 use serde::{Deserialize, Serialize};
 
 use super::changes::{self, Edit, Version};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::store::hash::Key;
 use crate::store::{FormatVersion, files};
+use crate::{console, text};
 
 const JOURNAL: &str = "landing";
 const RECORD: &str = "step.json";
@@ -20,6 +24,17 @@ pub struct Landed {
     pub tries: u32,
     pub files: Vec<String>,
     pub reply: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Journal {
+    #[serde(flatten)]
+    landed: Landed,
+    /// The hash that each file had, if it was there. The user may edit it before a replay.
+    #[serde(default)]
+    earlier: BTreeMap<String, Option<String>>,
+    #[serde(default)]
+    folders: Vec<String>,
 }
 
 pub struct Landings<'a> {
@@ -38,27 +53,92 @@ impl Landings<'_> {
     }
 
     /// From the rename that commits the journal, the step counts as done.
-    pub fn land(&self, landed: &Landed, edits: &[Edit]) -> Result<()> {
+    pub fn land(&self, landed: &Landed, edits: &[Edit], folders: &[String]) -> Result<()> {
+        if self.records.join(JOURNAL).exists() {
+            return Err(Error::fatal("another step has landed only in part")
+                .hint("run the same command again"));
+        }
+        let missing = folders.iter().filter(|name| !self.folder.join(name).is_dir());
+        edits
+            .iter()
+            .map(|(path, _)| path)
+            .chain(missing)
+            .try_for_each(|path| self.require_writable(path))?;
+        let earlier = edits.iter().map(|(path, _)| Ok((path.clone(), self.hash_at(path)?)));
+        let journal = Journal {
+            landed: landed.clone(),
+            earlier: earlier.collect::<Result<_>>()?,
+            folders: folders.to_vec(),
+        };
         let draft = files::draft_dir(&self.records)?;
-        changes::apply(edits, &draft.path().join(FILES))?;
-        files::write_json(&draft.path().join(RECORD), landed)?;
+        changes::apply(edits, &[], &draft.path().join(FILES))?;
+        files::write_json(&draft.path().join(RECORD), &journal)?;
         files::commit_dir(draft, &self.records.join(JOURNAL))?;
         self.finish()
+    }
+
+    /// A journal that cannot be carried out would hold up every other step.
+    fn require_writable(&self, path: &str) -> Result<()> {
+        let target = self.folder.join(path);
+        let parent = target.ancestors().skip(1).find(|dir| dir.is_dir()).unwrap_or(self.folder);
+        access(parent, Access::WRITE_OK | Access::EXEC_OK).map_err(|_| {
+            Error::failed(format!(
+                "`{path}` cannot land, since `{}` is not writable",
+                parent.display()
+            ))
+            .hint("make it writable and run the same command again; the agent's work is kept")
+        })
+    }
+
+    fn hash_at(&self, path: &str) -> Result<Option<String>> {
+        Ok(Version::at(&self.folder.join(path))?.as_ref().map(hash))
     }
 
     /// Carries out the journal, if there is one.
     pub fn finish(&self) -> Result<()> {
         let journal = self.records.join(JOURNAL);
-        if let Some(landed) = files::read_json::<Landed>(&journal.join(RECORD))? {
-            let edits = landed
-                .files
+        if let Some(Journal { landed, earlier, folders }) = files::read_json(&journal.join(RECORD))?
+        {
+            let (mut edits, mut changed) = (Vec::new(), Vec::new());
+            for path in &landed.files {
+                let (version, current) =
+                    (Version::at(&journal.join(FILES).join(path))?, self.hash_at(path)?);
+                if version.is_none() && current.is_none() {
+                    continue;
+                }
+                if earlier.get(path).is_none_or(|earlier| *earlier == current)
+                    || current == version.as_ref().map(hash)
+                {
+                    edits.push((path.clone(), version));
+                } else {
+                    changed.push(path.clone());
+                }
+            }
+            let deleted: Vec<_> = edits
                 .iter()
-                .map(|path| Ok((path.clone(), Version::at(&journal.join(FILES).join(path))?)));
-            changes::apply(&edits.collect::<Result<Vec<_>>>()?, self.folder)?;
+                .filter(|edit| edit.1.is_none())
+                .map(|edit| PathBuf::from(&edit.0))
+                .collect();
+            let is_deleted = |name: &Path| deleted.iter().any(|path| path == name);
+            let obstructed = edits
+                .extract_if(.., |(path, _)| changes::is_obstructed(path, self.folder, is_deleted));
+            changed.extend(obstructed.map(|(path, _)| path));
+            changes::apply(&edits, &folders, self.folder)?;
+            if !changed.is_empty() {
+                console::warn(format!(
+                    "{}: these have changed since it began to land, and stay as they are: {}",
+                    landed.id,
+                    text::some_names(&changed)
+                ));
+            }
             files::write_json(&self.path(&landed.id), &landed)?;
             // First, or a journal with half its files would read as their deletion.
             files::remove(&journal.join(RECORD))?;
         }
         files::remove_dir(&journal)
     }
+}
+
+fn hash(version: &Version) -> String {
+    Key::of([&version.bytes]).finish()
 }

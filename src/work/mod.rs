@@ -52,6 +52,8 @@ pub struct Crew<'a> {
     layout: &'a Layout,
     worker: &'a Worker,
     harness: &'a Tree,
+    /// The harness's paths that the folder had at the start.
+    own_files: Vec<&'a str>,
     folder: &'a Folder,
     plan: &'a Plan,
     retries: Retries,
@@ -64,6 +66,10 @@ pub struct Crew<'a> {
 impl Report {
     pub fn is_done(&self) -> bool {
         self.state == State::Done
+    }
+
+    pub fn is_in_conflict(&self) -> bool {
+        self.state == State::Blocked && self.note.starts_with(step::CONFLICT)
     }
 
     fn of(Landed { id, tries, files, reply, .. }: Landed) -> Self {
@@ -90,6 +96,11 @@ impl<'a> Crew<'a> {
             layout,
             worker,
             harness,
+            own_files: harness
+                .contents()
+                .map(|(path, _)| path)
+                .filter(|path| step::is_within(&folder.dir, path))
+                .collect(),
             folder,
             plan,
             retries,

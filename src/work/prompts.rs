@@ -32,6 +32,7 @@ pub fn step(
     harness: &Tree,
     before: &[Earlier],
     setback: Option<&Verdict>,
+    left_out: &[String],
 ) -> Result<String> {
     let persona = harness
         .subagents()
@@ -47,6 +48,7 @@ pub fn step(
     let facts = json!({
         "id": step.id, "is_review": step.id == REVIEW, "goal": plan.goal, "role": step.role, "persona": persona, "task": step.task,
         "gate": step.gate, "before": Vec::from_iter(before), "setback": setback,
+        "left_out": &left_out[..left_out.len().min(MAX_FILES)],
     });
     render(include_str!("prompts/step.md"), &facts)
 }

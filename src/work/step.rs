@@ -1,6 +1,6 @@
 //! One step: the agent works in a copy, the gate judges that work on the folder as it is by then, and it lands.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,7 @@ const USUAL_RETRIES: u32 = 1;
 /// Another step's change is not this one's fault, so these come on top of its retries.
 const MAX_CONFLICTS: u32 = 3;
 const MAX_FEEDBACK: usize = 10_000;
+pub(super) const CONFLICT: &str = "its edits conflict with those of another step";
 
 #[derive(Serialize, Deserialize)]
 struct Work {
@@ -67,7 +68,12 @@ impl Crew<'_> {
             let work = self.work(step, number, before, earlier.as_ref()).await?;
             // One at a time, so that each gate has seen the very files that it lets in.
             let _turn = self.gate_line.lock().await;
-            let judged = self.judge(step, number, &work).await?;
+            let mut judged = self.judge(step, number, &work).await?;
+            if judged.cached && matches!(judged.result, Verdict::Passed) {
+                self.queue
+                    .set_aside(&judged.dir, "the folder may have changed since the gate passed")?;
+                judged = self.judge(step, number, &work).await?;
+            }
             let verdict = match &judged.result {
                 Verdict::Passed => match self.land(step, number, &work).await? {
                     Ok(landed) => return Ok(Ok(landed)),
@@ -80,7 +86,7 @@ impl Crew<'_> {
             };
             let why = match &verdict {
                 Verdict::Failed { why, .. } => why.as_str(),
-                _ => "its edits conflict with those of another step",
+                _ => CONFLICT,
             };
             *if matches!(verdict, Verdict::Failed { .. }) {
                 &mut failures
@@ -88,6 +94,7 @@ impl Crew<'_> {
                 &mut conflicts
             } += 1;
             if failures > self.retries.or(USUAL_RETRIES) || conflicts > MAX_CONFLICTS {
+                warn_of_left_out(step, &work.result.changes);
                 // A gate is free, and the user may mend what it lacked.
                 self.queue.set_aside(&judged.dir, "the next command runs this gate again")?;
                 let last_words = if let Verdict::Failed { output, .. } = &verdict {
@@ -119,6 +126,7 @@ impl Crew<'_> {
     }
 
     /// The key leaves out the folder's contents, which change under a plan as its other steps land.
+    /// That goes for a harness among them too.
     async fn work(
         &self,
         step: &Step,
@@ -126,7 +134,8 @@ impl Crew<'_> {
         before: &[prompts::Earlier<'_>],
         earlier: Option<&(Done<Work>, Verdict)>,
     ) -> Result<Done<Work>> {
-        let key = self.worker.key().with(self.harness.fingerprint()).with(&step.key);
+        let harness = (!self.folder.holds_harness).then(|| self.harness.fingerprint());
+        let key = harness.into_iter().fold(self.worker.key(), Key::with).with(&step.key);
         let key = earlier.iter().fold(key, |key, (work, _)| key.with(&work.fingerprint));
         let job = Job {
             role: Some(Role::Solver),
@@ -147,13 +156,19 @@ impl Crew<'_> {
             self.harness,
             before,
             earlier.map(|(_, verdict)| verdict),
+            earlier.map_or(&[], |(work, _)| &work.result.changes.left_out),
         )?;
         let work = async |attempt: &Attempt| {
             let copies = [attempt.work.path().join("before"), attempt.work.workspace()];
             let shown = self.copy_to(copies.to_vec()).await?;
             let replaced = self.furnish(&copies)?;
             if let Some((work, _)) = earlier {
-                changes::apply(&work.result.changes.fit(&work.dir, &copies[1])?.0, &copies[1])?;
+                let changes = &work.result.changes;
+                changes::apply(
+                    &changes.fit(&work.dir, &copies[1])?.0,
+                    &changes.folders,
+                    &copies[1],
+                )?;
             }
             let order = Order {
                 prompt: &prompt,
@@ -190,7 +205,18 @@ impl Crew<'_> {
                 .and_then(|own| std::fs::read(own).ok());
             !content.is_empty() && own.is_none_or(|own| text::decode(&own) != text::decode(content))
         };
-        let replaced: Vec<_> = self.harness.contents().filter(differs).collect();
+        // The folder's own harness is as the steps so far have left it.
+        let is_folders_own = |path: &str| {
+            let is_deleted =
+                self.own_files.contains(&path) && copies[0].join(path).symlink_metadata().is_err();
+            self.folder.holds_harness && (is_deleted || is_within(&copies[0], path))
+        };
+        let replaced: Vec<_> = self
+            .harness
+            .contents()
+            .filter(|(path, _)| !is_folders_own(path))
+            .filter(differs)
+            .collect();
         for (copy, (path, content)) in
             copies.iter().flat_map(|copy| replaced.iter().map(move |file| (copy, file)))
         {
@@ -236,7 +262,7 @@ impl Crew<'_> {
             if !conflicts.is_empty() {
                 return Ok(Verdict::conflict(&conflicts));
             }
-            changes::apply(&edits, &copy)?;
+            changes::apply(&edits, &work.result.changes.folders, &copy)?;
             let time: Duration = step
                 .time
                 .filter(|_| !self.worker.is_deadline_fixed)
@@ -268,13 +294,7 @@ impl Crew<'_> {
         if !conflicts.is_empty() {
             return Ok(Err(Verdict::conflict(&conflicts)));
         }
-        if !changes.left_out.is_empty() {
-            console::warn(format!(
-                "{}: links and the agent's own files do not land: {}",
-                step.id,
-                text::some_names(&changes.left_out)
-            ));
-        }
+        warn_of_left_out(step, changes);
         let landed = Landed {
             format_version: FormatVersion,
             id: step.id.clone(),
@@ -283,7 +303,7 @@ impl Crew<'_> {
             files: changes.paths.clone(),
             reply: run.reply.clone(),
         };
-        self.landings.land(&landed, &edits)?;
+        self.landings.land(&landed, &edits, &changes.folders)?;
         let reason = if step.gate.is_some() {
             "its gate passed"
         } else {
@@ -291,5 +311,21 @@ impl Crew<'_> {
         };
         self.queue.decide("landed", reason, json!({"job": work.run_id, "files": edits.len(), "folder": self.layout.relative(&work.dir)}));
         Ok(Ok(landed))
+    }
+}
+
+/// Whether `path` is there, and no link leads it out of `dir`.
+pub(super) fn is_within(dir: &Path, path: &str) -> bool {
+    let places = dir.canonicalize().ok().zip(dir.join(path).canonicalize().ok());
+    places.is_some_and(|(dir, place)| place.starts_with(dir))
+}
+
+fn warn_of_left_out(step: &Step, changes: &Changes) {
+    if !changes.left_out.is_empty() {
+        console::warn(format!(
+            "{}: links, packages, private files, the plan and the agent's own files do not land: {}",
+            step.id,
+            text::some_names(&changes.left_out)
+        ));
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::project::Ran;
 use crate::support::*;
 
 fn step_of(request: &Request) -> &str {
@@ -180,4 +181,106 @@ fn the_model_drafts_a_plan_from_requirements_once() {
     assert!(project.read("hi.txt") == "hi\n" && tries(&project, "# Draft a plan").is_empty());
     project.write("needs.md", "# A farewell\n");
     work("").exits(1).says("has changed since `needs.plan.yaml`");
+}
+
+#[test]
+fn a_folder_that_is_not_writable_fails_one_step_and_nothing_of_it_lands() {
+    let project = project(json!({"steps": [
+        {"id": "a", "task": "DO echo a > a.txt; echo 2 > locked/f END", "gate": "test ! -e veto"},
+        {"id": "b", "task": "DO touch b.txt END"},
+    ]}));
+    project.write("locked/f", "1");
+    let set_mode = |mode| {
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(mode);
+        std::fs::set_permissions(project.path("locked"), mode).unwrap();
+    };
+    set_mode(0o555);
+    let mut command = project.prepare(WORK);
+    if rustix::process::geteuid().is_root() {
+        command = project.command("setpriv");
+        command
+            .args(["--bounding-set=-dac_override", env!("CARGO_BIN_EXE_harness2")])
+            .args(WORK.split(' '));
+    }
+    let ran = Ran::of(command.spawn().unwrap());
+    set_mode(0o755);
+    ran.exits(2).says("is not writable");
+    assert!(!project.path("a.txt").exists() && project.path("b.txt").exists());
+
+    // The gate has passed once, on files that have changed since.
+    project.write("veto", "");
+    project.harness2(&format!("{WORK} --max-retries 0")).exits(2).says("the gate exited");
+    std::fs::remove_file(project.path("veto")).unwrap();
+    project.harness2(WORK).ok();
+    assert!(project.read("locked/f") == "2\n" && tries(&project, "a").len() == 1);
+}
+
+#[test]
+fn a_landing_that_was_cut_short_keeps_what_the_user_has_written_since() {
+    let project = project(json!({"steps": [{"id": "a", "task": "DO touch mine rest END"}]}));
+    project.harness2(WORK).ok();
+    let mut found = walkdir::WalkDir::new(project.path("runs")).into_iter().flatten();
+    let done = found.find(|entry| entry.path().ends_with("done/a.json")).unwrap().into_path();
+    let (mut record, journal) =
+        (project.json(&done), done.parent().unwrap().with_file_name("landing"));
+    record["earlier"] = json!({"mine": null, "rest": null});
+    for (name, content) in
+        [("step.json", record.to_string().as_str()), ("files/mine", ""), ("files/rest", "")]
+    {
+        project.write(journal.join(name).to_str().unwrap(), content);
+    }
+    std::fs::remove_file(done).and_then(|()| std::fs::remove_file(project.path("rest"))).unwrap();
+    project.write("mine", "edited");
+    project.harness2(WORK).ok().says("stay as they are: `mine`");
+    assert!(project.read("mine") == "edited" && project.path("rest").exists());
+}
+
+#[test]
+fn what_cannot_land_is_named_and_keys_are_hidden() {
+    let project = project(json!({"steps": [
+        {"id": "plan", "task": "DO echo >> plan.yaml; sed -i s/x/y/ README.md; mkdir runs; touch runs/new END"},
+        {"id": "venv", "task": "DO mkdir -p src/venv; touch src/venv/m.py END THEN touch m.py END", "gate": "find . -name m.py | grep ."},
+        {"id": "dirs", "task": "DO mkdir -p data/out; rm -r conf; echo 1 > conf END", "gate": "test -d data/out"},
+        {"id": "keys", "task": "DO cat .env.local api/.env api/.env.example > saw.txt END"},
+    ]}));
+    for (path, content) in [
+        (".env.local", "key"),
+        ("api/.env", "key"),
+        ("api/.env.example", "example"),
+        ("real.md", "x"),
+        ("conf/a", ""),
+        ("node_modules/a", ""),
+    ] {
+        project.write(path, content);
+    }
+    std::fs::create_dir(project.path("conf/empty")).unwrap();
+    std::os::unix::fs::symlink("real.md", project.path("README.md")).unwrap();
+    std::os::unix::fs::symlink("../api", project.path("node_modules/api")).unwrap();
+    let plan = project.read("plan.yaml");
+    project
+        .harness2(WORK)
+        .ok()
+        .says("do not land: `README.md`, `runs`, `plan.yaml`")
+        .says("see old files: `node_modules/api`");
+    assert_eq!(
+        ["plan.yaml", "conf", "saw.txt"].map(|path| project.read(path)),
+        [&plan, "1\n", "example"]
+    );
+    assert!(project.path("data/out").is_dir() && project.path("README.md").is_symlink());
+    assert_eq!(["plan", "dirs"].map(|id| tries(&project, id).len()), [1, 1]);
+    assert_has(&tries(&project, "venv")[1].prompt, "ran without them: src/venv.");
+}
+
+#[test]
+fn steps_may_edit_the_workspaces_own_harness() {
+    let project = project(json!({"steps": [
+        {"id": "a", "task": "DO echo a >> AGENTS.md END"},
+        {"id": "b", "task": "DO echo b >> AGENTS.md END", "depends_on": ["a"]},
+        {"id": "c", "task": "DO touch c END", "gate": "false"},
+    ]}));
+    project.write("AGENTS.md", "Be brief.\n");
+    project.harness2("work plan.yaml").exits(2);
+    project.harness2("work plan.yaml").exits(2);
+    assert_eq!(project.read("AGENTS.md"), "Be brief.\na\nb\n");
+    assert_eq!(tries(&project, "c").len(), 2);
 }

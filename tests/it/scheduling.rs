@@ -40,7 +40,7 @@ fn a_window_decides_what_a_task_sees_and_the_width_does_not() {
         project
     });
     assert_eq!(narrow.results(), wide.results());
-    wide.run("--window 3").exits(1).says("another --window");
+    wide.run("--window 3").exits(1).says("it had --window 2");
     wide.add_task("books/t05");
     wide.run("").ok();
     assert_eq!(seen_by(&wide, 5), [1, 2, 3]);

@@ -97,6 +97,8 @@ pub struct Cluster {
     hub: Hub,
     next_port: Cell<u16>,
     has_warned: Cell<bool>,
+    /// A job has reached a node, so the set-up is sound.
+    has_arrived: Cell<bool>,
 }
 
 /// A program whose plan is in `work`.
@@ -120,6 +122,7 @@ impl Cluster {
             hub,
             next_port: Cell::new(fastrand::u16(PORTS)),
             has_warned: Cell::new(false),
+            has_arrived: Cell::new(false),
         })
     }
 
@@ -146,14 +149,11 @@ impl Cluster {
                 Err(_) if launch.cut.is_cancelled() => return Ok(Exit::Stopped),
                 Err(srun) => srun,
             };
-            let why = gist(&srun.stderr);
-            if let Some((_, problem)) = srun.stderr.split_once(node::COMPLAINT) {
-                return Err(Error::fatal(problem.lines().next().unwrap_or_default()));
-            }
-            if srun.stderr.contains("execve()") {
-                return Err(Error::fatal(format!("a node cannot start harness2: {why}"))
-                    .hint("install it on the shared file system"));
-            }
+            let why = match complaint(&srun.stderr) {
+                Some(error) if !self.has_arrived.get() => return Err(error),
+                Some(error) => error.message,
+                None => gist(&srun.stderr),
+            };
             launches += 1;
             if launches == MAX_LAUNCHES {
                 return Err(Error::failed(format!(
@@ -246,6 +246,7 @@ impl Cluster {
             return Err(Error::transient("a node was lost as the job began"));
         };
         self.vet(&node, kernel, sandbox)?;
+        self.has_arrived.set(true);
         (launch.on_start)(&node);
         to.write_all(b"\n").await.ok();
         let ending = async {
@@ -264,7 +265,11 @@ impl Cluster {
         };
         let mut ending = std::pin::pin!(ending);
         tokio::select! {
-            exit = &mut ending => exit,
+            exit = &mut ending => match exit {
+                // We did not ask, so this is no timeout.
+                Ok(Exit::Stopped) => Err(Error::transient(format!("on {node}: the job was ended from outside"))),
+                exit => exit,
+            },
             () = stop => {
                 to.shutdown().await.ok();
                 ending.await
@@ -294,6 +299,17 @@ impl Cluster {
         }
         Ok(())
     }
+}
+
+/// What keeps a node from running any job.
+fn complaint(stderr: &str) -> Option<Error> {
+    if let Some((_, problem)) = stderr.split_once(node::COMPLAINT) {
+        return Some(Error::fatal(problem.lines().next().unwrap_or_default()));
+    }
+    stderr.contains("execve()").then(|| {
+        Error::fatal(format!("a node cannot start harness2: {}", gist(stderr)))
+            .hint("install it on the shared file system")
+    })
 }
 
 fn gist(stderr: &str) -> String {

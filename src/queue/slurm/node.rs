@@ -20,10 +20,10 @@ use crate::store::files;
 pub const SUBCOMMAND: &str = "__node";
 pub(super) const ERRAND: &str = "errand.json";
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(5);
-/// Starts what a node says of the user's set-up, which no second try would mend.
+/// Starts what a node says of the user's set-up, or of its own.
 pub(super) const COMPLAINT: &str = "harness2 on a node: ";
 const CONNECT_TIME: Duration = Duration::from_secs(30);
-/// Slurm signals a job's processes one by one, so the agent may end before we hear why.
+/// Slurm signals a job's processes one by one, so the agent may end, even with status 0, before we hear why.
 const SIGNAL_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
@@ -68,7 +68,7 @@ pub async fn main() -> Result<()> {
     let work = carry_out(&dir, Arc::new(errand), async { drop(from.read_u8().await) });
     let work = async {
         let exit = work.await;
-        if !matches!(exit, Ok(Exit::Code(0) | Exit::Lingered | Exit::Stopped)) {
+        if !matches!(exit, Ok(Exit::Lingered | Exit::Stopped)) {
             tokio::time::sleep(SIGNAL_DELAY).await;
         }
         exit
