@@ -6,13 +6,15 @@
 mod common;
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
+
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 use common::delays::{Delays, Kind};
 use common::memory;
+use common::support::browser::browse;
 use common::support::{Project, Reply, Request, Role, standard};
+use walkdir::os::unix::MetadataExt;
 
 const SAMPLING: Duration = Duration::from_millis(500);
 
@@ -206,13 +208,22 @@ fn growth() {
 fn resume() {
     let project = project(9, 127, standard);
     let first = measure(&project, &project.run_line("--jobs 8"));
-    ["judge", "judge --bases"].iter().for_each(|line| drop(measure(&project, line)));
+    for line in ["judge", "judge --bases"] {
+        measure(&project, line);
+    }
     project.model.take();
-    let [again, report] =
-        [project.run_line(""), "report".to_owned()].map(|line| measure(&project, &line).seconds);
+    let [again, report, page] = [&project.run_line(""), "report", "report --html"]
+        .map(|line| measure(&project, line).seconds);
     assert!(project.model.take().is_empty());
+    let path = project.path("report.html");
+    let opening =
+        browse(&project, &format!("file://{}", path.display()))["seconds"].as_f64().unwrap();
     println!(
-        "1,143 tasks: the run {:.0} s, its resume {again:.2} s ({:.4}x), report {report:.2} s",
+        "The page of 1,143 tasks has {} MB, and opens in {opening:.2} s",
+        path.metadata().unwrap().len() >> 20
+    );
+    println!(
+        "1,143 tasks: the run {:.0} s, its resume {again:.2} s ({:.4}x), report {report:.2} s, its page {page:.1} s",
         first.seconds,
         again / first.seconds
     );

@@ -28,6 +28,7 @@ mod agent;
 
 mod gateway;
 
+mod trajectory;
 mod translate;
 
 mod budget;
@@ -37,7 +38,6 @@ mod model;
 mod document;
 
 mod sandbox;
-mod trajectory;
 
 mod settings;
 

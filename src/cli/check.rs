@@ -24,6 +24,7 @@ const LIVE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The tasks
     #[arg(long, ignore_case = true, default_value = "custom")]
     bench: BenchName,
     #[command(flatten)]

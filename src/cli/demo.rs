@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use include_dir::{Dir, include_dir};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::flags::{self, Modes};
 use super::preflight::{IMPROVER_DEADLINE, Ready};
+use super::report::leave_page;
 use super::{Status, demo_held_out, demo_model, init, queue_options, run, session};
-use crate::bench::Bench;
 use crate::bench::custom::{self, Custom};
 use crate::bench::order::Domain;
+use crate::bench::{Bench, split};
 use crate::error::{Error, Result};
 use crate::harness::{NATIVE, Tree};
 use crate::judge::{Judge, Raw};
@@ -18,6 +19,8 @@ use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
 use crate::model::{Effort, Model, scripted};
 use crate::queue::{JobKind, Queue, Route, Worker};
+use crate::report::page::{self, Page};
+use crate::report::{Report, Run};
 use crate::sandbox::Policy;
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Protocol};
@@ -74,6 +77,9 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
         say(run::task_line(domain, position, record, summary, modes));
     };
     let lab = ready.lab(&queue, &layout, modes);
+    let (flags, tasks) = (session::TaskFlags::default(), domain.tasks.iter().collect());
+    let chosen = run::Chosen { flags: &flags, split: split::Part::All, tasks };
+    run::record_config(&chosen, &layout, &ready, &lab.recipe, queue.terms())?;
     let record = sweep::sweep(&lab, &[domain], 1, &listener).await?.remove(0);
     queue.require_running()?;
     let (rollouts, calls) = (queue.executed(JobKind::Rollout), queue.executed(JobKind::Improver));
@@ -106,6 +112,8 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
     files::write_json(&path, &result)?;
     drop(lab);
     drop(queue);
+    let page = page_of(&layout, &args.mode, &result["evaluation"], &settings);
+    leave_page(page, &layout.root.join(page::FILE), &settings);
     say(format!(
         "Record: {}\nNext, with a real model: harness2 init my-project",
         settings.show(&path)
@@ -114,6 +122,24 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
         console::json(&result);
     }
     Ok(if record.failed == 0 { Status::Success } else { Status::Failure })
+}
+
+fn page_of(
+    layout: &Layout,
+    Modes(modes): &Modes,
+    evaluation: &Value,
+    settings: &Settings,
+) -> Result<Page> {
+    let runs = Vec::from_iter(Run::load(layout.clone())?.map(|run| (run, None)));
+    let mut report = Report::default();
+    report.add(&runs, modes, settings)?;
+    let page =
+        Page::new(&layout.root, report, runs.into_iter().map(|(run, _)| run).collect(), modes)?;
+    Ok(if evaluation.is_null() {
+        page
+    } else {
+        page.with_evaluation(evaluation.clone(), layout.root.clone())
+    })
 }
 
 async fn prepare(layout: &Layout, settings: &Settings) -> Result<Ready> {

@@ -31,12 +31,13 @@ pub struct Args {
     /// Learn only from these domains (areas), with commas between
     #[arg(long, value_name = "NAMES")]
     only_domains: Vec<String>,
-    #[command(flatten)]
-    run: RunFilter,
+    /// The run's k
     #[arg(long, value_parser = flags::k)]
     k: Option<usize>,
     #[command(flatten)]
     work: WorkFlags,
+    #[command(flatten)]
+    run: RunFilter,
 }
 
 pub async fn distill(args: Args, settings: Settings, json: bool) -> Result<Status> {

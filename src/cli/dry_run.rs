@@ -10,7 +10,7 @@ use crate::budget::{Bill, Caps};
 use crate::error::Result;
 use crate::method::config::Config;
 use crate::method::forecast::{Cast, Forecast, Question};
-use crate::model::dollars;
+use crate::model::{Model, dollars};
 use crate::queue::Plan;
 use crate::settings::Settings;
 use crate::store::layout::{Mode, Protocol};
@@ -32,6 +32,15 @@ pub fn show(
     let recorded = Config::load(layout)?.map(|config| config.models);
     let cast = preflight::model_names(substrate, settings)
         .or(recorded.as_ref().map(|models| (models.executor.as_str(), models.improver.as_str())));
+    let mut models = cast
+        .into_iter()
+        .flat_map(<[&str; 2]>::from)
+        .flat_map(|name| Model::resolve(name, settings));
+    if let Err(refusal) =
+        models.try_for_each(|model| caps.require_price(&model.name, model.price.is_some()))
+    {
+        console::warn(refusal.with_hint());
+    }
     let forecast =
         question.forecast(cast.map(|(solver, improver)| Cast { solver, improver }), settings);
     let bill = Bill::load(&layout.ledger(), settings)?;

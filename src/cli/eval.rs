@@ -8,9 +8,11 @@ use serde_json::json;
 use super::Status;
 use super::flags::{self, BenchName, Subset};
 use super::preflight::Ready;
+use super::report::PageFlag;
 use super::session::{TaskFlags, WorkFlags, require_judges_price, with_fingerprints};
 use crate::bench::seed;
 use crate::bench::split::Part;
+use crate::budget::Bill;
 
 use crate::error::{Error, Kind, Result};
 use crate::harness::export::Manifest;
@@ -18,6 +20,7 @@ use crate::harness::{Surface, validate};
 use crate::method::{self, Lab};
 use crate::queue::Queue;
 use crate::report::Finding;
+use crate::report::page::Page;
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::{Identity, Layout};
@@ -37,6 +40,7 @@ pub struct Args {
     /// Rollouts of each harness on each task
     #[arg(long, value_name = "N", default_value = "1", value_parser = flags::k)]
     repeats: usize,
+    /// The tasks
     #[arg(long, ignore_case = true, default_value = "custom")]
     bench: BenchName,
     #[command(flatten)]
@@ -52,6 +56,8 @@ pub struct Args {
     /// Say what would run and what it could show, and spend nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    page: PageFlag,
     #[command(flatten)]
     work: WorkFlags,
 }
@@ -126,12 +132,17 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
     let finding =
         conclude(evaluation, &sample, arms.map(|arm| name_of(arm, settings)), args.repeats)?;
     let path = layout.run_dir().join(format!("{key}.json"));
-    files::write_json(&path, &finding)?;
+    let mut record = json!(finding);
+    record["diff"] = json!(against.tree.diff("against", &harness.tree, "harness"));
+    record["bill"] = json!(Bill::load(&layout.ledger(), settings)?);
+    files::write_json(&path, &record)?;
     if json {
-        console::json(&finding);
+        console::json(&record);
     } else {
         console::data(format!("{finding}\nSpent now: {spent}. Record: {}", settings.show(&path)));
     }
+    let page = Page::of_evaluation(&settings.runs_dir(), record, layout.root.clone());
+    args.page.write(page, path.with_extension("html"), settings);
     stop.map_or(Ok(if finding.has_gaps() { Status::Incomplete } else { Status::Success }), Err)
 }
 

@@ -27,10 +27,11 @@ pub struct Args {
     /// Write into a folder that is not empty; only harness files are replaced
     #[arg(long)]
     force: bool,
-    #[command(flatten)]
-    run: RunFilter,
+    /// The run's k
     #[arg(long, value_parser = flags::k)]
     k: Option<usize>,
+    #[command(flatten)]
+    run: RunFilter,
 }
 
 pub fn export(args: &Args, settings: &Settings, json: bool) -> Result<Status> {

@@ -95,15 +95,18 @@ pub fn count(flag: Option<NonZeroUsize>, settings: &Settings, name: &str) -> Res
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which run (default: the latest)")]
 pub struct RunFilter {
+    /// Its benchmark
     #[arg(long, ignore_case = true)]
     bench: Option<BenchName>,
     #[command(flatten)]
     subset: Subset,
+    /// Its agent program
     #[arg(long, ignore_case = true)]
     pub substrate: Option<substrate::Name>,
     /// The seed of its task order; `report` pools several, with commas between
     #[arg(long, alias = "seeds", allow_negative_numbers = true, value_delimiter = ',')]
     pub seed: Vec<i64>,
+    /// Its protocol
     #[arg(long, ignore_case = true)]
     protocol: Option<Protocol>,
     /// Its variant, or `default` for none

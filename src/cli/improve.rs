@@ -11,6 +11,7 @@ use super::distill::Destination;
 use super::eval::{self, name_of};
 use super::flags::{self, BenchName, Subset, Variant};
 use super::preflight::Ready;
+use super::report::{PageFlag, Query};
 use super::session::{TaskFlags, WorkFlags, require_judges_price, with_fingerprints};
 use super::{Status, recipe, run};
 use crate::bench::order::Domain;
@@ -21,6 +22,7 @@ use crate::method::records::{self, Summary};
 use crate::method::sweep::TaskRecord;
 use crate::method::{self, Lab};
 use crate::queue::Queue;
+use crate::report::page;
 use crate::settings::Settings;
 use crate::stats::{self, Verdict};
 use crate::store::layout::{Identity, Layout, Mode, Protocol, bench_flags};
@@ -41,6 +43,7 @@ pub struct Args {
     /// Write into a folder that is not empty; only harness files are replaced
     #[arg(long)]
     force: bool,
+    /// The tasks
     #[arg(long, ignore_case = true, default_value = "custom")]
     bench: BenchName,
     #[command(flatten)]
@@ -71,6 +74,8 @@ pub struct Args {
     /// Show the split and what it could detect, and spend nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    page: PageFlag,
     #[command(flatten)]
     work: WorkFlags,
 }
@@ -154,15 +159,16 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
 
     let _lock = Lock::acquire(&layout.lock("improve"), &options.command_line)?;
     let staff = Team { ready: &ready, recipe: &recipe };
-    {
+    let config = {
         let queue = Queue::open(&layout, settings, options.clone()).await?;
         let chosen =
             run::Chosen { flags: &args.tasks, split: Part::Train, tasks: parts.train.clone() };
-        run::record_config(&chosen, &layout, &ready, &recipe, queue.terms())?;
+        let config = run::record_config(&chosen, &layout, &ready, &recipe, queue.terms())?;
         let lab = staff.lab(&queue, &layout);
         lab.clear_containers().await?;
         method::vet_base(&lab, "the seed").await?;
-    }
+        config
+    };
     let listener = |domain: &Domain, position: usize, record: &TaskRecord, summary: &Summary| {
         if record.status != records::Status::Skipped {
             say(run::task_line(domain, position, record, summary, &MODES));
@@ -215,7 +221,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
             (record, vec![format!("\n{finding}\n\n{diff}"), advice], stop.map_or(Ok(status), Err))
         }
     };
-    let (bill, path) = (study.bill()?, layout.run_dir().join("verdict.json"));
+    let (bill, path) = (study.bill()?, layout.run_dir().join(page::VERDICT));
     record["bill"] = json!(bill);
     files::write_json(&path, &record)?;
     if json {
@@ -225,5 +231,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
             .insert(1, format!("Spent in all: {}. Record: {}", bill.total, settings.show(&path)));
         closing.into_iter().for_each(console::data);
     }
+    let page = Query::of(&config, settings).page(settings);
+    args.page.write(page, layout.run_dir().join(page::FILE), settings);
     status
 }

@@ -37,10 +37,11 @@ pub struct Args {
     /// Show the calls and their likely cost, and make none
     #[arg(long)]
     dry_run: bool,
-    #[command(flatten)]
-    run: RunFilter,
+    /// The run's k
     #[arg(long, value_parser = flags::k)]
     k: Option<usize>,
+    #[command(flatten)]
+    run: RunFilter,
     #[command(flatten)]
     budget: BudgetFlags,
     #[command(flatten)]
@@ -139,8 +140,12 @@ pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status
         }
         let spent = if spent.calls > 0 { format!(" Spent now: {spent}.") } else { String::new() };
         console::data(format!("{} graded, {ungraded} ungraded.{spent}", scored.len() - ungraded));
+        let next = match ungraded == scored.len() {
+            true => "mend what the lines above name, and judge again with harness2 judge",
+            false => "harness2 report",
+        };
         console::data(format!(
-            "Record: {}\nNext: harness2 report {}",
+            "Record: {}\nNext: {next} {}",
             settings.show(&path),
             layout.identity.flags()
         ));

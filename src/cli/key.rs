@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Status;
 use crate::error::{At, Error, Kind, Result};
-use crate::model::key_variables;
+use crate::model::{key_variables, likely_provider};
 use crate::settings::{Keys, Settings};
 use crate::text::pattern;
 use crate::{console, text};
@@ -44,6 +44,9 @@ impl Provider {
                 "name only the provider, as in `harness2 key set openai`",
             )
             .hint("the key is asked for, since an argument would stay in your shell's history"));
+        }
+        if let Some(likely) = likely_provider(&name.replace('_', "-")) {
+            console::warn(format!("`{name}` is not a built-in provider; did you mean {likely}?"));
         }
         Ok(key_variables(name))
     }
@@ -119,7 +122,7 @@ fn read_key(variable: &str) -> Result<String> {
         || !key.chars().all(|c| c.is_ascii_graphic())
         || key.contains("_API_KEY=")
     {
-        return Err(Error::fatal("that is no key, so nothing was stored")
+        return Err(Error::fatal("what was entered is empty or no key, so nothing was stored")
             .hint("give the key alone: one word of plain characters, of at most 8 KB"));
     }
     Ok(key.to_owned())

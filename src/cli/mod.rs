@@ -5,6 +5,7 @@ mod apply;
 mod benches;
 mod bridge;
 mod check;
+mod completions;
 mod containers;
 mod demo;
 mod demo_held_out;
@@ -22,6 +23,8 @@ mod key;
 mod preflight;
 mod read;
 mod recipe;
+#[cfg(test)]
+mod reference;
 mod report;
 mod run;
 mod safety;
@@ -30,6 +33,7 @@ mod session;
 mod setup;
 mod split;
 mod status;
+mod view;
 mod work;
 
 use std::ffi::OsString;
@@ -91,8 +95,10 @@ enum Command {
     Status(status::Args),
     /// Score a run's answers
     Judge(judge::Args),
-    /// Show a judged run's scores and cost
+    /// Show a judged run's scores and cost, or with --html all of its work
     Report(report::Args),
+    /// Serve a run's page on this machine, live while it goes on
+    View(view::Args),
     /// Compose one general harness from what a run's tasks adopted
     Distill(distill::Args),
     /// Compare two harnesses on tasks that neither has seen
@@ -114,6 +120,8 @@ enum Command {
     /// Keep providers' keys outside your projects
     #[command(subcommand)]
     Key(key::Action),
+    /// Print the script that completes commands in a shell
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -166,6 +174,8 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Eval(args) => eval::eval(args, load_settings()?, json).await,
         Command::Judge(args) => judge::judge(&args, load_settings()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
+        Command::View(args) => view::view(&args, load_settings()?, json).await,
+        Command::Completions(args) => Ok(completions::completions(&args)),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
         Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
         Command::Agent(args) => agent::agent(*args, json).await,

@@ -32,6 +32,7 @@ use crate::{console, substrate, text};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The tasks
     #[arg(long, ignore_case = true)]
     bench: BenchName,
     #[command(flatten)]
@@ -202,7 +203,7 @@ pub fn record_config(
     ready: &Ready,
     recipe: &Recipe,
     terms: &Terms,
-) -> Result<()> {
+) -> Result<Config> {
     let (models, mut judge) = (
         Models::of(&ready.solver, &ready.improver, ready.grader()),
         ready.judge.as_ref().map(|judge| judge.name.clone()),
@@ -242,7 +243,8 @@ pub fn record_config(
         recipe: recipe.clone(),
         predates_guarded,
     };
-    config.store(layout)
+    config.store(layout)?;
+    Ok(config)
 }
 
 pub fn task_line(

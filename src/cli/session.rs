@@ -109,7 +109,7 @@ impl WorkFlags {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct TaskFlags {
     /// A file made by `harness2 split`
     #[arg(long, value_name = "FILE")]

@@ -20,6 +20,7 @@ use crate::{console, text};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The tasks
     #[arg(ignore_case = true)]
     bench: BenchName,
     #[command(flatten)]

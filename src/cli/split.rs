@@ -13,6 +13,7 @@ use crate::{console, text};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The tasks
     #[arg(long, ignore_case = true, default_value = "custom")]
     bench: BenchName,
     #[command(flatten)]

@@ -1,7 +1,6 @@
 //! `harness2 status`
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -25,10 +24,11 @@ pub struct Args {
     /// Keep it up to date until the command has ended
     #[arg(long)]
     watch: bool,
-    #[command(flatten)]
-    run: RunFilter,
+    /// The run's k
     #[arg(long, value_parser = flags::k)]
     k: Option<usize>,
+    #[command(flatten)]
+    run: RunFilter,
 }
 
 pub async fn status(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
@@ -36,7 +36,7 @@ pub async fn status(args: &Args, settings: &Settings, json: bool) -> Result<Stat
         true => Layout::run_dirs(&settings.runs_dir()),
         false => vec![args.run.find(args.k, settings)?.1.run_dir()],
     };
-    let (dir, mut snapshot) = latest(&dirs).ok_or_else(|| {
+    let (dir, mut snapshot) = Snapshot::latest(&dirs).ok_or_else(|| {
         Error::fatal(format!("no command has left a status in `{}`", settings.show(&settings.runs_dir())))
             .hint("start one with `harness2 --bench custom` or `harness2 work PLAN`, or set HARNESS2_RUNS_DIR")
     })?;
@@ -57,24 +57,13 @@ pub async fn status(args: &Args, settings: &Settings, json: bool) -> Result<Stat
         }
         tokio::time::sleep(INTERVAL).await;
         // `improve` ends one queue and opens the next.
-        match latest(std::slice::from_ref(&dir)) {
+        match Snapshot::latest(std::slice::from_ref(&dir)) {
             Some((_, next)) if snapshot.state == State::Running || next.state == State::Running => {
                 snapshot = next
             }
             _ => return Ok(Status::Success),
         }
     }
-}
-
-/// Of those that run, the one that began last. Else the one that ended last.
-fn latest(dirs: &[PathBuf]) -> Option<(PathBuf, Snapshot)> {
-    let all = dirs
-        .iter()
-        .flat_map(|dir| Snapshot::all_in(dir).into_iter().map(|snapshot| (dir.clone(), snapshot)));
-    all.max_by_key(|(_, snapshot)| match snapshot.state {
-        State::Running => (true, snapshot.started_at),
-        State::Ended | State::Killed => (false, snapshot.updated_at),
-    })
 }
 
 fn seconds(count: u64) -> String {

@@ -137,8 +137,11 @@ fn denial<'a>(ended: &'a Ended, attempt: &Attempt) -> Option<&'a str> {
 /// a file that is missing or does not parse, are how many checks say "fail".
 fn own_failure<'a>(stderr: &'a str, script: &Path, task: &Task) -> Option<&'a str> {
     let last_line = stderr.lines().next_back()?;
-    let last_frame = FRAME.captures_iter(stderr).last()?;
-    let is_in_check = Path::new(&last_frame[1]).starts_with(script.parent()?);
+    let is_in_check = match FRAME.captures_iter(stderr).last() {
+        Some(frame) => Path::new(&frame[1]).starts_with(script.parent()?),
+        // Python gives no frame for a file in another encoding.
+        None => last_line.contains(script.to_str()?),
+    };
     // A module that the brief asks for is a deliverable.
     let lacks_library = MISSING_MODULE.captures(last_line).is_some_and(|module| {
         let name = &module[1];

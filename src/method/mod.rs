@@ -33,7 +33,7 @@ use std::path::PathBuf;
 
 pub use self::checks::Checks;
 use self::recipe::Recipe;
-pub use self::rollout::Rollout;
+pub use self::rollout::{Rollout, text_path};
 pub use self::vet::vet_base;
 use crate::bench::{Bench, Limits};
 use crate::container::Engine;

@@ -215,6 +215,7 @@ fn document(dir: &Path, name: &Path) -> Result<Document> {
         .map_or_else(|| Document::read(&dir.join(OUTPUT).join(name)), Ok)
 }
 
-fn text_path(dir: &Path, name: &Path) -> PathBuf {
+/// Where the text of a delivered document is kept.
+pub fn text_path(dir: &Path, name: &Path) -> PathBuf {
     dir.join(format!("text/{}.json", Key::of([name.as_os_str().as_encoded_bytes()]).finish()))
 }

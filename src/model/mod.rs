@@ -11,6 +11,6 @@ mod spend;
 
 pub use self::effort::Effort;
 pub use self::price::Price;
-pub use self::provider::{Credential, Endpoint, Model, Wire, key_variables};
+pub use self::provider::{Credential, Endpoint, Model, Wire, key_variables, likely_provider};
 pub use self::question::{Answer, Question};
 pub use self::spend::{Spend, Tokens, dollars};

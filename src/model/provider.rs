@@ -75,6 +75,14 @@ const BUILT_IN: &[(&[&str], &str)] = &[
     (&["ollama"], "http://127.0.0.1:11434/v1"),
 ];
 
+/// The built-in provider that a name is probably a slip for.
+pub fn likely_provider(written: &str) -> Option<&'static str> {
+    let names = BUILT_IN.iter().flat_map(|(names, _)| names.iter().copied());
+    let (distance, name) =
+        names.map(|name| (strsim::damerau_levenshtein(written, name), name)).min()?;
+    (1..=2).contains(&distance).then_some(name)
+}
+
 impl Model {
     pub fn resolve(name: &str, settings: &Settings) -> Result<Self> {
         let (written, id) = split(name)?;
@@ -97,10 +105,13 @@ impl Model {
             (None, Some(_)) if provider == VERTEX => vertex_url(settings)?,
             (None, Some((_, url))) => (*url).to_owned(),
             (None, None) => {
+                let likely = likely_provider(&written)
+                    .map(|name| format!("did you mean {name}? If not, "))
+                    .unwrap_or_default();
                 let known: Vec<_> = BUILT_IN.iter().map(|(names, _)| names[0]).collect();
                 return Err(Error::fatal(format!("the provider of `{name}` has no address")).hint(
                     format!(
-                        "set {prefix}_BASE_URL to its OpenAI-compatible endpoint, or use one of {}",
+                        "{likely}set {prefix}_BASE_URL to its OpenAI-compatible endpoint, or use one of {}",
                         known.join(", ")
                     ),
                 ));

@@ -61,7 +61,7 @@ impl Decision {
         let text = read.map(|_| text::decode(&tail)).unwrap_or_default();
         let mut latest: Vec<_> = text.lines().rev().filter_map(parse).enumerate().collect();
         latest.sort_by_key(|(_, decision)| {
-            ["started", "finished", "placed"].contains(&decision.kind.as_str())
+            ["opened", "started", "finished", "placed"].contains(&decision.kind.as_str())
         });
         latest.truncate(most);
         latest.sort_by_key(|(age, _)| std::cmp::Reverse(*age));

@@ -106,6 +106,17 @@ impl Counts {
 }
 
 impl Snapshot {
+    /// Of those that run, the one that began last. Else the one that ended last.
+    pub fn latest(dirs: &[PathBuf]) -> Option<(PathBuf, Self)> {
+        let all = dirs
+            .iter()
+            .flat_map(|dir| Self::all_in(dir).into_iter().map(|snapshot| (dir.clone(), snapshot)));
+        all.max_by_key(|(_, snapshot)| match snapshot.state {
+            State::Running => (true, snapshot.started_at),
+            State::Ended | State::Killed => (false, snapshot.updated_at),
+        })
+    }
+
     /// Of each command that has worked on the run in `dir`.
     pub fn all_in(dir: &Path) -> Vec<Self> {
         let paths = files::list(dir)
@@ -114,11 +125,11 @@ impl Snapshot {
             .filter(|path| files::name_of(path).ends_with(SUFFIX));
         paths
             .filter_map(|path| files::read_json::<Self>(&path).ok()?)
-            .map(Self::as_of_now)
+            .map(Self::brought_up_to_date)
             .collect()
     }
 
-    fn as_of_now(mut self) -> Self {
+    fn brought_up_to_date(mut self) -> Self {
         let is_alive = match Pid::from_raw(self.pid.cast_signed()).filter(|_| self.host == host()) {
             Some(pid)
                 if rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH) =>

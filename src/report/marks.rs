@@ -1,7 +1,7 @@
 //! A stored run, as the score and the cost of each way of answering each task.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::Result;
 use crate::judge::Score;
@@ -53,6 +53,12 @@ impl Run {
 
     pub fn is_judged(&self, mode: Mode) -> bool {
         self.rows.keys().any(|(judged, _)| *judged == mode)
+    }
+
+    /// Of a base, a control or the answer in this mode, by the rollout's folder.
+    pub fn score_of(&self, mode: Mode, run_dir: &Path) -> Option<Score> {
+        let answer = self.rows.get(&(mode, Some(run_dir.to_owned()))).and_then(Row::score);
+        answer.or_else(|| self.base_scores.get(run_dir).cloned())
     }
 
     /// Of every task that was tried in this mode.

@@ -2,6 +2,7 @@
 
 mod figures;
 mod marks;
+pub mod page;
 mod sheet;
 mod tables;
 mod terminal;

@@ -3,7 +3,7 @@
 
 mod dotenv;
 mod keys;
-mod known;
+pub mod known;
 mod shims;
 
 use std::collections::BTreeMap;
@@ -274,7 +274,11 @@ impl Settings {
         let open_keys = self.keys_file().filter(|file| Keys::is_open_to_others(file));
         let open_keys = open_keys
             .map(|file| format!("other users can read `{}`; give it mode 0600", file.display()));
-        self.values.keys().filter_map(|name| known::notice(name)).chain(open_keys).collect()
+        let is_misnamed = self.dir.join(".env.txt").exists() && !self.dir.join(".env").exists();
+        let misnamed =
+            is_misnamed.then(|| "`.env.txt` is not read; rename it to `.env`".to_owned());
+        let unknown = self.values.keys().filter_map(|name| known::notice(name));
+        unknown.chain(open_keys).chain(misnamed).collect()
     }
 }
 
@@ -297,7 +301,7 @@ fn variable_for(name: String) -> String {
     let is_full_name = name.starts_with(known::PREFIX)
         || name.starts_with("GOOGLE_")
         || PROVIDER_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
-    if is_full_name && !known::USED.contains(&name.as_str()) {
+    if is_full_name && known::names().all(|known| known != name) {
         name
     } else {
         format!("{}{name}", known::PREFIX)

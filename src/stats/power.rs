@@ -28,7 +28,7 @@ pub fn reach(tasks: usize) -> String {
             "That is too few: a verdict takes at least {LEAST_DIFFERING}, so this one will be `unclear` whatever the harness does."
         ),
         Some(points) if points > COARSE => format!(
-            "With pass-or-fail scores, that is too few to show a gain below about {points} points; 20 points take about {}.",
+            "With pass-or-fail scores, that is too few to show a gain below about {points} points; 20 points take about {} tasks.",
             (1..)
                 .find(|tasks| detectable(*tasks).is_some_and(|points| points <= 20))
                 .unwrap_or_default()

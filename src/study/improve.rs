@@ -29,6 +29,10 @@ use crate::store::lock::Lock;
 use crate::store::{FormatVersion, files};
 use crate::{console, text};
 
+const NO_ROOM: &str = "the base leaves no room on these tasks, so nothing was refined";
+const NO_SIGN_OF_ROOM: &str = "where no check scored the base, it gave the same answer twice, so nothing was refined. \
+    To learn whether those answers are right, add checks or set HARNESS2_JUDGE_MODEL";
+
 /// The distiller's price, as a share of one refined task's.
 const DISTILLER: f64 = 0.25;
 const TOO_LITTLE: &str =
@@ -121,7 +125,9 @@ impl<'a> Study<'a> {
         let by_id = |id: &String| self.parts.train.iter().copied().find(|task| task.id == *id);
         let mut needy: Vec<_> = plan.needy.iter().flatten().filter_map(by_id).collect();
         if needy.is_empty() {
-            return Ok(Err("the base leaves no room on these tasks, so nothing was refined"));
+            let is_scored =
+                self.judge.is_some() || self.parts.train.iter().all(|task| task.has_check());
+            return Ok(Err(if is_scored { NO_ROOM } else { NO_SIGN_OF_ROOM }));
         }
         if plan.train_tasks.is_none() {
             let mut tasks = self.pilot(plan, &needy).await;

@@ -53,7 +53,7 @@ impl Installed {
     pub fn find(name: Name, settings: &Settings) -> Result<Self> {
         let pin = &PINS[name.as_str()];
         let (title, setup) =
-            (&pin.title, format!("harness2-setup custom --substrate {}", name.as_str()));
+            (&pin.title, format!("harness2 setup custom --substrate {}", name.as_str()));
         let named = settings.get(&pin.setting);
         let path = match named {
             Some(word) => {

@@ -9,11 +9,17 @@ const MAX_BLOCK: usize = 50_000;
 const MAX_ARGUMENTS: usize = 2_000;
 const MAX_ERROR: usize = 1_000;
 
-pub fn render(trajectory: &Trajectory, limit: usize) -> String {
-    let mut page = Page { entries: Vec::new(), workspace: None };
-    page.workspace = trajectory.extra.as_ref().map(|facts| facts.workspace.as_str());
+/// Each event's tag and text.
+pub fn entries(trajectory: &Trajectory) -> Vec<(String, String)> {
+    let workspace = trajectory.extra.as_ref().map(|facts| facts.workspace.as_str());
+    let mut page = Page { entries: Vec::new(), workspace };
     page.add_trajectory(trajectory);
-    let mut text = cut(&page.entries.join("\n"), limit);
+    page.entries
+}
+
+pub fn render(trajectory: &Trajectory, limit: usize) -> String {
+    let lines = entries(trajectory).into_iter().map(|(tag, text)| format!("{tag} {text}"));
+    let mut text = cut(&Vec::from_iter(lines).join("\n"), limit);
     if text.is_empty() {
         text.push_str("(the agent produced no events)");
     }
@@ -34,7 +40,7 @@ pub fn without_workspace(text: &str, workspace: &str) -> String {
 }
 
 struct Page<'a> {
-    entries: Vec<String>,
+    entries: Vec<(String, String)>,
     workspace: Option<&'a str>,
 }
 
@@ -42,7 +48,7 @@ impl Page<'_> {
     fn add(&mut self, tag: &str, text: &str, limit: usize) {
         let text = text.replace('\0', "");
         let text = self.workspace.map_or(text.clone(), |dir| without_workspace(&text, dir));
-        self.entries.push(format!("{tag} {}", cut(text.trim_end(), limit)));
+        self.entries.push((tag.to_owned(), cut(text.trim_end(), limit)));
     }
 
     fn add_trajectory(&mut self, trajectory: &Trajectory) {
@@ -84,9 +90,9 @@ impl Page<'_> {
             if references
                 .any(|reference| Some(&reference.trajectory_id) == child.trajectory_id.as_ref())
             {
-                self.entries.push(format!("[HARNESS] Subagent {} starts.", child.agent.name));
+                self.add("[HARNESS]", &format!("Subagent {} starts.", child.agent.name), MAX_BLOCK);
                 self.add_trajectory(child);
-                self.entries.push(format!("[HARNESS] Subagent {} ends.", child.agent.name));
+                self.add("[HARNESS]", &format!("Subagent {} ends.", child.agent.name), MAX_BLOCK);
             }
         }
         let tag = if result.extra.is_error { "[OBSERVATION ERROR]" } else { "[OBSERVATION]" };

@@ -73,7 +73,7 @@ fn setup_can_show_its_steps_without_taking_them() {
     let project = Project::empty("native", standard);
     project.harness2("setup custom --substrate pi --dry-run").ok().says("pi-coding-agent@1.3.0");
     assert!(files_under(&project.path("..")).is_empty());
-    project.harness2("check --substrate pi").exits(1).says("harness2-setup custom --substrate pi");
+    project.harness2("check --substrate pi").exits(1).says("harness2 setup custom --substrate pi");
 }
 
 #[test]

@@ -143,7 +143,7 @@ fn each_component_in_the_manuals_table_loads(substrate: &'static str) {
         },
         Reply::shell("python3 scripts/hello.py"),
         Reply::shell("touch output/plugged"),
-        Reply::shell("echo railed"),
+        Reply::shell("ls railed"),
     ];
     // Without a sandbox, so that it is the program's flags which keep the stray files out.
     let result = one_rollout(&project, "--no-sandbox", move |request| {

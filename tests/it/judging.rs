@@ -19,6 +19,14 @@ fn rated(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Project 
 }
 
 #[test]
+fn a_check_saved_as_utf_16_is_pointed_out_and_scores_nothing() {
+    let project = Project::new("native", standard);
+    project.write(CHECK, b"\xff\xfep\0a\0s\0s\0");
+    project.run("").ok().says("is not UTF-8");
+    project.harness2("judge").exits(2).says("0 graded, 1 ungraded").says("judge again");
+}
+
+#[test]
 fn a_check_that_cannot_do_its_work_leaves_the_task_unscored() {
     let project = Project::new("native", standard);
     project.run("").ok();

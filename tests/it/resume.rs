@@ -134,7 +134,8 @@ fn another_model_is_refused_and_nothing_is_overwritten() {
     project.run("").ok();
     let contents = |project: &Project| {
         let mut files = files_under(&project.path("runs"));
-        files.retain(|file| !file.ends_with("decisions.jsonl") && !file.ends_with("run.lock"));
+        let of_commands = ["decisions.jsonl", "run.lock", "run.status.json"];
+        files.retain(|file| !of_commands.iter().any(|name| file.ends_with(name)));
         files.into_iter().map(|file| (project.read(&file), file)).collect::<Vec<_>>()
     };
     let before = contents(&project);

@@ -9,14 +9,23 @@ import agent_pb2 as pb
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
-server = subprocess.Popen([sys.argv[1], "agent", "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+server = subprocess.Popen(
+    [sys.argv[1], "agent", "serve"],
+    stdin=subprocess.PIPE,
+    stdout=subprocess.PIPE,
+    text=True,
+)
 server.stdin.write(json.dumps({"workspace": ["."], "max_tokens": 500_000}))
 server.stdin.close()
 address = json.loads(server.stdout.readline())
 
 
 def dial(key=address["key"], **options):
-    return connect(f"ws://127.0.0.1:{address['port']}/", additional_headers={"Authorization": f"Bearer {key}"}, **options)
+    return connect(
+        f"ws://127.0.0.1:{address['port']}/",
+        additional_headers={"Authorization": f"Bearer {key}"},
+        **options,
+    )
 
 
 def refusal(**options):
@@ -61,7 +70,9 @@ with dial() as socket:
     assert "no ClientMessage" in wait_for("error").message
     send(init=pb.Init(policies={"run_comand": pb.POLICY_DENY}))
     assert "no tool `run_comand`" in wait_for("error").message
-    price = pb.HostTool(name="price", description="Gives a price.", parameters_json='{"type": "object"}')
+    price = pb.HostTool(
+        name="price", description="Gives a price.", parameters_json='{"type": "object"}'
+    )
     send(init=pb.Init(tools=[price], answers_questions=True))
     opened = wait_for("init_response")
     assert "price" in opened.tools
@@ -69,7 +80,11 @@ with dial() as socket:
     say('call price {"item": "tea"}')
     request = wait_for("tool_request")
     assert json.loads(request.call.arguments_json) == {"item": "tea"}
-    send(permission_response=pb.PermissionResponse(request_id=request.request_id, allow=True))
+    send(
+        permission_response=pb.PermissionResponse(
+            request_id=request.request_id, allow=True
+        )
+    )
     assert "no request of that kind" in wait_for("error").message
     send(tool_result=pb.ToolResult(request_id=request.request_id, content="3 euros"))
     assert wait_for("text_delta") == "Heard: 3 euros"
@@ -80,11 +95,23 @@ with dial() as socket:
         say("run rm -r data")
         request = wait_for("permission_request")
         assert request.rules[0].category == "files"
-        send(permission_response=pb.PermissionResponse(request_id=request.request_id, allow=allow))
-        assert ("The user said no" in end_of_turn().text) == Path("data").exists() == (not allow)
+        send(
+            permission_response=pb.PermissionResponse(
+                request_id=request.request_id, allow=allow
+            )
+        )
+        assert (
+            ("The user said no" in end_of_turn().text)
+            == Path("data").exists()
+            == (not allow)
+        )
 
     say('call ask_question {"question": "Which?", "options": ["red", "blue"]}')
-    send(question_response=pb.QuestionResponse(request_id=wait_for("question").request_id, answer="blue"))
+    send(
+        question_response=pb.QuestionResponse(
+            request_id=wait_for("question").request_id, answer="blue"
+        )
+    )
     assert end_of_turn().text.endswith("blue")
 
     say("run sleep 600")

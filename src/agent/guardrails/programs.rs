@@ -150,9 +150,8 @@ pub fn effects<'a>(name: &str, arguments: &'a [String]) -> Effects<'a> {
         ["-name", "-iname", "-path", "--exclude", "--env-file", "--key", "-keyout", "-out"];
     let is_operand = |(place, word): &(usize, &String)| {
         let before = place.checked_sub(1).map_or("", |place| arguments[place].as_str());
-        !word.starts_with('-')
-            && !not_a_file.contains(&before)
-            && !(before == "-i" && ["ssh", "scp"].contains(&name))
+        let is_identity = before == "-i" && ["ssh", "scp"].contains(&name);
+        !(word.starts_with('-') || not_a_file.contains(&before) || is_identity)
     };
     let operands: Vec<&str> =
         arguments.iter().enumerate().filter(is_operand).map(|(_, word)| word.as_str()).collect();

@@ -82,6 +82,10 @@ impl Custom {
                         .any(|below| files::find_ignoring_case(below, ASSIGNMENT).is_some());
                     let why = if is_deeper {
                         "its tasks lie one level too deep, so move them up".to_owned()
+                    } else if files::find_ignoring_case(&dir, &format!("{ASSIGNMENT}.txt"))
+                        .is_some()
+                    {
+                        format!("its {ASSIGNMENT}.txt must be named {ASSIGNMENT}")
                     } else {
                         format!("it has no {ASSIGNMENT}")
                     };
@@ -93,6 +97,14 @@ impl Custom {
                     .complete(task, &dir, &mut repositories, settings)
                     .map_err(|error| error.about(format!("task `{id}`")))?;
                 warnings.extend(unseen_files(&dir, &task)?);
+                if std::fs::read(dir.join("check.py"))
+                    .is_ok_and(|code| str::from_utf8(&code).is_err())
+                {
+                    warnings.push(format!(
+                        "the check.py of `{}` is not UTF-8, which Python expects; save it as that",
+                        task.id
+                    ));
+                }
                 tasks.push(task);
             }
         }
@@ -105,6 +117,9 @@ impl Custom {
             ));
         }
         if tasks.is_empty() {
+            if files::list(&root)?.iter().any(|path| crate::document::extension(path) == "md") {
+                warnings.push(format!("a loose file is no task: move each to `{shown}/<name>/{ASSIGNMENT}`, or use `harness2 init --from`"));
+            }
             let why: String =
                 warnings.first().map(|warning| format!(" ({warning})")).unwrap_or_default();
             return Err(Error::fatal(format!("`{shown}` holds no task{why}")).hint(hint));

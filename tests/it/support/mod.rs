@@ -1,4 +1,5 @@
 mod acts;
+pub mod browser;
 pub mod engine;
 pub mod hub;
 pub mod model;

@@ -1,0 +1,97 @@
+// The first view: the verdict, the comparisons behind it, and the bill.
+
+import { legend, scale, scaling } from "./charts.js";
+import { badge, cost, diff, el, points, section, signed, table, tokens, whole } from "./dom.js";
+
+/**
+ * @param {string} title
+ * @param {any} figures
+ */
+function comparison(title, figures) {
+  const { base, refined, difference, interval, wins, ties, losses, verdict, p } = figures;
+  const chance = p < 0.0001 ? "< 0.0001" : `= ${p.toFixed(4)}`;
+  return el(
+    "div.comparison",
+    el("p.row", el("strong", title), el("span.end", `${points(base)} → ${points(refined)}`), badge(verdict)),
+    scale(figures),
+    el("p.note", `${signed(difference)} points (${signed(interval[0])} to ${signed(interval[1])}), p ${chance}. Won ${wins}, tied ${ties}, lost ${losses}.`),
+  );
+}
+
+/** @param {any} line */
+const settingOf = (line) => `${line.mode} k=${line.k}`;
+
+/** @param {any} data */
+function comparisons({ report, evaluation }) {
+  const kinds = [
+    ["against_base", "against the base"],
+    ["all_pass_against_base", "on All-pass"],
+    ["against_control", "against the control"],
+    ["against_variant", `against ${report.against}`],
+  ];
+  /** @type {any[]} */
+  const lines = report.lines;
+  const refined = lines.flatMap((line) =>
+    kinds.filter(([field]) => line[field]).map(([field, words]) => comparison(`Refined tasks, ${settingOf(line)}, ${words}`, line[field])),
+  );
+  const evaluated =
+    evaluation?.harness &&
+    comparison(evaluation.held_out ? "Held-out tasks" : "Tasks that are not held out", { ...evaluation, base: evaluation.against.score, refined: evaluation.harness.score });
+  return (evaluated || refined.length > 0) && section("Scores", legend(), evaluated, refined);
+}
+
+/** @param {any[]} lines */
+function againstK(lines) {
+  const modes = [...new Set(lines.map((line) => line.mode))];
+  const charts = modes.map((mode) => {
+    const series = lines.filter((line) => line.mode === mode && line.against_base).map((line) => ({ k: line.k, ...line.against_base }));
+    return series.length > 1 && el("div", el("h3", mode), scaling(series));
+  });
+  if (!lines.some((line) => line.against_base)) return null;
+  const lone = el("p.note", "This needs judged runs at two values of k or more. Run the same command with another --k.");
+  return section("Score against k", charts.some(Boolean) ? el("div.pair", charts) : lone);
+}
+
+/** @param {any[]} lines */
+function domains(lines) {
+  const rows = lines.flatMap((line) => {
+    const all = Object.entries(line.domains);
+    return (all.length > 1 ? all : []).map(([name, { against_base: paired, graded, score }]) => [
+      name,
+      lines.length > 1 && settingOf(line),
+      paired?.tasks ?? graded,
+      points(paired?.base),
+      points(paired?.refined ?? score),
+      paired && `${signed(paired.interval[0])} to ${signed(paired.interval[1])}`,
+      paired && badge(paired.verdict),
+    ]);
+  });
+  return rows.length > 0 && section("By domain", table(["Domain", "", "#Tasks", "#Base", "#Refined", "#Interval", ""], rows));
+}
+
+/** @param {any} bill */
+function byRole(bill) {
+  const rows = [...Object.entries(bill.by_role), ["total", bill.total]].map(([role, spend]) => [role, whole(spend.calls), whole(tokens(spend)), cost(spend)]);
+  const unmetered = bill.unmetered_calls > 0 && ` The usage of ${bill.unmetered_calls} calls never arrived whole.`;
+  return bill.total.calls > 0 && section("The bill", table(["Role", "#Calls", "#Tokens", "#Cost"], rows), el("p.note", "Discarded attempts are included.", unmetered));
+}
+
+/** @param {any} data */
+export function overview(data) {
+  const { headline, report, evaluation } = data;
+  /** @type {string[]} */
+  const warnings = [...report.warnings];
+  if (evaluation?.tasks < evaluation?.planned_tasks) {
+    warnings.push(`${evaluation.planned_tasks - evaluation.tasks} of ${evaluation.planned_tasks} tasks are not counted, for lack of a score in both arms`);
+  }
+  return [
+    el(`section.verdict.${headline.verdict}`, headline.verdict !== "none" && badge(headline.verdict), el("h1", headline.sentence), el("p", headline.scope)),
+    comparisons(data),
+    warnings.length > 0 && section("Keep in mind", el("ul", warnings.map((warning) => el("li", warning)))),
+    evaluation?.diff && section("What changed", diff(evaluation.diff)),
+    againstK(report.lines),
+    domains(report.lines),
+    byRole(data.bill),
+    el("p.note", [report.title, ...report.flags, `harness2 ${data.version}`].filter(Boolean).join(" · ")),
+  ];
+}

@@ -1,0 +1,35 @@
+//! Reads for the page. A runs folder may come from someone else, so no path or link in it leads out.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use crate::bench::deliverables::inside;
+use crate::error::{At, Result};
+use crate::harness::{Surface, Tree};
+use crate::store::files;
+
+pub struct Records(PathBuf);
+
+impl Records {
+    pub fn within(root: &Path) -> Result<Self> {
+        root.canonicalize().map(Self).at(root)
+    }
+
+    /// The real path of an ordinary file, if it lies within.
+    pub fn file(&self, path: &Path) -> Option<PathBuf> {
+        inside(path, &self.0).filter(|real| real.is_file())
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, path: &Path) -> Option<T> {
+        files::read_json(&self.file(path)?).ok()?
+    }
+
+    pub fn text(&self, path: &Path) -> Option<String> {
+        files::read_text(&self.file(path)?).ok()
+    }
+
+    pub fn tree(&self, dir: &Path, surface: &'static Surface) -> Option<Tree> {
+        Some(Tree::new::<String>(surface, []).read_edited(&inside(dir, &self.0)?).ok()?.tree)
+    }
+}

@@ -1,0 +1,98 @@
+//! The page on loopback, read anew from the runs folder while a run goes on. No request names a file.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::{Page, file, rollout};
+use crate::error::Result;
+use crate::queue::Decision;
+use crate::queue::status::Snapshot;
+use crate::store::blocking;
+use crate::store::lock::lock;
+use crate::text::pattern;
+
+const TASK_ROOM: usize = 20_000_000;
+const ROLLOUT_ROOM: usize = 10_000_000;
+const DECISIONS: usize = 20;
+
+// Any port, since a tunnel may lead here from another.
+pattern!(OWN_HOST, r"(?i)^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$");
+
+struct Viewer {
+    /// The records of the run, evaluation or plan.
+    dir: PathBuf,
+    load: Box<dyn Fn() -> Result<Page> + Send + Sync>,
+    page: Mutex<Arc<Page>>,
+}
+
+pub fn routes(
+    dir: PathBuf,
+    load: impl Fn() -> Result<Page> + Send + Sync + 'static,
+) -> Result<Router> {
+    let viewer = Viewer { dir, page: Mutex::new(Arc::new(load()?)), load: Box::new(load) };
+    let routes = Router::new()
+        .route("/", get(async || Html(file::html(None))))
+        .route("/data/{*name}", get(data))
+        .layer(middleware::from_fn(guard));
+    Ok(routes.with_state(Arc::new(viewer)))
+}
+
+/// A web page can point its own name at loopback, and would then be allowed to read the answers.
+async fn guard(request: Request, next: Next) -> Response {
+    let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+    if !host.is_some_and(|host| OWN_HOST.is_match(host)) {
+        return (StatusCode::FORBIDDEN, "open this page as http://127.0.0.1").into_response();
+    }
+    let mut response = next.run(request).await;
+    for (name, value) in [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::X_FRAME_OPTIONS, "DENY"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn data(State(viewer): State<Arc<Viewer>>, Path(name): Path<String>) -> Response {
+    match blocking(move || viewer.answer(&name)).await {
+        Ok(Some(data)) => Json(data).into_response(),
+        Ok(None) => (StatusCode::NOT_FOUND, "This run has no such task.").into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.with_hint()).into_response(),
+    }
+}
+
+impl Viewer {
+    fn answer(&self, name: &str) -> Result<Option<Value>> {
+        if name == "overview" {
+            *lock(&self.page) = Arc::new((self.load)()?);
+        }
+        let page = Arc::clone(&lock(&self.page));
+        Ok(match name.split_once('/') {
+            None if name == "overview" => Some(page.overview()),
+            None if name == "queue" => {
+                let snapshot =
+                    Snapshot::latest(std::slice::from_ref(&self.dir)).map(|(_, snapshot)| snapshot);
+                Some(
+                    json!({"status": snapshot, "decisions": Decision::latest(&self.dir, DECISIONS)}),
+                )
+            }
+            None => page.row(name).map(|row| page.task(row, TASK_ROOM).0),
+            Some((key, place)) => {
+                let dir = page
+                    .row(key)
+                    .zip(place.parse().ok())
+                    .and_then(|(row, place)| page.task(row, 0).1.into_iter().nth(place));
+                dir.map(|dir| json!(rollout::of(&page.records, &dir, ROLLOUT_ROOM)))
+            }
+        })
+    }
+}

@@ -1,0 +1,50 @@
+// Opens a report in Chromium, goes through every view wide and narrow, and prints what it met as JSON.
+// Its arguments: the folder that holds playwright-core, the page's address, and optionally a folder for screenshots.
+
+import { createRequire } from "node:module";
+
+const [modules, url, pictures] = process.argv.slice(2);
+const { chromium } = createRequire(`${modules}/`)("playwright-core");
+const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
+const met = { problems: [], texts: {}, requests: [], seconds: [] };
+
+for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 375, "dark"]]) {
+  const page = await browser.newPage({ viewport: { width, height: 800 }, colorScheme });
+  page.on("console", (message) => met.problems.push(`console: ${message.text()}`));
+  page.on("pageerror", (error) => met.problems.push(`error: ${error.message}`));
+  page.on("dialog", (dialog) => met.problems.push("a script ran") && dialog.dismiss());
+  page.on("request", (request) => met.requests.push(request.url()));
+
+  const look = async (name) => {
+    await page.waitForFunction(() => document.querySelector("main").dataset.view === location.hash.slice(1));
+    met.texts[name] = await page.locator("body").innerText();
+    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) met.problems.push(`${name} overflows when ${size}`);
+    if (await page.locator("main script, main [onerror]").count()) met.problems.push(`${name} holds markup from the data`);
+    if (pictures) await page.screenshot({ path: `${pictures}/${name}-${size}.png`, fullPage: true });
+  };
+  const started = performance.now();
+  await page.goto(url);
+  await page.waitForSelector("h1");
+  met.seconds.push((performance.now() - started) / 1000);
+  await look("overview");
+  for (const tab of (await page.locator("nav a").allInnerTexts()).slice(1)) {
+    await page.locator("nav a", { hasText: tab }).click();
+    await look(tab.toLowerCase());
+  }
+  for (const which of ["first", "last"]) {
+    await page.locator("nav a", { hasText: "Tasks" }).click();
+    await look("tasks");
+    if (!(await page.locator("td a").count())) break;
+    await page.locator("td a")[which]().click();
+    await look(`${which}-task`);
+  }
+  if (await page.locator(".node").count()) {
+    await page.locator(".node", { hasText: "proposer" }).first().click();
+    await page.waitForTimeout(200);
+    await look("proposal");
+  }
+  await page.close();
+}
+await browser.close();
+met.problems.push(...met.requests.filter((address) => !address.startsWith(url) && !address.startsWith("data:")).map((address) => `request: ${address}`));
+console.log(JSON.stringify(met));

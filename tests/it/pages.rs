@@ -1,0 +1,182 @@
+//! The report page, as a file and served, in a real browser.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::Child;
+
+use serde_json::Value;
+
+use crate::support::browser::browse;
+use crate::support::script::{self, LESSON, except};
+use crate::support::*;
+
+const ATTACK: &str = "</script><script>alert(1)</script><img src=x onerror=alert(2)>";
+const HOSTILE_TASK: &str = "=books/<script>alert(3)<b>";
+
+fn hostile(request: &Request) -> Option<Reply> {
+    match (request.role, request.is_first()) {
+        (Role::Solver, true) => Some(Reply::shell(format!(
+            "{}; echo 'file {ATTACK}' | tee output/page.html",
+            script::solve(request)
+        ))),
+        (Role::Solver, false) => Some(Reply::say(format!("said {ATTACK}"))),
+        (Role::Selector, false) => {
+            Some(Reply::say(format!("<why>chose {ATTACK}</why>\n```choice\nA\n```")))
+        }
+        (Role::Reflector, false) => Some(Reply::say(format!(
+            "<edits>\ncomponent: system prompt, AGENTS.md\ncandidates: inv1, agg1, agg2\nobserved: saw\n{ATTACK}\nverdict: helped\n</edits>\n\
+             <experience>\ncue: signs\nlesson: {LESSON}\nevidence: runs\n</experience>"
+        ))),
+        _ => None,
+    }
+}
+
+struct Viewer(Child, String);
+
+impl Viewer {
+    fn start(project: &Project) -> Self {
+        let mut child = project.prepare("view").spawn().unwrap();
+        let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self(child, url)
+    }
+
+    /// The status line and the body.
+    fn get(&self, path: &str, host: &str) -> (String, String) {
+        let mut stream =
+            TcpStream::connect(self.1.trim_start_matches("http://").trim_end_matches('/')).unwrap();
+        write!(stream, "GET {path} HTTP/1.1\r\nhost: {host}\r\nconnection: close\r\n\r\n").unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        (answer[9..12].to_owned(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
+    }
+}
+
+impl Drop for Viewer {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[track_caller]
+fn shows(met: &Value, view: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert_has(met["texts"][view].as_str().unwrap(), part));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_file_shows_the_whole_work_and_hostile_text_stays_text() {
+    let project = Project::new("native", except(hostile));
+    project.add_task(HOSTILE_TASK);
+    for k in [1, 2] {
+        project.run(&format!("--k {k}")).ok();
+        ["judge", "judge --bases"].iter().for_each(|line| drop(project.harness2(line).ok()));
+    }
+    project.harness2("report --csv").ok().says(",'=books,");
+    project.harness2("report --html page.html").ok().says("page.html");
+    std::fs::remove_dir_all(project.path("runs")).unwrap();
+    let met = browse(&project, &format!("file://{}", project.path("page.html").display()));
+    shows(
+        &met,
+        "overview",
+        &[
+            "Refining is not shown to differ from the base on 2 tasks: 100.0 against 0.0.",
+            "k=1",
+            "k=2",
+            "reflector",
+            "unknown",
+        ],
+    );
+    shows(&met, "tasks", &[HOSTILE_TASK, "+100.0"]);
+    shows(&met, "library", &[LESSON, "From task 1 of 1"]);
+    let [file, said, chose, saw] =
+        ["file", "said", "chose", "saw"].map(|start| format!("{start} {ATTACK}"));
+    shows(
+        &met,
+        "first-task",
+        &[
+            HOSTILE_TASK,
+            &file,
+            &said,
+            &chose,
+            &saw,
+            "✓ adopted",
+            "system prompt",
+            &format!("+{RULE}"),
+            "helped",
+            "total 15",
+            LESSON,
+        ],
+    );
+    shows(&met, "proposal", &["inv1: the general proposer's edits", "base1 dropped a refund"]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn view_shows_a_run_as_it_goes_and_an_evaluation_gets_the_same_page() {
+    let project = Project::new(
+        "native",
+        except(|request| {
+            (request.role == Role::Composer && request.last_result().contains("for books/b"))
+                .then_some(Reply::Silence)
+        }),
+    );
+    project.add_task("books/b");
+    let mut run = project.start("--max-tokens 5M");
+    wait_until("the second task hangs", || project.model.of(Role::Composer).len() == 4);
+    let met = browse(&project, &Viewer::start(&project).1);
+    run.kill().and_then(|()| run.wait()).unwrap();
+    shows(&met, "overview", &["No verdict yet", "running: "]);
+    shows(&met, "queue", &["books/b/agg1.a1", "5,000,000 tokens", "learned"]);
+    shows(&met, "first-task", &["awk", "total.txt"]);
+    let asked: Vec<_> =
+        met["requests"].as_array().unwrap().iter().map(|url| url.as_str().unwrap()).collect();
+    let first = |end: &str| asked.iter().position(|url| url.ends_with(end)).unwrap();
+    assert!(
+        first("/data/queue") < first("/0") && first("/0") < first("/1"),
+        "trajectories are loaded on demand: {asked:?}"
+    );
+
+    project.write("better/AGENTS.md", RULE);
+    let ran =
+        project.harness2("eval --harness better --html eval.html").ok().says("Page: eval.html");
+    assert_has(&ran.stdout, "unclear");
+    for url in [format!("file://{}", project.path("eval.html").display()), String::new()] {
+        let viewer = Viewer::start(&project);
+        let met = browse(&project, if url.is_empty() { &viewer.1 } else { &url });
+        shows(
+            &met,
+            "overview",
+            &["on 2 held-out tasks: 100.0 against 0.0", &format!("+{RULE}"), "solver"],
+        );
+        shows(&met, "first-task", &["15", "12"]);
+    }
+}
+
+#[test]
+fn view_answers_only_to_its_own_name_and_reads_only_the_runs_folder() {
+    let project = Project::new("native", standard);
+    project.harness2("view").exits(1).says("there is no run");
+    project.run("").ok();
+    project.write("secret.txt", "private words");
+    let output = project.job("base1").join("output/total.txt");
+    std::fs::remove_file(&output)
+        .and_then(|()| std::os::unix::fs::symlink(project.path("secret.txt"), &output))
+        .unwrap();
+    let viewer = Viewer::start(&project);
+    for host in ["example.com", "127.0.0.1.example.com:80", "localhost@example.com"] {
+        assert_eq!(viewer.get("/data/overview", host).0, "403");
+    }
+    let overview: Value =
+        serde_json::from_str(&viewer.get("/data/overview", "localhost:9").1).unwrap();
+    let key = overview["tasks"][0]["key"].as_str().unwrap();
+    let (status, base) = viewer.get(&format!("/data/{key}/0"), "127.0.0.1");
+    assert!(status == "200" && base.contains("awk") && !base.contains("private"), "{base}");
+    for path in [
+        "/../secret.txt",
+        "/data/../../secret.txt",
+        "/data/%2e%2e%2fsecret.txt",
+        &format!("/data/{key}/99"),
+    ] {
+        assert_eq!(viewer.get(path, "127.0.0.1").0, "404", "{path}");
+    }
+}
