@@ -29,6 +29,7 @@ fn speed() {
     samples.retain(|path| path.extension().is_some_and(|kind| kind == "docx"));
     let manual: String = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"))
         .iter()
+        .filter(|page| page.extension().is_some_and(|kind| kind == "md"))
         .map(|page| fs::read_to_string(page).unwrap() + "\n")
         .collect();
     project.write("manual.md", manual);

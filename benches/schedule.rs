@@ -6,7 +6,6 @@
 mod common;
 
 use std::collections::HashMap;
-
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::{Duration, Instant};
 

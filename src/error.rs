@@ -14,8 +14,10 @@ pub enum Kind {
     Failed,
     /// Nothing more can succeed until the user acts: settings, a key, the disk.
     Fatal,
-    /// A cap on money, tokens or time is reached.
-    Capped,
+    /// A cap on dollars or tokens is reached, which running again does not mend.
+    OutOfMoney,
+    /// `--max-time` is up.
+    OutOfTime,
     /// The command line is wrong.
     Usage,
     Interrupted,
@@ -61,6 +63,14 @@ impl Error {
 
     pub fn ends_run(&self) -> bool {
         !matches!(self.kind, Kind::Transient | Kind::Failed)
+    }
+
+    pub fn is_capped(&self) -> bool {
+        matches!(self.kind, Kind::OutOfMoney | Kind::OutOfTime)
+    }
+
+    pub fn is_out_of_money(&self) -> bool {
+        self.kind == Kind::OutOfMoney
     }
 
     pub fn disk_full(path: &Path) -> Self {

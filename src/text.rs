@@ -81,6 +81,22 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
+/// The known name that `written` is probably a slip for: the nearest, within so many edits.
+pub fn likely<'a>(
+    written: &str,
+    known: impl Iterator<Item = &'a str>,
+    edits: usize,
+) -> Option<&'a str> {
+    let (distance, name) =
+        known.map(|name| (strsim::damerau_levenshtein(written, name), name)).min()?;
+    (1..=edits).contains(&distance).then_some(name)
+}
+
+/// Opens a hint.
+pub fn did_you_mean(likely: Option<&str>) -> String {
+    likely.map(|name| format!("did you mean {name}? If not, ")).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

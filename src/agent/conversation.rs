@@ -12,7 +12,7 @@ use super::inbox::Inbox;
 use super::kit::Subagent;
 use super::models::Line;
 use super::runtime::{Runtime, Voice};
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::harness::hooks::Event as HookEvent;
 use crate::model::client::{Part, Reply};
 use crate::model::failure::Failure;
@@ -88,14 +88,11 @@ impl Conversation {
         self.history.answer_open_calls();
         self.tally = Tally::default();
         if let Some(request) = request {
-            self.hear(request).await;
+            self.hear(request).await?;
         }
         let (system, mut line) = (self.system_prompt(), self.connect()?);
         for _ in 0..MAX_STEPS {
-            let messages = self.inbox.take_all();
-            if !messages.is_empty() {
-                self.say(messages.join("\n\n"));
-            }
+            self.read_inbox();
             self.save()?;
             let ending = match self.ask(&system, &mut line).await? {
                 Ok(reply) => self.act_on(reply, &line).await?,
@@ -136,7 +133,14 @@ impl Conversation {
         self.history.push(Turn { notice, ..Turn::default() });
     }
 
-    async fn hear(&mut self, request: String) {
+    pub(super) fn read_inbox(&mut self) {
+        let messages = self.inbox.take_all();
+        if !messages.is_empty() {
+            self.say(messages.join("\n\n"));
+        }
+    }
+
+    async fn hear(&mut self, request: String) -> Result<()> {
         let (voice, request) = (self.voice(), self.runtime.secrets.redact(request));
         voice.tell(Event::Step { step: Step::said(Source::User, &request) });
         let source = if self.history.is_empty() { "startup" } else { "resume" };
@@ -160,10 +164,15 @@ impl Conversation {
             ),
         }
         if self.subagent.is_none() {
-            verdicts.push(
+            let verdict =
                 hooks::fire(voice, HookEvent::UserPromptSubmit, &[], json!({"prompt": request}))
-                    .await,
-            );
+                    .await;
+            // In a rollout there is nobody to reword it.
+            if let Some(reason) = verdict.block.as_ref().filter(|_| self.runtime.attended.is_some())
+            {
+                return Err(Error::failed(format!("a hook has blocked the request: {reason}")));
+            }
+            verdicts.push(verdict);
         }
         let additions = verdicts
             .into_iter()
@@ -172,6 +181,7 @@ impl Conversation {
         let request = [request].into_iter().chain(additions).collect::<Vec<_>>().join("\n\n");
         self.history.add_request(request);
         self.has_started = true;
+        Ok(())
     }
 
     /// The model's next reply, or the outcome that its absence amounts to.

@@ -13,6 +13,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 
 use super::runtime::Runtime;
+use crate::sandbox::Program;
 use crate::sandbox::spawner::Start;
 use crate::store::lock::lock;
 use crate::text;
@@ -41,7 +42,7 @@ pub struct Ran {
 /// With no command, it reads commands from its stdin.
 pub fn bash(command: Option<String>, dir: &Path) -> Start {
     Start {
-        program: if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }.into(),
+        program: Program::shell_path().into(),
         args: command.into_iter().flat_map(|command| ["-c".to_owned(), command]).collect(),
         dir: dir.to_owned(),
         // Hooks written for Claude Code find their scripts through this.

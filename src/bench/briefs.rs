@@ -19,7 +19,7 @@ const MAX_ENTRIES: usize = 2_000;
 
 #[derive(Serialize)]
 pub struct Brief {
-    /// `area/task`
+    /// `domain/task`
     pub id: String,
     pub path: PathBuf,
     /// Files and folders.
@@ -31,7 +31,7 @@ pub struct Brief {
 #[derive(Default, Serialize)]
 pub struct Plan {
     pub tasks: Vec<Brief>,
-    /// Each with the area or task that it is for.
+    /// Each with the domain or task that it is for.
     pub criteria: Vec<(PathBuf, String)>,
     /// Each with the reason.
     pub left_out: Vec<(PathBuf, String)>,
@@ -150,8 +150,8 @@ impl Plan {
     }
 
     fn add_area(&mut self, dir: &Path, skipped: &[PathBuf], is_top: bool) -> Result<()> {
-        let area = stem(dir).trim_start_matches('.').to_owned();
-        let entries = self.entries(dir, skipped, &area)?;
+        let domain = stem(dir).trim_start_matches('.').to_owned();
+        let entries = self.entries(dir, skipped, &domain)?;
         let (mut briefs, mut unreadable) = (Vec::new(), Vec::new());
         for path in entries
             .iter()
@@ -181,10 +181,10 @@ impl Plan {
             .flat_map(|brief| brief.attachments.iter().chain([&brief.path]))
             .cloned()
             .collect();
-        briefs.into_iter().for_each(|brief| self.add_task(brief, &area));
+        briefs.into_iter().for_each(|brief| self.add_task(brief, &domain));
         for path in entries.iter().filter(|path| !used.contains(*path)) {
             if path.is_dir() {
-                self.add_folder(path, skipped, &area, is_top)?;
+                self.add_folder(path, skipped, &domain, is_top)?;
             } else {
                 let why = unreadable
                     .iter()
@@ -196,16 +196,16 @@ impl Plan {
         Ok(())
     }
 
-    /// A folder with one brief is a task, and one with several is an area.
+    /// A folder with one brief is a task, and one with several is a domain.
     fn add_folder(
         &mut self,
         dir: &Path,
         skipped: &[PathBuf],
-        area: &str,
+        domain: &str,
         may_be_area: bool,
     ) -> Result<()> {
         let known = self.criteria.len();
-        let entries = self.entries(dir, skipped, &format!("{area}/{}", stem(dir)))?;
+        let entries = self.entries(dir, skipped, &format!("{domain}/{}", stem(dir)))?;
         let documents: Vec<_> = entries.iter().filter(|path| kind(path).is_some()).collect();
         let named = BRIEF_NAMES
             .iter()
@@ -216,7 +216,7 @@ impl Plan {
         {
             Some((path, Ok(brief))) => {
                 let attachments = entries.iter().filter(|other| other != path).cloned().collect();
-                self.add_task(Brief { id: stem(dir), attachments, ..brief }, area);
+                self.add_task(Brief { id: stem(dir), attachments, ..brief }, domain);
                 return Ok(());
             }
             Some((path, Err(error))) => self.left_out.push(((*path).clone(), error.message)),
@@ -249,8 +249,8 @@ impl Plan {
         Ok(entries)
     }
 
-    fn add_task(&mut self, brief: Brief, area: &str) {
-        let mut id = format!("{area}/{}", brief.id);
+    fn add_task(&mut self, brief: Brief, domain: &str) {
+        let mut id = format!("{domain}/{}", brief.id);
         while self.tasks.iter().any(|task| task.id.to_lowercase() == id.to_lowercase()) {
             id += &format!("-{}", document::extension(&brief.path));
         }

@@ -85,8 +85,8 @@ impl Dataset {
         let dir = self.root(settings).join(self.tasks);
         let (mut tasks, mut warnings) = (Vec::new(), Vec::new());
         let whole = Receipt::load(&dir).ok().flatten().and_then(|receipt| receipt.domains);
-        for area in if dir.is_dir() { files::folders(&dir)? } else { Vec::new() } {
-            let domain = files::name_of(&area);
+        for domain_dir in if dir.is_dir() { files::folders(&dir)? } else { Vec::new() } {
+            let domain = files::name_of(&domain_dir);
             if whole.as_ref().is_some_and(|whole| !whole.contains(&domain)) {
                 warnings.push(format!(
                     "`{domain}` is skipped, as its download did not finish; `harness2 setup {}` goes on with it",
@@ -94,7 +94,7 @@ impl Dataset {
                 ));
                 continue;
             }
-            for folder in files::folders(&area)? {
+            for folder in files::folders(&domain_dir)? {
                 let id = format!("{domain}/{}", files::name_of(&folder));
                 match read(
                     &folder,
@@ -108,10 +108,12 @@ impl Dataset {
         if tasks.is_empty() {
             let why = warnings.first().map(|warning| format!(" ({warning})")).unwrap_or_default();
             let Self { name, setting, tasks, .. } = self;
-            return Err(Error::fatal(format!("`{}` holds no task{why}", settings.show(&dir)))
-                .hint(format!(
+            let lack = if dir.is_dir() { "holds no task" } else { "does not exist" };
+            return Err(Error::fatal(format!("`{}` {lack}{why}", settings.show(&dir))).hint(
+                format!(
                     "run `harness2 setup {name}`, or set {setting} to a folder that holds `{tasks}`"
-                )));
+                ),
+            ));
         }
         tasks.sort_by(|a, b| a.id.cmp(&b.id));
         Ok((tasks, warnings))

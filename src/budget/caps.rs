@@ -10,7 +10,8 @@ use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::model::{Spend, dollars};
+use crate::model::{Model, Spend, dollars, likely_model};
+use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Caps {
@@ -106,13 +107,18 @@ impl Caps {
         })
     }
 
+    pub fn require_price(&self, model: &Model) -> Result<()> {
+        if model.price.is_some() { Ok(()) } else { self.allow_unpriced(&model.name) }
+    }
+
     /// A dollar cap cannot hold over a model whose price is unknown.
-    pub fn require_price(&self, model: &str, is_priced: bool) -> Result<()> {
-        if self.usd.is_none() || is_priced {
+    pub fn allow_unpriced(&self, model: &str) -> Result<()> {
+        if self.usd.is_none() {
             return Ok(());
         }
+        let likely = text::did_you_mean(likely_model(model));
         Err(Error::fatal(format!("--max-usd needs the price of `{model}`, which is not known")).hint(format!(
-            "in `harness2.toml`, add [prices.\"{model}\"] with `input` and `output` in dollars per \
+            "{likely}in `harness2.toml`, add [prices.\"{model}\"] with `input` and `output` in dollars per \
              million tokens; or use --max-tokens"
         )))
     }

@@ -56,7 +56,7 @@ struct State {
 impl Budget {
     pub fn open(path: &Path, caps: Caps, settings: &Settings) -> Result<Arc<Self>> {
         let ledger = Ledger::open(path, settings)?;
-        ledger.unpriced_models.iter().try_for_each(|model| caps.require_price(model, false))?;
+        ledger.unpriced_models.iter().try_for_each(|model| caps.allow_unpriced(model))?;
         let state = Mutex::new(State { ledger, in_flight: 0, largest_need: Amount::default() });
         Ok(Arc::new(Self {
             caps,
@@ -68,7 +68,9 @@ impl Budget {
 
     /// Waits while calls in flight may free the room. If none can, the cap is reached.
     pub async fn reserve(self: &Arc<Self>, payer: &Payer, worst: WorstCase) -> Result<Reservation> {
-        self.caps.require_price(&payer.model, worst.usd.is_some())?;
+        if worst.usd.is_none() {
+            self.caps.allow_unpriced(&payer.model)?;
+        }
         let _turn = self.line.lock().await;
         loop {
             let freed = self.freed.notified();
@@ -110,7 +112,7 @@ impl Budget {
                     passed.cap,
                     show(need)
                 );
-                return Err(Error::new(Kind::Capped, message)
+                return Err(Error::new(Kind::OutOfMoney, message)
                     .hint(format!("run the same command with a higher {flag}")));
             }
             let call = reserve_in(ledger, payer, worst)?;
@@ -127,7 +129,7 @@ impl Budget {
         self.caps.passed_by(taken + Amount { usd: 1e-6, tokens: 1 }).map_or(Ok(()), |passed| {
             let message =
                 format!("the run has used {} of its cap of {}", (passed.show)(taken), passed.cap);
-            Err(Error::new(Kind::Capped, message)
+            Err(Error::new(Kind::OutOfMoney, message)
                 .hint(format!("run the same command with a higher {}", passed.flag)))
         })
     }
@@ -269,7 +271,7 @@ mod tests {
             std::fs::File::options().append(true).open(dir.path().join("spend.jsonl")).unwrap();
         std::io::Write::write_all(&mut file, br#"{"type":"sett"#).unwrap();
         pay(try_now(&judging).unwrap().unwrap(), 0.3);
-        assert_eq!(try_now(&open(&dir, 1.0)).unwrap().err().unwrap().kind, Kind::Capped);
+        assert_eq!(try_now(&open(&dir, 1.0)).unwrap().err().unwrap().kind, Kind::OutOfMoney);
         assert!(try_now(&open(&dir, 1.1)).unwrap().is_ok());
     }
 

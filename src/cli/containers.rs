@@ -66,6 +66,6 @@ pub fn vet(ready: &Ready, (policy, caps): (&Policy, &Caps), findings: &mut Findi
         }
     }
     if let Some(model) = ready.grader() {
-        findings.keep(caps.require_price(&model.name, model.price.is_some()));
+        findings.keep(caps.require_price(model));
     }
 }

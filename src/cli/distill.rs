@@ -28,7 +28,7 @@ pub struct Args {
     /// Write into a folder that is not empty; only harness files are replaced
     #[arg(long)]
     force: bool,
-    /// Learn only from these domains (areas), with commas between
+    /// Learn only from these domains, with commas between
     #[arg(long, value_name = "NAMES")]
     only_domains: Vec<String>,
     /// The run's k

@@ -36,9 +36,7 @@ pub fn show(
         .into_iter()
         .flat_map(<[&str; 2]>::from)
         .flat_map(|name| Model::resolve(name, settings));
-    if let Err(refusal) =
-        models.try_for_each(|model| caps.require_price(&model.name, model.price.is_some()))
-    {
+    if let Err(refusal) = models.try_for_each(|model| caps.require_price(&model)) {
         console::warn(refusal.with_hint());
     }
     let forecast =

@@ -13,8 +13,7 @@ use super::session::{TaskFlags, WorkFlags, require_judges_price, with_fingerprin
 use crate::bench::seed;
 use crate::bench::split::Part;
 use crate::budget::Bill;
-
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::harness::export::Manifest;
 use crate::harness::{Surface, validate};
 use crate::method::{self, Lab};
@@ -141,7 +140,7 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
     } else {
         console::data(format!("{finding}\nSpent now: {spent}. Record: {}", settings.show(&path)));
     }
-    let page = Page::of_evaluation(&settings.runs_dir(), record, layout.root.clone());
+    let page = Page::of_evaluation(record, layout.root.clone());
     args.page.write(page, path.with_extension("html"), settings);
     stop.map_or(Ok(if finding.has_gaps() { Status::Incomplete } else { Status::Success }), Err)
 }
@@ -167,14 +166,13 @@ fn warn_of_doubts(harness: &Harness, sample: &Sample, settings: &Settings) {
 /// A cap leaves a verdict on the pairs that were finished. Any other stop leaves none.
 pub fn conclude(
     evaluation: Evaluation,
-
     sample: &Sample,
     names: [String; 2],
     repeats: usize,
 ) -> Result<Finding> {
     let stop = evaluation.stop.clone();
     let finding = Finding::of(evaluation, sample, names, repeats);
-    let finding = finding.filter(|_| stop.as_ref().is_none_or(|stop| stop.kind == Kind::Capped));
+    let finding = finding.filter(|_| stop.as_ref().is_none_or(Error::is_capped));
     finding.ok_or_else(|| {
         stop.unwrap_or_else(|| {
             Error::failed("no task has a score for both harnesses")

@@ -18,7 +18,7 @@ pub struct Args {
     /// The folder to write
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
-    /// The task whose adopted harness to take, as area/task
+    /// The task whose adopted harness to take, as domain/task
     #[arg(long, value_name = "ID")]
     task: Option<String>,
     /// Take the harness in this folder instead

@@ -1,11 +1,13 @@
 //! The flags that several commands share.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 pub use super::benches::BenchName;
 use crate::bench::wb;
 use crate::error::{Error, Kind, Result};
 use crate::method::config::Config;
+use crate::queue::status::Snapshot;
 use crate::settings::Settings;
 use crate::store::layout::{Identity, Layout, Mode, Protocol};
 use crate::substrate;
@@ -28,7 +30,7 @@ impl Subset {
             (None, _) => Ok(bench),
             (Some(subset), BenchName::AnyWb) => Ok(BenchName::Wb(subset)),
             _ => Err(Error::new(Kind::Usage, "this benchmark has no subsets")
-                .hint("--only-domains picks areas")),
+                .hint("--only-domains picks domains")),
         }
     }
 
@@ -117,8 +119,29 @@ pub struct RunFilter {
     mode: Option<Modes>,
 }
 
+/// The run that `status` or `view` follows.
+#[derive(clap::Args)]
+pub struct Followed {
+    /// The run's k
+    #[arg(long, value_parser = k)]
+    pub k: Option<usize>,
+    #[command(flatten)]
+    pub run: RunFilter,
+}
+
+impl Followed {
+    /// Its folder and latest status. Without flags it may be a plan or an evaluation too.
+    pub fn status(&self, settings: &Settings) -> Result<Option<(PathBuf, Snapshot)>> {
+        let dirs = match self.run.is_empty() && self.k.is_none() {
+            true => Layout::run_dirs(&settings.runs_dir()),
+            false => vec![self.run.find(self.k, settings)?.1.run_dir()],
+        };
+        Ok(Snapshot::latest(&dirs))
+    }
+}
+
 impl RunFilter {
-    pub fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.bench.is_none()
             && self.subset.subset.is_none()
             && self.substrate.is_none()

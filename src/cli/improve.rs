@@ -125,11 +125,11 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
         seed.ancestry.tasks.contains_key(fingerprint)
     })?;
 
-    let areas: BTreeSet<_> = parts.train.iter().map(|task| &task.domain).collect();
+    let taught: BTreeSet<_> = parts.train.iter().map(|task| &task.domain).collect();
     recipe.window = args
         .window
         .or_else(|| recipe::recorded_window(&layout))
-        .or(Recipe::window_for(options.slots, areas.len(), args.k));
+        .or(Recipe::window_for(options.slots, taught.len(), args.k));
 
     let say = |line: String| if json { console::talk(line) } else { console::data(line) };
     let (train, test) = (parts.train.len(), parts.test.len());

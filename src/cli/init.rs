@@ -80,8 +80,14 @@ pub fn init(args: &Args, json: bool) -> Result<Status> {
         } else {
             format!("cd {}, ", text::shell_word(&args.dir.to_string_lossy()))
         };
+        let has_tasks = files::folders(&args.dir.join(TASKS_DIR)).is_ok_and(|all| !all.is_empty());
+        let write = if has_tasks {
+            String::new()
+        } else {
+            format!("write a task in {TASKS_DIR}/<name>/TASK.md, ")
+        };
         say(format!(
-            "Next: {enter}name a model and its key in .env, and run `harness2 check --live`"
+            "Next: {enter}{write}name a model and its key in .env, and run `harness2 check --live`"
         ));
     }
     if json {

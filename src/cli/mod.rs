@@ -197,7 +197,7 @@ fn exit(result: Result<Status>) -> ExitCode {
             ));
             return Status::Interrupted;
         }
-        if error.kind == Kind::Capped {
+        if error.is_capped() {
             console::talk(format!(
                 "Stopped at the budget: {error}.\nFinished jobs are kept. To resume, {}.",
                 error.hint.as_deref().unwrap_or_default()
@@ -253,6 +253,7 @@ fn queue_options(
     Ok(queue::Options {
         command,
         command_line: command_line(),
+        step: None,
         slots,
         verbose,
         interrupt,

@@ -189,6 +189,16 @@ pub fn model_names(substrate: Name, settings: &Settings) -> Option<(&str, &str)>
     Some((solver, settings.get("HARNESS2_IMPROVER_MODEL").or(common).unwrap_or(solver)))
 }
 
+/// Why the named models cannot be reached, as far as the settings tell.
+pub fn unreachable_models(substrate: Name, settings: &Settings) -> Vec<Error> {
+    let mut findings = Findings::default();
+    for name in model_names(substrate, settings).into_iter().flat_map(<[&str; 2]>::from) {
+        findings.keep(route(substrate, name, settings));
+    }
+    findings.keep(Model::judge(settings));
+    findings.problems
+}
+
 /// What jobs may touch and spend, if the models of `ready` can work within that.
 pub fn limits(
     bench: BenchName,
@@ -226,7 +236,9 @@ pub fn limits_for(
         let price = route
             .model()
             .map_or_else(|| Price::find(settings, name, name), |model| Ok(model.price.clone()));
-        findings.keep(price.and_then(|price| caps.require_price(name, price.is_some())));
+        findings.keep(
+            price.and_then(|price| price.map_or_else(|| caps.allow_unpriced(name), |_| Ok(()))),
+        );
         if route.model().is_none() && policy.network == Network::Model {
             findings.keep::<()>(Err(Error::fatal(format!(
                 "`{name}` is reached with a saved login, which --network model shuts out"

@@ -93,7 +93,8 @@ impl<'a> Query<'a> {
     pub fn page(&self, settings: &Settings) -> Result<Page> {
         let (report, mut runs) = self.load(settings)?;
         runs.sort_by_key(|run| run.config.identity != self.first.identity);
-        Page::new(&settings.runs_dir(), report, runs, self.modes)
+        let layout = Layout::new(&settings.runs_dir(), self.first.identity.clone());
+        Page::new(&layout.root, report, runs, self.modes)
     }
 }
 

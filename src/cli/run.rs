@@ -162,7 +162,7 @@ pub async fn run(mut args: Args, settings: Settings, json: bool) -> Result<Statu
         ));
     }
     if let Some(stop) = stop {
-        if !matches!(stop.kind, Kind::Interrupted | Kind::Capped) {
+        if stop.kind != Kind::Interrupted && !stop.is_capped() {
             console::talk(format!(
                 "The run has stopped. Finished jobs are kept. To resume, run:\n  {}",
                 command_line()

@@ -114,7 +114,7 @@ pub struct TaskFlags {
     /// A file made by `harness2 split`
     #[arg(long, value_name = "FILE")]
     split_file: Option<PathBuf>,
-    /// Take only these domains (areas), with commas between
+    /// Take only these domains, with commas between
     #[arg(long, value_name = "NAMES")]
     pub only_domains: Vec<String>,
     /// Take only the first N tasks of each domain
@@ -174,7 +174,7 @@ impl TaskFlags {
 /// A cap in dollars needs it, if any task goes to the judge.
 pub fn require_judges_price(judge: Option<&Model>, bench: &dyn Bench, caps: &Caps) -> Result<()> {
     let needed = judge.filter(|_| bench.tasks().iter().any(Task::needs_judge_model));
-    needed.map_or(Ok(()), |model| caps.require_price(&model.name, model.price.is_some()))
+    needed.map_or(Ok(()), |model| caps.require_price(model))
 }
 
 /// Parts comma lists. A domain's own name may hold a comma.

@@ -69,12 +69,16 @@ pub async fn setup(mut args: Args, settings: &Settings, json: bool) -> Result<St
         BenchName::Wb(subset) => vec![subset],
         _ => Vec::new(),
     };
+    let substrate = args.bench.substrate(args.substrate, settings)?;
+    // A download can take an hour, in which a missing key can be fetched.
+    for problem in preflight::unreachable_models(substrate, settings) {
+        console::warn(problem.with_hint());
+    }
     let tasks = match subsets.is_empty() {
         true => fetch_tasks(args, settings, say).await?,
         false => fetch_workbuddy(args, &subsets, settings, say).await?,
     };
 
-    let substrate = args.bench.substrate(args.substrate, settings)?;
     let mut programs = vec![substrate];
     programs.extend(preflight::improver_channel(settings)?.filter(|channel| *channel != substrate));
     let mut steps: Vec<_> =

@@ -6,13 +6,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Status;
-use super::flags::{self, RunFilter};
+use super::flags::Followed;
 use crate::error::{Error, Result};
 use crate::model::{Spend, dollars};
 use crate::queue::Decision;
 use crate::queue::status::{Active, Snapshot, State};
 use crate::settings::Settings;
-use crate::store::layout::Layout;
 use crate::{console, text};
 
 const DECISIONS: usize = 8;
@@ -24,19 +23,12 @@ pub struct Args {
     /// Keep it up to date until the command has ended
     #[arg(long)]
     watch: bool,
-    /// The run's k
-    #[arg(long, value_parser = flags::k)]
-    k: Option<usize>,
     #[command(flatten)]
-    run: RunFilter,
+    followed: Followed,
 }
 
 pub async fn status(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
-    let dirs = match args.run.is_empty() && args.k.is_none() {
-        true => Layout::run_dirs(&settings.runs_dir()),
-        false => vec![args.run.find(args.k, settings)?.1.run_dir()],
-    };
-    let (dir, mut snapshot) = Snapshot::latest(&dirs).ok_or_else(|| {
+    let (dir, mut snapshot) = args.followed.status(settings)?.ok_or_else(|| {
         Error::fatal(format!("no command has left a status in `{}`", settings.show(&settings.runs_dir())))
             .hint("start one with `harness2 --bench custom` or `harness2 work PLAN`, or set HARNESS2_RUNS_DIR")
     })?;
@@ -95,7 +87,8 @@ fn render(snapshot: &Snapshot, dir: &str, decisions: &[Decision]) -> String {
         text::one_line(&snapshot.command),
         format!("{state}. Records: {dir}"),
         format!(
-            "{}% done{}",
+            "{}{}% done{}",
+            snapshot.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default(),
             tally.percent_done,
             tally
                 .seconds_left

@@ -8,38 +8,32 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Status;
-use super::flags::{self, RunFilter};
+use super::flags::Followed;
 use super::report::Query;
 use crate::console;
 use crate::error::{At, Error, Result};
 use crate::method::config::{self, Config};
-use crate::queue::status::Snapshot;
 use crate::report::Report;
 use crate::report::page::{Page, server};
 use crate::settings::Settings;
 use crate::store::files;
-use crate::store::layout::Layout;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long)]
     port: Option<u16>,
-    /// The run's k
-    #[arg(long, value_parser = flags::k)]
-    k: Option<usize>,
     #[command(flatten)]
-    run: RunFilter,
+    followed: Followed,
 }
 
 pub async fn view(args: &Args, settings: Settings, json: bool) -> Result<Status> {
-    let (runs, is_unnamed) = (settings.runs_dir(), args.run.is_empty() && args.k.is_none());
-    let latest = is_unnamed.then(|| Snapshot::latest(&Layout::run_dirs(&runs))).flatten();
-    let dir = latest.map_or_else(
-        || args.run.find(args.k, &settings).map(|(_, layout)| layout.run_dir()),
-        |(dir, _)| Ok(dir),
-    )?;
-    let (shown, records, modes) = (settings.show(&dir), dir.clone(), args.run.modes().to_vec());
+    let (runs, Followed { k, run }) = (settings.runs_dir(), &args.followed);
+    let dir = match args.followed.status(&settings)? {
+        Some((dir, _)) => dir,
+        None => run.find(*k, &settings)?.1.run_dir(),
+    };
+    let (shown, records, modes) = (settings.show(&dir), dir.clone(), run.modes().to_vec());
     let routes = server::routes(dir, move || {
         match files::read_json::<Config>(&records.join(config::FILE))? {
             Some(config) => {
@@ -83,7 +77,7 @@ fn without_run(runs: &Path, dir: &Path) -> Result<Page> {
         .filter_map(|path| files::read_json::<Value>(path).ok()?)
         .find(|record| record["pairs"].is_array());
     match record.zip(dir.ancestors().nth(3)) {
-        Some((record, bench_root)) => Page::of_evaluation(runs, record, bench_root.to_owned()),
+        Some((record, bench_root)) => Page::of_evaluation(record, bench_root.to_owned()),
         None => Page::new(runs, Report::default(), Vec::new(), &[]),
     }
 }

@@ -1,6 +1,6 @@
 //! `harness2 work`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
@@ -9,19 +9,16 @@ use super::session::WorkFlags;
 use crate::bench::seed;
 use crate::error::{Error, Result};
 use crate::harness::export::Manifest;
-use crate::harness::{NATIVE, Tree, validate};
+use crate::harness::{Component, NATIVE, Tree, validate};
 use crate::queue::{self, Queue};
 use crate::settings::Settings;
-use crate::store::hash::Key;
 use crate::store::layout::Layout;
 use crate::store::{FormatVersion, files};
 use crate::substrate::Name;
-use crate::work::{self, Crew, Folder, Plan, Report, State};
+use crate::work::{self, Crew, Folder, Plan, Report, Source, State};
 use crate::{console, text};
 
 const PLAIN_HARNESS: &str = "Do the task with care, and check your work before you finish.\n";
-const MARKDOWN: [&str; 2] = ["md", "markdown"];
-const DRAFTED_FROM: &str = "# Drafted by a model from requirements with the fingerprint ";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,28 +44,14 @@ pub struct Args {
 }
 
 pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status> {
-    let (given, mut folder) =
-        (settings.expand(&args.plan), Folder::open(&args.workspace, settings)?);
+    let mut folder = Folder::open(&args.workspace, settings)?;
     let (program, harness) = harness(&args, &folder, settings)?;
-    let is_markdown = MARKDOWN.contains(&crate::document::extension(&given).as_str());
-    let (path, written) = (
-        if is_markdown { given.with_extension("plan.yaml") } else { given.clone() },
-        files::read_text(&given)?,
-    );
-    if written.trim().is_empty() {
-        return Err(Error::fatal(format!("`{}` is empty", settings.show(&given))));
-    }
+    let source = Source::open(&args.plan, settings)?;
     folder.holds_harness = args
         .harness
         .as_ref()
         .is_none_or(|dir| settings.expand(dir).canonicalize().is_ok_and(|dir| dir == folder.dir));
-    folder.fix(&given);
-    folder.fix(&path);
-    if written.starts_with(DRAFTED_FROM) {
-        MARKDOWN
-            .iter()
-            .for_each(|ending| folder.fix(&given.with_extension("").with_extension(ending)));
-    }
+    source.files().iter().for_each(|file| folder.fix(file));
     let linked = folder.packages_that_lead_back()?;
     if !linked.is_empty() {
         console::warn(format!(
@@ -76,24 +59,7 @@ pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status>
             text::some_names(&linked)
         ));
     }
-    let heading = format!("{DRAFTED_FROM}{}.", Key::of([written.trim()]).finish());
-    let read = || {
-        let yaml = files::read_text(&path)?;
-        if is_markdown && yaml.starts_with(DRAFTED_FROM) && !yaml.starts_with(&heading) {
-            let shown = settings.show(&path);
-            return Err(Error::fatal(format!(
-                "`{}` has changed since `{shown}` was drafted from it",
-                settings.show(&given)
-            ))
-            .hint(format!(
-                "delete `{shown}` for a new draft, or go on with `harness2 work {}`",
-                text::shell_word(&shown)
-            )));
-        }
-        Plan::parse(&yaml, &harness)
-            .map_err(|problem| Error::fatal(problem).about(settings.show(&path)))
-    };
-    let plan = path.exists().then(read).transpose()?;
+    let plan = source.path.exists().then(|| source.plan(&harness)).transpose()?;
     match &plan {
         Some(plan) if args.dry_run || args.draft => return Ok(list(plan, json)),
         None if args.dry_run => {
@@ -106,15 +72,16 @@ pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status>
     let Some((worker, options)) = args.work.prepare_for_plan(program, settings)? else {
         return Ok(Status::Failure);
     };
-    let layout = Layout::for_plan(&settings.runs_dir(), &name_of(&path, &folder.dir, settings));
+    let layout = Layout::for_plan(&settings.runs_dir(), &source.name(&folder.dir));
     let plan = match plan {
         Some(plan) => plan,
         None => {
             let queue = Queue::open(&layout, settings, options.clone()).await?;
-            let yaml = work::draft(&queue, &layout, &worker, (&folder, &harness), &written).await?;
-            files::write_atomically(&path, format!("{heading}\n{}\n", yaml.trim_end()))?;
-            console::talk(format!("The plan is in `{}`.", settings.show(&path)));
-            read()?
+            let yaml =
+                work::draft(&queue, &layout, &worker, (&folder, &harness), &source.text).await?;
+            source.keep_draft(&yaml)?;
+            console::talk(format!("The plan is in `{}`.", settings.show(&source.path)));
+            source.plan(&harness)?
         }
     };
     if args.draft {
@@ -164,7 +131,7 @@ pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status>
 fn advice(reports: &[Report]) -> &'static str {
     if reports.iter().any(|report| report.state == State::Failed) {
         "The same command takes up the failed steps again."
-    } else if reports.iter().any(Report::is_in_conflict) {
+    } else if reports.iter().any(|report| report.is_in_conflict) {
         "Reword a step whose edits conflict, or have it depend on the other one. --max-retries gives it no more tries."
     } else {
         "The same command runs the failed gates again. For more tries, raise --max-retries or reword the step."
@@ -182,7 +149,15 @@ fn harness(args: &Args, folder: &Folder, settings: &Settings) -> Result<(Name, T
     )?;
     let tree = match seed::read(&dir, "the harness", program.surface()) {
         Ok((tree, _)) if args.harness.is_none() => tree,
-        Err(_) if args.harness.is_none() => Tree::of_text(program.surface(), PLAIN_HARNESS),
+        Err(_) if args.harness.is_none() => {
+            let (surface, found) =
+                (program.surface(), Tree::load_parts(&dir, program.surface())?.tree);
+            // Without standing instructions, a `scripts/` is the project's and no harness's.
+            let parts =
+                found.components().filter(|(component, ..)| *component != Component::Script);
+            let parts = parts.map(|(_, path, text)| (path, text));
+            Tree::new(surface, parts.chain([(surface.always_on[0], PLAIN_HARNESS)]))
+        }
         read => read.map(|(tree, warnings)| {
             warnings.iter().for_each(console::warn);
             tree
@@ -192,23 +167,6 @@ fn harness(args: &Args, folder: &Folder, settings: &Settings) -> Result<(Name, T
         [] => Ok((program, tree)),
         problems => Err(Error::fatal(format!("the harness is not valid: {}", problems.join(" ")))),
     }
-}
-
-/// The same wherever the project moves with its runs folder.
-fn name_of(plan: &Path, folder: &Path, settings: &Settings) -> String {
-    let runs = settings.runs_dir();
-    let places = [plan.canonicalize().unwrap_or_else(|_| plan.to_owned()), folder.to_owned()]
-        .map(|place| files::relative(&place, &runs));
-    let stem = files::name_of(plan)
-        .split('.')
-        .next()
-        .unwrap_or_default()
-        .replace(char::is_whitespace, "-");
-    format!(
-        "{}-{}",
-        text::head(&stem, 40),
-        &Key::of(places.iter().map(|place| place.as_os_str().as_encoded_bytes())).finish()[..6]
-    )
 }
 
 fn list(plan: &Plan, json: bool) -> Status {

@@ -7,7 +7,8 @@ use crate::budget::WorstCase;
 use crate::model::{Model, Wire};
 use crate::text::pattern;
 
-const USUAL_OUTPUT_LIMIT: u64 = 32_000;
+/// For one reply under a cap.
+pub const USUAL_OUTPUT_LIMIT: u64 = 32_000;
 const LEAST_OUTPUT_LIMIT: u64 = 256;
 /// Presumed where a request points to input that the provider holds, and the context is unknown.
 const LARGE_CONTEXT: u64 = 1_000_000;

@@ -20,7 +20,7 @@ use super::{Notice, Shared, watchdog};
 use crate::budget::Reservation;
 use crate::error::{Error, Result};
 use crate::model::failure::Failure;
-use crate::model::{Credential, Model};
+use crate::model::{Credential, Model, likely_model};
 
 use crate::{text, translate};
 
@@ -122,8 +122,11 @@ async fn exchange(
                     .hint("add credit with the provider, then run the same command again"));
             }
             Failure::NotFound => {
-                return Err(Error::fatal(why)
-                    .hint(format!("check the model's name, and {}_BASE_URL", model.prefix)));
+                let likely = text::did_you_mean(likely_model(&model.name));
+                return Err(Error::fatal(why).hint(format!(
+                    "{likely}check the model's name, and {}_BASE_URL",
+                    model.prefix
+                )));
             }
             Failure::ContextFull | Failure::Refused | Failure::BadRequest => {
                 if failure == Failure::BadRequest {

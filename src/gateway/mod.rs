@@ -28,6 +28,7 @@ use sha2::{Digest, Sha256};
 use tokio::net::{TcpListener, UnixListener};
 
 use self::account::Account;
+pub use self::bounds::USUAL_OUTPUT_LIMIT;
 pub use self::filter::{is_link_local, parse_host};
 pub use self::proxy::Proxy;
 pub use self::search::Search;

@@ -36,6 +36,6 @@ pub fn parse(text: &str) -> Result<FrontMatter<'_>, String> {
 }
 
 pub fn yaml_problem(error: &serde_saphyr::Error) -> String {
-    let message = error.to_string();
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     message.lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }

@@ -64,7 +64,6 @@ pub struct Rule {
     pattern: String,
     /// What matches this too is let through.
     unless: Option<String>,
-
     pub severity: Severity,
     pub reason: String,
     /// The tools that the rule applies to. All, if empty.

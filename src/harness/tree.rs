@@ -68,13 +68,19 @@ impl Tree {
         if !dir.is_dir() {
             return Err(not_a_tree());
         }
+        let reading = Self::load_parts(dir, surface)?;
+        let is_tree = reading.found.iter().any(|path| surface.always_on.contains(&path.as_str()));
+        if is_tree { Ok(reading) } else { Err(not_a_tree()) }
+    }
+
+    /// The same for a folder that need not have standing instructions.
+    pub fn load_parts(dir: &Path, surface: &'static Surface) -> Result<Reading> {
         let mut locks = Locks::load(dir, surface)?;
         let mut reading = Self::read(dir, surface, &locks, true)?;
         let length = text::length(&reading.tree.always_on());
         locks.oversize = if length > surface.always_on_cap { length } else { 0 };
         reading.tree.locks = Arc::new(locks);
-        let is_tree = reading.found.iter().any(|path| surface.always_on.contains(&path.as_str()));
-        if is_tree { Ok(reading) } else { Err(not_a_tree()) }
+        Ok(reading)
     }
 
     /// Reads a copy of this tree that an agent has edited. No link is followed, and what is locked stays as it was.

@@ -140,6 +140,10 @@ pub fn has_ratings(layout: &Layout) -> Result<bool> {
     Ok(answers.chain(bases).any(|raw| raw.judge.is_some()))
 }
 
+fn warn_of_kept_grade(subject: &str, why: &str) {
+    console::warn(format!("{subject} keeps its earlier grade: {why}"));
+}
+
 impl Judge<'_> {
     /// In the order of `targets`. Only so many are open at once as can keep the slots full, since each holds its text.
     async fn scores<'t, 's>(
@@ -168,7 +172,7 @@ impl Judge<'_> {
                 .get(&key(row))
                 .filter(|earlier| earlier.graded && earlier.run_dir == row.run_dir);
             if let (Some(earlier), Some(error)) = (earlier, &row.error) {
-                console::warn(format!("{} keeps its earlier grade: {error}", row.task_id));
+                warn_of_kept_grade(&row.task_id, error);
                 *row = earlier.clone();
             }
             merged.insert(key(row), row.clone());
@@ -180,8 +184,15 @@ impl Judge<'_> {
     /// Scores every base rollout, and rewrites `base_judged.json`.
     pub async fn bases(&self, summaries: &[Summary]) -> Result<Vec<BaseRow>> {
         let targets = Target::bases(summaries);
+        let rows = BaseRow::all(self.panel.layout)?.into_iter();
+        let earlier: BTreeMap<_, _> =
+            rows.filter_map(|row| Some((row.run_dir, row.score?))).collect();
         let rows = self.scores(&targets).await.filter_map(|(target, score)| {
             let base = target.base?;
+            let score = score.or_else(|error| {
+                let kept = earlier.get(&base.run_dir).cloned();
+                kept.inspect(|_| warn_of_kept_grade(&base.run_id, &error.message)).ok_or(error)
+            });
             Some(BaseRow {
                 format_version: FormatVersion,
                 task: target.summary.task_id.clone(),

@@ -160,16 +160,10 @@ impl Config {
 
     /// Every run in a runs folder, the latest first.
     pub fn all(runs: &Path) -> Vec<Self> {
-        let dirs = |dir: &Path| files::list(dir).unwrap_or_default();
-        let namespaces = dirs(runs)
-            .into_iter()
-            .chain(dirs(&runs.join("wb")))
-            .flat_map(|bench| dirs(&bench.join(Layout::RECORDS)));
         let read = |dir: PathBuf| {
             files::read_json(&dir.join(FILE)).inspect_err(|error| console::warn(error)).ok()?
         };
-        let mut configs: Vec<Self> =
-            namespaces.filter(|dir| dir.is_dir()).filter_map(read).collect();
+        let mut configs: Vec<Self> = Layout::run_dirs(runs).into_iter().filter_map(read).collect();
         configs.sort_by_key(|config| std::cmp::Reverse(config.last_run_at));
         configs
     }

@@ -72,8 +72,7 @@ pub async fn select<'c>(
         };
         vec![Vote { order: pool, picked: Ok((default, why.to_owned())), usage: Spend::default() }]
     } else {
-        let names = [name.to_owned(), format!("{name}-reversed")];
-        all(names.iter().zip(orders(pool)).map(|(name, order)| vote(trial, name, order))).await?
+        vote_in_each(trial, name, orders(pool)).await?
     };
     let usage: Spend = votes.iter().map(|vote| vote.usage).sum();
     let picks = || votes.iter().map(|vote| vote.picked.as_ref().ok().map(|(entrant, _)| *entrant));
@@ -94,9 +93,12 @@ pub async fn select<'c>(
     let lab = trial.case.lab;
     let id_map: BTreeMap<_, _> =
         (0..).map(letters).zip(order.iter().map(|entrant| entrant.label().to_owned())).collect();
+    let reason = error.as_deref().or(Some(why.as_str()).filter(|why| !why.is_empty()));
+    let (job, folder) = (&chosen.rollout.run_id, lab.layout.relative(&chosen.rollout.dir));
     lab.queue.decide(
-        "selected", error.as_ref().unwrap_or(&why),
-json!({"job": chosen.rollout.run_id, "candidates": id_map.len(), "folder": lab.layout.relative(&chosen.rollout.dir)}),
+        "selected",
+        reason.unwrap_or("the selector gave no reason"),
+        json!({"job": job, "candidates": id_map.len(), "folder": folder}),
     );
     let selection = Selection {
         task_id: trial.case.task.id.clone(),
@@ -139,11 +141,20 @@ pub async fn compare(trial: &Trial<'_>, name: &str, [a, b]: [Entrant<'_>; 2]) ->
     if delivered != [true, true] || a.rollout.delivered_same(b.rollout)? {
         return Ok(delivered[0].cmp(&delivered[1]));
     }
-    let reversed = format!("{name}-reversed");
-    let votes = all([vote(trial, name, vec![a, b]), vote(trial, &reversed, vec![b, a])]).await?;
+    let votes = vote_in_each(trial, name, vec![vec![a, b], vec![b, a]]).await?;
     let picks = votes.into_iter().map(|vote| Ok(vote.picked.map_err(Error::failed)?.0.label()));
     let picks: Vec<_> = picks.collect::<Result<_>>()?;
     Ok(picks.iter().filter(|pick| **pick == a.label()).count().cmp(&1))
+}
+
+/// For one order or two. Stored jobs go by these names.
+async fn vote_in_each<'c>(
+    trial: &Trial<'_>,
+    name: &str,
+    orders: Vec<Vec<Entrant<'c>>>,
+) -> Result<Vec<Vote<'c>>> {
+    let names = [name.to_owned(), format!("{name}-reversed")];
+    all(names.iter().zip(orders).map(|(name, order)| vote(trial, name, order))).await
 }
 
 /// Two where refinements meet the base: with the bases first and then last, so that all change places.

@@ -47,7 +47,7 @@ impl<'a> Case<'a> {
                 Err("the task has changed".to_owned())
             }
             Ok(Some(summary)) if summary.base_fingerprint != lab.base.fingerprint() => {
-                Err("the seed has changed".to_owned())
+                Err("the seed harness has changed".to_owned())
             }
             read => read.map_err(|error| error.message),
         };
@@ -140,6 +140,10 @@ impl<'a> Case<'a> {
                 });
             }
         };
+        if self.earlier.is_none() {
+            // An outdated summary must not stand beside the harnesses that are written now.
+            files::remove(&self.lab.layout.summary(&self.task.id))?;
+        }
         summary.base = bases.iter().map(|base| self.record_of(base)).collect();
         let modes = join_all(self.pending.iter().map(|mode| self.run_mode(*mode, bases, shelves)));
         let control = OptionFuture::from(self.lacks_control.then(|| control::run(self, bases)));

@@ -291,8 +291,7 @@ fn similarity(finals: &[&Tree]) -> Similarity {
         .iter()
         .enumerate()
         .flat_map(|(index, a)| finals[index + 1..].iter().map(|b| a.similarity(b)));
-    let pairs: Vec<_> = pairs.collect();
-    let mean = if pairs.is_empty() { 1.0 } else { pairs.iter().sum::<f64>() / pairs.len() as f64 };
+    let mean = crate::stats::mean(pairs).unwrap_or(1.0);
     Similarity {
         n: finals.len(),
         n_distinct: finals.iter().map(|tree| tree.fingerprint()).collect::<BTreeSet<_>>().len(),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::Tokens;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
+use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +24,11 @@ pub struct Price {
 static TABLE: LazyLock<toml::Table> = LazyLock::new(|| {
     toml::from_str(include_str!("prices.toml")).expect("the price table is valid")
 });
+
+/// The listed model that a name is probably a slip for.
+pub fn likely_model(written: &str) -> Option<&'static str> {
+    text::likely(written, TABLE.keys().map(String::as_str), 2)
+}
 
 impl Price {
     /// `name` is the model as the user wrote it, and `listed_as` its name in the table.

@@ -11,6 +11,7 @@ use super::Price;
 use crate::error::{Error, Result};
 use crate::sandbox::Secrets;
 use crate::settings::Settings;
+use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -77,10 +78,7 @@ const BUILT_IN: &[(&[&str], &str)] = &[
 
 /// The built-in provider that a name is probably a slip for.
 pub fn likely_provider(written: &str) -> Option<&'static str> {
-    let names = BUILT_IN.iter().flat_map(|(names, _)| names.iter().copied());
-    let (distance, name) =
-        names.map(|name| (strsim::damerau_levenshtein(written, name), name)).min()?;
-    (1..=2).contains(&distance).then_some(name)
+    text::likely(written, BUILT_IN.iter().flat_map(|(names, _)| names.iter().copied()), 2)
 }
 
 impl Model {
@@ -105,9 +103,7 @@ impl Model {
             (None, Some(_)) if provider == VERTEX => vertex_url(settings)?,
             (None, Some((_, url))) => (*url).to_owned(),
             (None, None) => {
-                let likely = likely_provider(&written)
-                    .map(|name| format!("did you mean {name}? If not, "))
-                    .unwrap_or_default();
+                let likely = text::did_you_mean(likely_provider(&written));
                 let known: Vec<_> = BUILT_IN.iter().map(|(names, _)| names[0]).collect();
                 return Err(Error::fatal(format!("the provider of `{name}` has no address")).hint(
                     format!(

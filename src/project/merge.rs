@@ -47,16 +47,7 @@ fn lines(base: &str, current: &str, wanted: &str) -> Result<String, String> {
     let [base, current, wanted] =
         [base, current, wanted].map(|text| format!("{}\n", text.trim_end_matches('\n')));
     diffy::merge(&base, &current, &wanted).or_else(|conflict| {
-        // Lines that were added at the end, or are taken from there, are at odds with nothing.
-        let added = wanted.strip_prefix(&base).map(|added| {
-            if current.contains(added) { current.clone() } else { format!("{current}{added}") }
-        });
-        let removed = || {
-            base.strip_prefix(&wanted)
-                .filter(|gone| current.matches(gone).count() == 1)
-                .map(|gone| current.replace(gone, ""))
-        };
-        added.or_else(removed).ok_or_else(|| {
+        at_the_end(&base, &current, &wanted).ok_or_else(|| {
             let lines =
                 conflict.split_inclusive('\n').skip_while(|line| !line.starts_with("<<<<<<<"));
             text::cut(
@@ -68,6 +59,25 @@ fn lines(base: &str, current: &str, wanted: &str) -> Result<String, String> {
             )
         })
     })
+}
+
+/// Lines that were added at the end, or are taken from there, are at odds with nothing.
+fn at_the_end(base: &str, current: &str, wanted: &str) -> Option<String> {
+    if let Some(added) = wanted.strip_prefix(base) {
+        let is_there = places(current, added).len() > places(base, added).len();
+        return Some(format!("{current}{}", if is_there { "" } else { added }));
+    }
+    let gone = base.strip_prefix(wanted)?;
+    match (&places(base, gone)[..], &places(current, gone)[..]) {
+        ([_], &[at]) => Some(format!("{}{}", &current[..at], &current[at + gone.len()..])),
+        _ => None,
+    }
+}
+
+/// Where `lines` stand in `text` as whole lines.
+fn places(text: &str, lines: &str) -> Vec<usize> {
+    let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(end, _)| end + 1));
+    starts.filter(|start| text[*start..].starts_with(lines)).collect()
 }
 
 /// The file may hold other settings, so it is merged hook by hook. `None` if nothing is left of it.
@@ -122,4 +132,23 @@ fn saved_like(before: &[u8], text: &str) -> Vec<u8> {
     let is_windows = before.windows(2).any(|pair| pair == b"\r\n");
     format!("{mark}{}", if is_windows { text.replace('\n', "\r\n") } else { text.to_owned() })
         .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_at_the_end_go_by_whole_lines() {
+        for (base, current, wanted, merged) in [
+            ("a\n", "a\nflake8-pytest\n", "a\npytest\n", Some("a\nflake8-pytest\npytest\n")),
+            ("a\n", "a\nb\nc\n", "a\nb\n", Some("a\nb\nc\n")),
+            ("x\na\n", "x\na\nb\n", "x\na\nx\n", Some("x\na\nb\nx\n")),
+            ("a\nbar()\n", "a\nbar()\nb\n", "a\n", Some("a\nb\n")),
+            ("a\nbar()\n", "a\nx = bar()\n", "a\n", None),
+            ("b\na\nb\n", "b\na\nc\n", "b\na\n", None),
+        ] {
+            assert_eq!(lines(base, current, wanted).ok().as_deref(), merged, "{current}");
+        }
+    }
 }

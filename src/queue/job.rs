@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::Queue;
 use super::slurm::{Cluster, Launch};
-use super::{Queue, TELLING_ATTEMPT};
 use crate::agent::Web;
 use crate::budget::{Payer, Role};
 use crate::console;
@@ -23,6 +23,9 @@ use crate::store::hash::{Key, fingerprint_files};
 use crate::store::layout::{Layout, Mode};
 use crate::store::scratch::WorkDir;
 use crate::store::{FormatVersion, blocking, files};
+
+/// From this attempt on, a crash that comes again may be the agent's own doing.
+const TELLING_ATTEMPT: u32 = 3;
 
 const RESULT: &str = "result.json";
 pub(super) const STREAM: &str = "stream.jsonl";
@@ -288,15 +291,26 @@ impl<'a> Attempt<'a> {
             notices.log.record("resubmitted", why, json!({"job": job.run_id}));
             console::talk(format!("{}: Slurm did not start it ({why}); asking again", job.run_id));
         };
+        // Work that is free, or paid for in part, is worth the wait after a halt too.
+        let is_unbegun = job.role.is_some() && self.waited.get().is_zero();
+        let unwanted = if is_unbegun { &self.queue.stopped } else { cut };
         let exit = cluster
             .run(
                 sandbox,
-                Launch { name: &job.run_id, work, port: self.port, cut, on_start, on_setback },
+                Launch {
+                    name: &job.run_id,
+                    work,
+                    port: self.port,
+                    cut,
+                    unwanted,
+                    on_start,
+                    on_setback,
+                },
                 stop,
             )
             .await
             .inspect_err(|error| self.has_lost_node.set(error.kind == Kind::Transient))?;
-        sandbox.output(exit, work, &secrets)
+        sandbox.output(exit.ok_or_else(|| self.queue.why_cut())?, work, &secrets)
     }
 
     pub(super) fn cut(&self) -> &tokio_util::sync::CancellationToken {

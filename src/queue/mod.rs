@@ -11,6 +11,7 @@ mod options;
 mod pace;
 mod progress;
 mod reminder;
+mod run;
 mod slots;
 pub mod slurm;
 pub mod status;
@@ -18,11 +19,8 @@ mod worker;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures::future::OptionFuture;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -40,7 +38,6 @@ pub use self::slurm::Slurm;
 use self::status::Reporter;
 pub use self::worker::{Order, Route, Run, Worker};
 use crate::budget::{Amount, Bill, Budget};
-use crate::console;
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{self, Gateway, Proxy};
 use crate::model::Spend;
@@ -48,16 +45,8 @@ use crate::sandbox::{Door, Network, Policy, Sandbox, Terms};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::Layout;
-use crate::store::lock::{Claim, Lock};
+use crate::store::lock::Lock;
 use crate::store::scratch::WorkDir;
-
-/// From this attempt on, a crash that comes again may be the agent's own doing.
-const TELLING_ATTEMPT: u32 = 3;
-/// A lost node is not the job's fault, so these come on top of its retries.
-const MAX_NODE_LOSSES: u32 = 5;
-const CLAIM_POLL: std::time::Duration = std::time::Duration::from_millis(200);
-/// After this many tasks in a row have lost a job of one kind, the next would only lose more.
-const MAX_FAILING_TASKS: usize = 3;
 
 pub struct Queue {
     drafts: std::path::PathBuf,
@@ -74,6 +63,8 @@ pub struct Queue {
     interrupt: CancellationToken,
     /// Ends the running jobs: at an interrupt, or at the time cap.
     cut: CancellationToken,
+    /// With `cut`, and at a halt.
+    stopped: CancellationToken,
     halted: RefCell<Option<Error>>,
     /// The kind and task of each job given up since the last success of that kind.
     failing: RefCell<Vec<(JobKind, String)>>,
@@ -101,9 +92,8 @@ impl Queue {
                 .await
                 .transpose()?;
         let reporter = Reporter::start(&layout.run_dir(), &options, &notices, &budget, &gateway);
-        notices.log.record(
-            "opened", &options.command_line, json!({"command": options.command, "slots": options.slots, "caps": options.caps, "sandbox": sandbox.terms}),
-        );
+        let terms = json!({"command": options.command, "slots": options.slots, "caps": options.caps, "sandbox": sandbox.terms});
+        notices.log.record("opened", &options.command_line, terms);
         let cut = options.interrupt.child_token();
         if let Some(time) = options.caps.time() {
             let cut = cut.clone();
@@ -125,6 +115,7 @@ impl Queue {
             budget,
             notices,
             interrupt: options.interrupt,
+            stopped: cut.child_token(),
             cut,
             halted: RefCell::default(),
             failing: RefCell::default(),
@@ -132,153 +123,6 @@ impl Queue {
             spent: Cell::default(),
             _lock: lock,
         })
-    }
-
-    /// Gives the job's stored result, or does `work` in a slot and stores what it returns.
-    pub async fn run<T: Serialize + DeserializeOwned>(
-        &self,
-        job: &Job,
-        work: impl AsyncFn(&Attempt) -> Result<T>,
-    ) -> Result<Done<T>> {
-        if let Some(done) = self.stored(job)? {
-            return Ok(done);
-        }
-        let _slot = self.slots.acquire(self.pace.priority(job)).await;
-        let _seat = self.notices.progress.seat(job);
-        let _claim = self.claim(job).await?;
-        if let Some(done) = self.stored(job)? {
-            return Ok(done);
-        }
-        let (mut number, mut losses) = (1, 0);
-        loop {
-            self.require_may_start(job)?;
-            let mut has_lost_node = false;
-            let error = match self.attempt(job, (number, losses), &work, &mut has_lost_node).await {
-                Ok(done) => return Ok(done),
-                Err(error) => error,
-            };
-            *if has_lost_node { &mut losses } else { &mut number } += 1;
-            if error.kind != Kind::Transient
-                || number > self.retries.attempts()
-                || losses > MAX_NODE_LOSSES
-            {
-                return Err(self.give_up(job, error));
-            }
-            console::talk(format!("{}: {error}; trying again", job.run_id));
-        }
-    }
-
-    fn stored<T: DeserializeOwned>(&self, job: &Job) -> Result<Option<Done<T>>> {
-        match Done::load(&job.dir) {
-            Ok(done) => Ok(done.inspect(|done| {
-                self.notices.progress.reused(job);
-                self.pace.finished(job, done.usage, done.wall_clock_seconds);
-            })),
-            Err(damage) => {
-                console::warn(format!("{} is done again: {damage}", job.run_id));
-                self.set_aside(&job.dir, &damage.message).inspect_err(|error| self.halt(error))?;
-                Ok(None)
-            }
-        }
-    }
-
-    /// Waits while a shared job is being done elsewhere, so that it is paid for once.
-    async fn claim(&self, job: &Job) -> Result<Option<Claim>> {
-        if !job.is_shared {
-            return Ok(None);
-        }
-        let path = self.claims.join(files::name_of(&job.dir));
-        loop {
-            self.require_may_start(job)?;
-            match Claim::try_take(&path).inspect_err(|error| self.halt(error))? {
-                None => tokio::time::sleep(CLAIM_POLL).await,
-                claim => return Ok(claim),
-            }
-        }
-    }
-
-    fn require_may_start(&self, job: &Job) -> Result<()> {
-        match self.require_running() {
-            // A cap on spend is no reason to leave free work undone.
-            Err(stop)
-                if stop.kind == Kind::Capped && job.role.is_none() && !self.cut.is_cancelled() =>
-            {
-                Ok(())
-            }
-            running => running.and_then(|()| {
-                self.pace.require_time_for(job).inspect_err(|error| self.halt(error))
-            }),
-        }
-    }
-
-    async fn attempt<T: Serialize>(
-        &self,
-        job: &Job,
-        (number, losses): (u32, u32),
-        work: &impl AsyncFn(&Attempt) -> Result<T>,
-        has_lost_node: &mut bool,
-    ) -> Result<Done<T>> {
-        files::require_space(&self.drafts)?;
-        let attempt = Attempt::new(self, job, number)?;
-        self.notices.progress.moved(job, number, true, None);
-        let reason = if number == 1 && losses == 0 {
-            "it had the highest priority of those that were ready"
-        } else {
-            "its last attempt met a fault"
-        };
-        self.notices.log.record("started", reason, json!({"job": job.run_id, "kind": job.kind, "attempt": number, "priority": job.priority}));
-        let started = Instant::now();
-        let result = work(&attempt).await;
-        *has_lost_node = attempt.has_lost_node.get();
-        let spend = attempt.spend();
-        self.spent.set(self.spent.get() + spend);
-        let done = match result {
-            Ok(result) => attempt.commit(result, started).await,
-            Err(error) => Err(error),
-        };
-        match &done {
-            Ok(done) => {
-                self.pace.finished(job, spend, done.wall_clock_seconds);
-                self.notices.log.record(
-                    "finished",
-                    "its result is stored",
-                    json!({"job": job.run_id, "usage": spend, "seconds": done.wall_clock_seconds}),
-                );
-                self.failing.borrow_mut().retain(|(kind, _)| *kind != job.kind);
-                self.executed.borrow_mut().push(job.kind);
-                self.notices.progress.finished(job);
-            }
-            Err(error) => self.notices.log.record(
-                "discarded",
-                &error.message,
-                json!({"job": job.run_id, "attempt": number, "usage": spend}),
-            ),
-        }
-        done
-    }
-
-    fn give_up(&self, job: &Job, error: Error) -> Error {
-        if error.ends_run() {
-            self.halt(&error);
-            return error;
-        }
-        self.notices.progress.failed(job, &error.message);
-        self.pace.count_off(job);
-        if self.retries.mode == FailureMode::FailFast {
-            let message = format!("{} failed, and the run is to fail fast: {error}", job.run_id);
-            self.halt(&Error { kind: Kind::Fatal, message, hint: error.hint.clone() });
-        }
-        let mut failing = self.failing.borrow_mut();
-        let failure = (job.kind, job.task.clone());
-        if !failing.contains(&failure) {
-            failing.push(failure);
-        }
-        if failing.iter().filter(|(kind, _)| *kind == job.kind).count() >= MAX_FAILING_TASKS {
-            let message =
-                format!("{MAX_FAILING_TASKS} tasks in a row met a fault. The last: {error}");
-            self.halt(&Error { kind: Kind::Fatal, message, hint: error.hint.clone() });
-        }
-        Error { kind: Kind::Failed, ..error }
     }
 
     /// Starts no more jobs. Those that are running are paid for, and may finish.
@@ -291,6 +135,7 @@ impl Queue {
             );
             self.reporter.stopped(&error.message);
             self.halted.replace(Some(error.clone()));
+            self.stopped.cancel();
         }
     }
 

@@ -16,6 +16,8 @@ pub struct Options {
     /// The command that the queue serves. One of each may work on a run at a time.
     pub command: &'static str,
     pub command_line: String,
+    /// For a command that opens one queue after another.
+    pub step: Option<&'static str>,
     pub slots: usize,
     /// Report each finished job where there is no terminal to draw a bar on.
     pub verbose: bool,

@@ -130,15 +130,7 @@ impl Pace {
     }
 }
 
-const MORE_TIME: &str = "run the same command again, with a higher --max-time if it got nowhere";
-
-impl Error {
-    /// A cap on dollars or tokens was reached, which running again does not mend.
-    pub fn is_out_of_money(&self) -> bool {
-        self.kind == Kind::Capped && self.hint.as_deref() != Some(MORE_TIME)
-    }
-}
-
 pub(super) fn out_of_time(message: impl Into<String>) -> Error {
-    Error::new(Kind::Capped, message).hint(MORE_TIME)
+    Error::new(Kind::OutOfTime, message)
+        .hint("run the same command again, with a higher --max-time if it got nowhere")
 }

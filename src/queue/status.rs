@@ -72,6 +72,8 @@ pub enum State {
 pub struct Snapshot {
     format_version: FormatVersion,
     pub command: String,
+    /// The part of the command that the tally is of.
+    pub step: Option<String>,
     pub state: State,
     /// Why no more jobs are started.
     pub stopped: Option<String>,
@@ -167,6 +169,7 @@ impl Reporter {
         let snapshot = Snapshot {
             format_version: FormatVersion,
             command: options.command_line.clone(),
+            step: options.step.map(str::to_owned),
             state: State::Running,
             stopped: None,
             host: host(),

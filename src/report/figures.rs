@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::marks::{Arm, Marks};
 use crate::judge::Score;
 use crate::model::Spend;
-use crate::stats::Paired;
+use crate::stats::{Paired, mean};
 
 /// Each figure is out of 100.
 #[derive(Serialize)]
@@ -161,9 +161,4 @@ fn mean_score(arm: &Arm, measure: Measure) -> Option<f64> {
 
 pub fn percent(fractions: impl Iterator<Item = f64>) -> Option<f64> {
     mean(fractions).map(|mean| 100.0 * mean)
-}
-
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values.fold((0u32, 0.0), |(count, sum), value| (count + 1, sum + value));
-    (count > 0).then(|| sum / f64::from(count))
 }

@@ -122,7 +122,7 @@ impl Line {
     }
 
     fn write_comparisons(&self, f: &mut Formatter<'_>, rival: &str) -> fmt::Result {
-        let Figures { checks_seen, graded, ungraded, .. } = self.figures;
+        let Figures { checks_seen, graded, .. } = self.figures;
         if checks_seen > 0 {
             let tasks = count(checks_seen, "task");
             writeln!(
@@ -130,7 +130,7 @@ impl Line {
                 "  --use-checks     no gain is claimed on {tasks} whose checks were used in refining"
             )?;
         }
-        if self.figures.against_base.is_none() && checks_seen < graded + ungraded {
+        if self.figures.against_base.is_none() && checks_seen < graded {
             writeln!(
                 f,
                 "  against base     not known; to score the base rollouts: {} --bases",

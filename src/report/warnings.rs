@@ -11,20 +11,55 @@ use crate::text::count;
 
 const MIXED_BATCHES: &str = "these scores were made with different --judge-batch, and do not \
     compare; judge the answers and the bases with one";
+const MIXED_SEEDS: &str =
+    "these tasks did not all start from the same harness; run all of them with the present one";
 const OWN_JUDGE: &str = "the judge is the model that did the work, and may favour its own";
 const NO_RIVAL: &str =
     "no task has a score in both runs to compare; the other is not judged, or used its checks";
 
-pub fn of_run(run: &Run) -> Option<String> {
+pub fn of_run(run: &Run) -> Vec<String> {
     let rollouts = run.summaries.iter().flat_map(|summary| summary.rollouts(&Mode::BOTH));
     let unconfined = rollouts.filter(|rollout| !rollout.confined).count();
-    (unconfined > 0).then(|| {
-        format!(
-            "k={}: {} ran without a sandbox, and could have read the checks",
-            run.config.identity.k,
-            count(unconfined, "rollout")
-        )
-    })
+    let seeds: BTreeSet<_> =
+        run.summaries.iter().map(|summary| &summary.base_fingerprint).collect();
+    let chosen: BTreeSet<_> = run.config.tasks.iter().map(|(_, task)| task).collect();
+    let others = run.summaries.iter().filter(|summary| !chosen.contains(&summary.task_id)).count();
+    let warnings = [
+        (
+            unconfined > 0,
+            format!(
+                "{} ran without a sandbox, and could have read the checks",
+                count(unconfined, "rollout")
+            ),
+        ),
+        (seeds.len() > 1, MIXED_SEEDS.to_owned()),
+        (
+            others > 0,
+            format!(
+                "the figures include {} that the latest command did not choose",
+                count(others, "task")
+            ),
+        ),
+    ];
+    raised(warnings, &format!("k={}", run.config.identity.k))
+}
+
+/// What the terminal says in a line's own figures.
+pub fn for_page(line: &Line) -> Vec<String> {
+    let answers = |number, what| (number > 0, format!("{} {what}", count(number, "answer")));
+    let batch = line.judge_batch.unwrap_or_default();
+    let remarks = [
+        answers(line.figures.ungraded, "without a grade, left out of the score"),
+        answers(line.delivered_nothing, "delivered nothing"),
+        answers(line.timed_out, "ran out of time"),
+        (batch > 0, format!("--judge-batch {batch} is not the official measure")),
+    ];
+    raised(remarks, &format!("{} k={}", line.mode, line.k))
+}
+
+fn raised(warnings: impl IntoIterator<Item = (bool, String)>, subject: &str) -> Vec<String> {
+    let raised = warnings.into_iter().filter(|(applies, _)| *applies);
+    raised.map(|(_, warning)| format!("{subject}: {warning}")).collect()
 }
 
 pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -> Vec<String> {
@@ -36,6 +71,8 @@ pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -
     let picks = line.picks.finals + line.picks.candidates + line.picks.bases;
     let refined = line.harnesses.get(&Refinement::Refined).copied().unwrap_or(0);
     let unjudged = marks.iter().filter(|marks| marks.is_unjudged).count();
+    let unpaired =
+        marks.iter().filter(|marks| !marks.refined.is_empty() && marks.base.is_empty()).count();
     let (figures, has) = (&line.figures, if unjudged == 1 { "has" } else { "have" });
     let judge = &line.judge_command;
     let may_compare = figures.checks_seen == 0;
@@ -44,6 +81,13 @@ pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -
         (
             unjudged > 0,
             format!("{} {has} not been judged; run `{judge}`", count(unjudged, "answer")),
+        ),
+        (
+            unpaired > 0 && figures.against_base.is_some(),
+            format!(
+                "the comparison leaves out {} whose base has no score; run `{judge} --bases`",
+                count(unpaired, "answer")
+            ),
         ),
         (
             line.fell_back_stages > 0,
@@ -69,6 +113,5 @@ pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -
             ),
         ),
     ];
-    let raised = warnings.into_iter().filter(|(applies, _)| *applies);
-    raised.map(|(_, warning)| format!("{} k={}: {warning}", line.mode, line.k)).collect()
+    raised(warnings, &format!("{} k={}", line.mode, line.k))
 }

@@ -57,6 +57,10 @@ pub fn has(dir: &Path, commit: &str, path: &Path) -> bool {
     git(dir, ["cat-file", "-e", &format!("{commit}:{}", path.display())]).is_ok()
 }
 
+pub fn is_ignored(dir: &Path, path: &str) -> bool {
+    dir.join(".git").exists() && git(dir, ["check-ignore", "--quiet", &format!("./{path}")]).is_ok()
+}
+
 /// A copy of the repository at `url`, brought up to date unless `rev` is a commit that it has.
 pub fn mirror(url: &str, rev: &str, cache: &Path) -> Result<PathBuf> {
     let dir = cache.join(format!("{}.git", Key::of([url]).finish()));

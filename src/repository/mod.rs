@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::git::is_ignored;
 pub use self::snapshot::{Snapshot, shell};
 pub use self::workspace::{AGENT_FILES, DIFF};
 use crate::error::{Error, Result};

@@ -182,8 +182,7 @@ pub(super) fn step(name: &str) -> Program {
 
 /// A command of the user's.
 pub fn shell(command: &str) -> Program {
-    Program::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" })
-        .args(["-c", command])
+    Program::new(Program::shell_path()).args(["-c", command])
 }
 
 /// Gives what it printed.

@@ -35,6 +35,10 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn shell_path() -> &'static str {
+        if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+    }
+
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
     }

@@ -26,6 +26,12 @@ pub(super) struct Server(pub tokio::process::Child);
 
 impl Drop for Server {
     fn drop(&mut self) {
+        self.terminate();
+    }
+}
+
+impl Server {
+    fn terminate(&self) {
         if let Some(pid) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             rustix::process::kill_process(pid, Signal::TERM).ok();
         }
@@ -42,7 +48,16 @@ pub struct Agent {
     unanswered: usize,
     /// A request of the agent's was taken up and dropped, so its turn cannot end by itself.
     is_stalled: bool,
-    _server: Server,
+    is_in_woken_turn: bool,
+    /// Woken turns that went by while another was being read.
+    missed: VecDeque<Heard>,
+    server: Server,
+}
+
+#[derive(Default)]
+struct Heard {
+    events: VecDeque<Event>,
+    end: Option<Result<Reply, Error>>,
 }
 
 /// A turn in progress. If it is dropped before its end, the next one cancels it.
@@ -50,8 +65,7 @@ pub struct Agent {
 pub struct Turn<'a> {
     agent: &'a mut Agent,
     is_woken: bool,
-    events: VecDeque<Event>,
-    end: Option<Result<Reply, Error>>,
+    heard: Heard,
 }
 
 impl Agent {
@@ -73,7 +87,9 @@ impl Agent {
             usage: Usage::default(),
             unanswered: 0,
             is_stalled: false,
-            _server: server,
+            is_in_woken_turn: false,
+            missed: VecDeque::new(),
+            server,
         };
         agent.send(Outbound::Init(init)).await?;
         match agent.receive().await? {
@@ -116,13 +132,20 @@ impl Agent {
         Ok(self.turn(false))
     }
 
-    /// The next turn that a timer, a subagent or a background command starts.
+    /// The oldest unread turn that a timer, a subagent or a background command starts.
     pub fn listen(&mut self) -> Turn<'_> {
         self.turn(true)
     }
 
+    /// Ends it as dropping does, but waits, so that the conversation can be resumed at once.
+    pub async fn close(mut self) {
+        self.server.terminate();
+        self.server.0.wait().await.ok();
+    }
+
     fn turn(&mut self, is_woken: bool) -> Turn<'_> {
-        Turn { agent: self, is_woken, events: VecDeque::new(), end: None }
+        let heard = self.missed.pop_front_if(|_| is_woken).unwrap_or_default();
+        Turn { agent: self, is_woken, heard }
     }
 
     async fn send(&mut self, message: Outbound) -> Result<(), Error> {
@@ -222,31 +245,31 @@ impl Agent {
 impl Turn<'_> {
     /// `None` at the end, when [`Self::reply`] says how it went.
     pub async fn next(&mut self) -> Option<Event> {
-        while self.events.is_empty() && self.end.is_none() {
+        while self.heard.events.is_empty() && self.heard.end.is_none() {
             if let Err(error) = self.advance(false).await {
-                self.end = Some(Err(error));
+                self.heard.end = Some(Err(error));
             }
         }
-        self.events.pop_front()
+        self.heard.events.pop_front()
     }
 
     /// Waits for the end.
     pub async fn reply(mut self) -> Result<Reply, Error> {
         while self.next().await.is_some() {}
-        self.end.unwrap_or(Err(Error::Cancelled))
+        self.heard.end.unwrap_or(Err(Error::Cancelled))
     }
 
     /// Ends the turn and its subagents. Gives [`Error::Cancelled`], unless it had just ended by itself.
     pub async fn cancel(mut self) -> Result<Reply, Error> {
         self.is_woken &= self.agent.unanswered == 0;
-        if self.end.is_none() {
+        if self.heard.end.is_none() {
             self.agent.send(Outbound::Cancel(protocol::Cancel {})).await?;
         }
         // A turn that is only listened for may not have begun.
-        while self.end.is_none() && !self.is_woken {
+        while self.heard.end.is_none() && !self.is_woken {
             self.advance(true).await?;
         }
-        self.end.unwrap_or(Err(Error::Cancelled))
+        self.heard.end.unwrap_or(Err(Error::Cancelled))
     }
 
     async fn advance(&mut self, is_cancelled: bool) -> Result<(), Error> {
@@ -256,11 +279,12 @@ impl Turn<'_> {
                 self.agent.is_stalled = true;
                 let events = self.agent.take(update).await;
                 self.agent.is_stalled = false;
-                return events.map(|events| self.events.extend(events));
+                return events.map(|events| self.current().events.extend(events));
             }
             _ => return Ok(()),
         };
         let Some(usage) = state.usage else {
+            self.agent.is_in_woken_turn = state.woken;
             // The cancel may have met a woken turn that this one was waiting behind.
             return if is_cancelled {
                 self.agent.send(Outbound::Cancel(protocol::Cancel {})).await
@@ -274,8 +298,8 @@ impl Turn<'_> {
             usd: usage.usd,
         };
         self.agent.unanswered = self.agent.unanswered.saturating_sub(usize::from(!state.woken));
-        if state.woken == self.is_woken {
-            self.end = Some(match state.state() {
+        if state.woken || !self.is_woken {
+            self.current().end = Some(match state.state() {
                 State::Finished => Ok(Reply { text: state.text, is_waiting: state.waiting }),
                 State::Cancelled => Err(Error::Cancelled),
                 State::GaveUp => Err(Error::GaveUp(state.text)),
@@ -285,6 +309,17 @@ impl Turn<'_> {
                 }
             });
         }
+        self.agent.is_in_woken_turn = false;
         Ok(())
+    }
+
+    /// Of the turn that the agent is in, which may be a woken one that this one waits behind.
+    fn current(&mut self) -> &mut Heard {
+        if self.is_woken || !self.agent.is_in_woken_turn {
+            return &mut self.heard;
+        }
+        let missed = &mut self.agent.missed;
+        let unfinished = missed.pop_back_if(|heard| heard.end.is_none());
+        missed.push_back_mut(unfinished.unwrap_or_default())
     }
 }

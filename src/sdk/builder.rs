@@ -38,7 +38,7 @@ impl Builder {
         Self { program: Some(path.into()), ..self }
     }
 
-    /// Any flag of `harness2 agent`, without its dashes: `set("network", "model")`, `set("max_usd", 2)`.
+    /// A key of the server's config: `set("network", "model")`, `set("max_usd", 2)`.
     pub fn set(mut self, flag: &str, value: impl Into<Value>) -> Self {
         self.config.insert(flag.to_owned(), value.into());
         self

@@ -1,7 +1,7 @@
 //! Drives the built-in agent from Rust.
 //!
 //! An [`Agent`] is a child process, `harness2 agent serve`, which holds the keys and the sandbox. So the
-//! `harness2` program must be installed. It ends when the agent is dropped, or your program ends.
+//! `harness2` program must be installed. It ends when the agent is closed or dropped, or your program ends.
 //!
 //! ```no_run
 //! # async fn run() -> Result<(), harness2::sdk::Error> {

@@ -37,8 +37,7 @@ pub fn notice(variable: &str) -> Option<String> {
     if IDLE.contains(&name) {
         return Some(format!("{variable} has no effect in this version"));
     }
-    let distance = |known: &&str| strsim::damerau_levenshtein(name, known);
-    Some(match names().min_by_key(distance).filter(|known| distance(known) <= 3) {
+    Some(match crate::text::likely(name, names(), 3) {
         Some(known) => format!("{variable} is not a setting; did you mean {PREFIX}{known}?"),
         None => format!("{variable} is not a setting"),
     })

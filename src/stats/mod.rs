@@ -101,6 +101,11 @@ fn interval(differences: &[f64]) -> [f64; 2] {
     [(mean - half).max(-1.0), (mean + half).min(1.0)]
 }
 
+pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (count, sum) = values.fold((0u32, 0.0), |(count, sum), value| (count + 1, sum + value));
+    (count > 0).then(|| sum / f64::from(count))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

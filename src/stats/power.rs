@@ -28,13 +28,15 @@ pub fn reach(tasks: usize) -> String {
             "That is too few: a verdict takes at least {LEAST_DIFFERING}, so this one will be `unclear` whatever the harness does."
         ),
         Some(points) if points > COARSE => format!(
-            "With pass-or-fail scores, that is too few to show a gain below about {points} points; 20 points take about {} tasks.",
+            "That is too few for a small gain: if each is scored pass or fail, the pass rate must \
+             rise by about {points} points. Showing a rise of 20 takes about {} tasks.",
             (1..)
                 .find(|tasks| detectable(*tasks).is_some_and(|points| points <= 20))
                 .unwrap_or_default()
         ),
         Some(points) => format!(
-            "With pass-or-fail scores, that is likely to show a gain of about {points} points or more."
+            "If each is scored pass or fail, that is likely to show a rise in the pass rate of \
+             about {points} points or more."
         ),
     }
 }

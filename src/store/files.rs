@@ -81,6 +81,12 @@ pub fn clear_way(root: &Path, name: &Path) -> Result<Option<PathBuf>> {
     remove(&root.join(obstacle.unwrap_or(name))).map(|()| obstacle.map(Path::to_owned))
 }
 
+/// Whether `path` is there, and no link leads it out of `dir`.
+pub fn is_within(dir: &Path, path: &str) -> bool {
+    let places = dir.canonicalize().ok().zip(dir.join(path).canonicalize().ok());
+    places.is_some_and(|(dir, place)| place.starts_with(dir))
+}
+
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     File::open(from).at(from)?;
     create_parent(to)?;
@@ -202,6 +208,14 @@ pub fn walk(dir: &Path) -> Result<Vec<PathBuf>> {
 
 pub fn relative(path: &Path, base: &Path) -> PathBuf {
     pathdiff::diff_paths(path, base).unwrap_or_else(|| path.to_owned())
+}
+
+/// With the links on its way followed, also if it is not there yet.
+pub fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
+        Some((parent, name)) => resolve(parent).join(name),
+        None => path.to_owned(),
+    })
 }
 
 pub fn copy_dir(from: &Path, to: &Path) -> Result<()> {

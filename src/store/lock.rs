@@ -15,23 +15,37 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// Refuses at once if the lock is held, naming the holder.
+    /// The lock of a run. Refuses at once if it is held, naming the holder.
     pub fn acquire(path: &Path, command: &str) -> Result<Self> {
-        files::create_parent(path)?;
-        let mut file = File::options().create(true).append(true).open(path).at(path)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::Error(error)) => return Err(error).at(path),
-            Err(TryLockError::WouldBlock) => {
-                let holder = fs::read_to_string(path).at(path)?;
-                return Err(Error::fatal(format!("this run is in use by {}", holder.trim()))
-                    .hint("wait for it, stop it, or set another HARNESS2_RUNS_DIR"));
-            }
-        }
+        Self::acquire_or(path, command, |holder| {
+            Error::fatal(format!("this run is in use by {holder}"))
+                .hint("wait for it, stop it, or set another HARNESS2_RUNS_DIR")
+        })
+    }
+
+    pub fn acquire_or(
+        path: &Path,
+        command: &str,
+        refusal: impl FnOnce(&str) -> Error,
+    ) -> Result<Self> {
+        let Some(mut file) = open_locked(path)? else {
+            return Err(refusal(fs::read_to_string(path).at(path)?.trim()));
+        };
         file.set_len(0).at(path)?;
         let holder = format!("process {} (`{command}`)\n", std::process::id());
         file.write_all(holder.as_bytes()).at(path)?;
         Ok(Self { _file: file })
+    }
+}
+
+/// `None` while another holds it.
+fn open_locked(path: &Path) -> Result<Option<File>> {
+    files::create_parent(path)?;
+    let file = File::options().create(true).append(true).open(path).at(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).at(path),
     }
 }
 
@@ -44,13 +58,7 @@ pub struct Claim {
 impl Claim {
     /// `None` while another holds it.
     pub fn try_take(path: &Path) -> Result<Option<Self>> {
-        files::create_parent(path)?;
-        let file = File::options().create(true).append(true).open(path).at(path)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) => return Err(error).at(path),
-        }
+        let Some(file) = open_locked(path)? else { return Ok(None) };
         // The last holder may have removed this file since it was opened.
         let is_current = file.metadata().at(path)?.nlink() > 0;
         Ok(is_current.then(|| Self { path: path.to_owned(), _file: file }))

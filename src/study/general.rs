@@ -34,7 +34,7 @@ pub async fn distill(
     }
     if !stale.is_empty() {
         console::warn(format!(
-            "left out, as the task or the seed has changed since: {}",
+            "left out, as the task or the seed harness has changed since: {}",
             text::some_names(&stale)
         ));
     }

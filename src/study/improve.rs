@@ -33,6 +33,11 @@ const NO_ROOM: &str = "the base leaves no room on these tasks, so nothing was re
 const NO_SIGN_OF_ROOM: &str = "where no check scored the base, it gave the same answer twice, so nothing was refined. \
     To learn whether those answers are right, add checks or set HARNESS2_JUDGE_MODEL";
 
+const SURVEY: &str = "Step 1 of 4 (trying the base)";
+const REFINE: &str = "Step 2 of 4 (refining)";
+const DISTILL: &str = "Step 3 of 4 (distilling)";
+const EVALUATE: &str = "Step 4 of 4 (evaluating)";
+
 /// The distiller's price, as a share of one refined task's.
 const DISTILLER: f64 = 0.25;
 const TOO_LITTLE: &str =
@@ -142,7 +147,7 @@ impl<'a> Study<'a> {
         }
         needy.truncate(plan.train_tasks.unwrap_or_default());
         let failed = if plan.is_learning_over { 0 } else { self.refine(plan, &needy).await? };
-        let queue = self.open(self.kept_back(plan).times(1.0 / MARGIN)).await?;
+        let queue = self.open(DISTILL, self.kept_back(plan).times(1.0 / MARGIN)).await?;
         let (lab, summaries) = (self.staff.lab(&queue, self.layout), Summary::all(self.layout)?);
         match general::distill(&lab, &summaries, &self.seed.ancestry).await? {
             None if failed > 0 => Err(unfinished(failed, "refined")),
@@ -158,10 +163,10 @@ impl<'a> Study<'a> {
         }
     }
 
-    async fn open(&self, kept_back: Amount) -> Result<Queue> {
+    async fn open(&self, step: &'static str, kept_back: Amount) -> Result<Queue> {
         let caps = self.options.caps.less(kept_back, self.started.elapsed());
-        Queue::open(self.layout, self.settings, queue::Options { caps, ..self.options.clone() })
-            .await
+        let options = queue::Options { caps, step: Some(step), ..self.options.clone() };
+        Queue::open(self.layout, self.settings, options).await
     }
 
     /// What one held-out task takes, in rollouts. A blind comparison counts as two.
@@ -187,7 +192,7 @@ impl<'a> Study<'a> {
 
     /// Prices one base rollout with its score, and shares the cap out by that.
     async fn price(&self) -> Result<Plan> {
-        let queue = self.open(Amount::default()).await?;
+        let queue = self.open(SURVEY, Amount::default()).await?;
         let lab = self.staff.lab(&queue, self.layout);
         for task in self.parts.train.chunks(1) {
             if !survey(&lab, self.judge, task, 1).await?.is_empty() {
@@ -199,7 +204,7 @@ impl<'a> Study<'a> {
         let covered = queue.covers(price);
         let shares = means::share(covered, self.parts.test.len(), self.pair()).map_err(|needed| {
             let cap = self.options.caps.raised_by(price.times(needed - covered));
-            Error::new(Kind::Capped, "at the price of the first rollout, this cap cannot cover one refinement and a verdict")
+            Error::new(Kind::OutOfMoney, "at the price of the first rollout, this cap cannot cover one refinement and a verdict")
                 .hint(format!("run the same command with at least {cap}"))
         })?;
         let (test_tasks, base_runs) = (self.parts.test.len(), shares.base_runs.saturating_add(1));
@@ -209,7 +214,7 @@ impl<'a> Study<'a> {
     }
 
     async fn find_needy(&self, plan: &mut Plan) -> Result<Vec<String>> {
-        let queue = self.open(self.kept_back(plan)).await?;
+        let queue = self.open(SURVEY, self.kept_back(plan)).await?;
         let (lab, train) = (self.staff.lab(&queue, self.layout), &self.parts.train);
         let has_room = |found: &[(&Task, Room)]| found.iter().any(|(_, room)| *room != Room::None);
         let mut found = Vec::new();
@@ -236,7 +241,7 @@ impl<'a> Study<'a> {
         plan.price = queue.price_of_scored_rollout();
         plan.for_distiller = plan.price;
         drop(queue);
-        let covered = self.open(Amount::default()).await?.covers(plan.price);
+        let covered = self.open(SURVEY, Amount::default()).await?.covers(plan.price);
         self.shrink(plan, means::refit(covered, plan.test_tasks, self.pair()));
         let surveyed = found.len();
         found.retain(|(_, room)| *room != Room::None);
@@ -254,7 +259,7 @@ impl<'a> Study<'a> {
         if !self.options.caps.limits_spend() {
             return Ok(needy.len());
         }
-        let queue = self.open(self.kept_back(plan) + plan.for_distiller).await?;
+        let queue = self.open(REFINE, self.kept_back(plan) + plan.for_distiller).await?;
         self.sweep(&queue, &needy[..1]).await?;
         queue.require_running()?;
         let summary: Option<Summary> = files::read_json(&self.layout.summary(&needy[0].id))?;
@@ -276,7 +281,7 @@ impl<'a> Study<'a> {
 
     /// Gives how many of the tasks failed.
     async fn refine(&self, plan: &Plan, tasks: &[&Task]) -> Result<usize> {
-        let queue = self.open(self.kept_back(plan) + plan.for_distiller).await?;
+        let queue = self.open(REFINE, self.kept_back(plan) + plan.for_distiller).await?;
         let records = self.sweep(&queue, tasks).await?;
         if let Err(stop) = queue.require_running() {
             if !stop.is_out_of_money() || records.iter().all(|record| record.done == 0) {
@@ -307,7 +312,7 @@ impl<'a> Study<'a> {
             text::count(sample.tasks.len(), "held-out task")
         ));
         let _lock = Lock::acquire(&layout.lock("eval"), &self.options.command_line)?;
-        let queue = self.open(Amount::default()).await?;
+        let queue = self.open(EVALUATE, Amount::default()).await?;
         let lab = self.staff.lab(&queue, &layout);
         lab.clear_containers().await?;
         let evaluation =

@@ -12,7 +12,7 @@ use super::folder::Folder;
 use crate::error::{At, Error, Result};
 use crate::project::merge::merge;
 use crate::store::files;
-use crate::text;
+use crate::{repository, text};
 
 const BEFORE: &str = "before";
 const AFTER: &str = "after";
@@ -153,6 +153,8 @@ impl Changes {
                 Ok(merged) => {
                     edits.push((path.clone(), merged.map(|bytes| Version { bytes, is_executable })))
                 }
+                // Two steps that build get different bytes, and neither could mend that.
+                Err(_) if repository::is_ignored(dir, path) => edits.push((path.clone(), after)),
                 Err(_) => conflicts.push(self.diff_of(path, job)?),
             }
         }

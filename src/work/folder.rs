@@ -100,8 +100,12 @@ impl Folder {
         let (mut contents, mut bytes) = (Contents::default(), 0);
         let mut entries = WalkDir::new(dir).follow_root_links(false).min_depth(1).into_iter();
         while let Some(entry) = entries.next() {
-            let entry = entry
-                .map_err(|error| Error::failed(format!("cannot read the work's files: {error}")))?;
+            let entry = match entry {
+                Err(error) if error.depth() > 0 && error.path().is_some_and(is_gone) => continue,
+                entry => entry.map_err(|error| {
+                    Error::failed(format!("cannot read the work's files: {error}"))
+                })?,
+            };
             let (name, kind) = (files::relative(entry.path(), dir), entry.file_type());
             let last = files::name_of(&name);
             let is_litter = files::is_litter(&last);
@@ -114,7 +118,7 @@ impl Folder {
                 contents.folders.insert(name);
                 continue;
             } else if kind.is_file() {
-                bytes += entry.metadata().at(entry.path())?.len();
+                bytes += entry.metadata().map_or(0, |file| file.len());
                 contents.files.insert(name);
             } else if kind.is_symlink() {
                 contents.links.insert(name);
@@ -136,16 +140,20 @@ impl Folder {
     /// Gives what the copies link to, which a job must be allowed to read.
     pub fn copy_to(&self, copies: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let contents = self.contents_of(&self.dir)?;
-        for copy in copies {
+        // Each is made from the one before, so that they are alike whatever the user saves meanwhile.
+        for (source, copy) in [&self.dir].into_iter().chain(copies).zip(copies) {
             files::create_dir(copy)?;
             contents.folders.iter().try_for_each(|name| files::create_dir(&copy.join(name)))?;
-            contents
-                .files
-                .iter()
-                .try_for_each(|name| files::copy(&self.dir.join(name), &copy.join(name)))?;
-            contents.links.iter().try_for_each(|name| {
-                files::link(&fs::read_link(self.dir.join(name)).at(name)?, &copy.join(name))
-            })?;
+            for name in contents.files.iter().chain(&contents.links) {
+                let (from, to) = (source.join(name), copy.join(name));
+                let copied = match contents.links.contains(name) {
+                    true => {
+                        fs::read_link(&from).at(name).and_then(|target| files::link(&target, &to))
+                    }
+                    false => files::copy(&from, &to),
+                };
+                copied.or_else(|error| if is_gone(&from) { Ok(()) } else { Err(error) })?;
+            }
             contents
                 .shared
                 .iter()
@@ -158,6 +166,11 @@ impl Folder {
             .map(|name| self.dir.join(name))
             .collect())
     }
+}
+
+/// The user may be at work in the folder, and editors' files come and go.
+fn is_gone(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
 }
 
 fn may_hold_keys(name: &str) -> bool {

@@ -6,6 +6,7 @@ mod folder;
 mod landing;
 mod plan;
 mod prompts;
+mod source;
 mod step;
 
 use futures::future::join_all;
@@ -18,9 +19,12 @@ pub use self::folder::Folder;
 use self::landing::{Landed, Landings};
 pub use self::plan::{Plan, Step};
 use self::prompts::Earlier;
+pub use self::source::Source;
+use self::step::Blockage;
 use crate::error::{Error, Result};
 use crate::harness::Tree;
 use crate::queue::{FailureMode, Queue, Retries, Worker};
+use crate::store::files;
 use crate::store::hash::Key;
 use crate::store::layout::Layout;
 
@@ -45,6 +49,8 @@ pub struct Report {
     pub note: String,
     pub tries: Option<u32>,
     pub files: Vec<String>,
+    #[serde(skip)]
+    pub is_in_conflict: bool,
 }
 
 pub struct Crew<'a> {
@@ -68,16 +74,26 @@ impl Report {
         self.state == State::Done
     }
 
-    pub fn is_in_conflict(&self) -> bool {
-        self.state == State::Blocked && self.note.starts_with(step::CONFLICT)
-    }
-
     fn of(Landed { id, tries, files, reply, .. }: Landed) -> Self {
-        Self { id, state: State::Done, note: reply, tries: Some(tries), files }
+        Self {
+            id,
+            state: State::Done,
+            note: reply,
+            tries: Some(tries),
+            files,
+            is_in_conflict: false,
+        }
     }
 
     fn undone(step: &Step, state: State, note: String) -> Self {
-        Self { id: step.id.clone(), state, note, tries: None, files: Vec::new() }
+        Self {
+            id: step.id.clone(),
+            state,
+            note,
+            tries: None,
+            files: Vec::new(),
+            is_in_conflict: false,
+        }
     }
 }
 
@@ -99,7 +115,7 @@ impl<'a> Crew<'a> {
             own_files: harness
                 .contents()
                 .map(|(path, _)| path)
-                .filter(|path| step::is_within(&folder.dir, path))
+                .filter(|path| files::is_within(&folder.dir, path))
                 .collect(),
             folder,
             plan,
@@ -166,7 +182,9 @@ impl<'a> Crew<'a> {
                 return Report::of(landed);
             }
             (Err(error), _) => Err(error),
-            (Ok(None), Some(obstacle)) => self.queue.require_running().map(|()| Err(obstacle)),
+            (Ok(None), Some(why)) => {
+                self.queue.require_running().map(|()| Err(Blockage { why, is_conflict: false }))
+            }
             (Ok(None), None) => self
                 .carry_out(step, before)
                 .await
@@ -174,7 +192,7 @@ impl<'a> Crew<'a> {
         };
         match result {
             Ok(Ok(landed)) => Report::of(landed),
-            Ok(Err(why)) => {
+            Ok(Err(Blockage { why, is_conflict })) => {
                 self.queue.block(1);
                 self.queue.decide("blocked", &why, json!({"job": step.id}));
                 if self.retries.mode == FailureMode::FailFast {
@@ -183,7 +201,7 @@ impl<'a> Crew<'a> {
                         step.id
                     )));
                 }
-                Report::undone(step, State::Blocked, why)
+                Report { is_in_conflict: is_conflict, ..Report::undone(step, State::Blocked, why) }
             }
             Err(stop) if stop.ends_run() => {
                 self.queue.halt(&stop);

@@ -21,6 +21,16 @@ pub struct Earlier<'a> {
     pub report: super::Report,
 }
 
+/// What became of a step's last try.
+#[derive(Serialize)]
+pub struct Setback<'a> {
+    #[serde(flatten)]
+    pub verdict: &'a Verdict,
+    pub left_out: &'a [String],
+    /// Its edits that are not in the new copy.
+    pub unfit: String,
+}
+
 fn render(template: &str, facts: &Value) -> Result<String> {
     let environment = crate::method::prompts::environment();
     environment.render_str(template, Serde(facts)).map_err(|error| Error::fatal(error.to_string()))
@@ -31,8 +41,7 @@ pub fn step(
     step: &Step,
     harness: &Tree,
     before: &[Earlier],
-    setback: Option<&Verdict>,
-    left_out: &[String],
+    setback: Option<Setback>,
 ) -> Result<String> {
     let persona = harness
         .subagents()
@@ -47,8 +56,8 @@ pub fn step(
     });
     let facts = json!({
         "id": step.id, "is_review": step.id == REVIEW, "goal": plan.goal, "role": step.role, "persona": persona, "task": step.task,
-        "gate": step.gate, "before": Vec::from_iter(before), "setback": setback,
-        "left_out": &left_out[..left_out.len().min(MAX_FILES)],
+        "gate": step.gate, "before": Vec::from_iter(before),
+        "setback": setback.map(|last| Setback { left_out: &last.left_out[..last.left_out.len().min(MAX_FILES)], ..last }),
     });
     render(include_str!("prompts/step.md"), &facts)
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Crew;
 use super::changes::{self, Changes};
 use super::landing::Landed;
 use super::plan::Step;
-use super::{Crew, prompts};
+use super::prompts::{self, Setback};
 use crate::budget::Role;
 use crate::error::{Error, Result};
 use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
@@ -26,7 +27,7 @@ const USUAL_RETRIES: u32 = 1;
 /// Another step's change is not this one's fault, so these come on top of its retries.
 const MAX_CONFLICTS: u32 = 3;
 const MAX_FEEDBACK: usize = 10_000;
-pub(super) const CONFLICT: &str = "its edits conflict with those of another step";
+const CONFLICT: &str = "its edits conflict with those of another step";
 
 #[derive(Serialize, Deserialize)]
 struct Work {
@@ -55,13 +56,18 @@ impl Verdict {
     }
 }
 
+pub(super) struct Blockage {
+    pub why: String,
+    pub is_conflict: bool,
+}
+
 impl Crew<'_> {
-    /// The inner error says why the step is blocked. `before` is what the agent is told of other steps.
+    /// `before` is what the agent is told of other steps.
     pub(super) async fn carry_out(
         &self,
         step: &Step,
         before: &[prompts::Earlier<'_>],
-    ) -> Result<Result<Landed, String>> {
+    ) -> Result<Result<Landed, Blockage>> {
         let (mut earlier, mut failures, mut conflicts) = (None, 0, 0);
         loop {
             let number = failures + conflicts + 1;
@@ -88,11 +94,8 @@ impl Crew<'_> {
                 Verdict::Failed { why, .. } => why.as_str(),
                 _ => CONFLICT,
             };
-            *if matches!(verdict, Verdict::Failed { .. }) {
-                &mut failures
-            } else {
-                &mut conflicts
-            } += 1;
+            let is_conflict = !matches!(verdict, Verdict::Failed { .. });
+            *if is_conflict { &mut conflicts } else { &mut failures } += 1;
             if failures > self.retries.or(USUAL_RETRIES) || conflicts > MAX_CONFLICTS {
                 warn_of_left_out(step, &work.result.changes);
                 // A gate is free, and the user may mend what it lacked.
@@ -102,12 +105,10 @@ impl Crew<'_> {
                 } else {
                     String::new()
                 };
-                return Ok(Err(format!(
-                    "{why}, after {number} {}. {last_words}",
-                    if number == 1 { "try" } else { "tries" }
-                )
-                .trim_end()
-                .to_owned()));
+                let tries = if number == 1 { "try" } else { "tries" };
+                let why =
+                    format!("{why}, after {number} {tries}. {last_words}").trim_end().to_owned();
+                return Ok(Err(Blockage { why, is_conflict }));
             }
             self.queue.decide(
                 "sent_back",
@@ -150,26 +151,13 @@ impl Crew<'_> {
                 key,
             )
         };
-        let prompt = prompts::step(
-            self.plan,
-            step,
-            self.harness,
-            before,
-            earlier.map(|(_, verdict)| verdict),
-            earlier.map_or(&[], |(work, _)| &work.result.changes.left_out),
-        )?;
         let work = async |attempt: &Attempt| {
             let copies = [attempt.work.path().join("before"), attempt.work.workspace()];
             let shown = self.copy_to(copies.to_vec()).await?;
             let replaced = self.furnish(&copies)?;
-            if let Some((work, _)) = earlier {
-                let changes = &work.result.changes;
-                changes::apply(
-                    &changes.fit(&work.dir, &copies[1])?.0,
-                    &changes.folders,
-                    &copies[1],
-                )?;
-            }
+            let setback = earlier.map(|(work, verdict)| take_up(work, verdict, &copies[1]));
+            let prompt =
+                prompts::step(self.plan, step, self.harness, before, setback.transpose()?)?;
             let order = Order {
                 prompt: &prompt,
                 harness: Some(self.harness),
@@ -209,7 +197,7 @@ impl Crew<'_> {
         let is_folders_own = |path: &str| {
             let is_deleted =
                 self.own_files.contains(&path) && copies[0].join(path).symlink_metadata().is_err();
-            self.folder.holds_harness && (is_deleted || is_within(&copies[0], path))
+            self.folder.holds_harness && (is_deleted || files::is_within(&copies[0], path))
         };
         let replaced: Vec<_> = self
             .harness
@@ -245,33 +233,36 @@ impl Crew<'_> {
             )
         };
         let judge = async |attempt: &Attempt| {
-            let (copy, outcome) = (attempt.work.workspace(), work.result.run.outcome);
-            // Without a gate, all that vouches for the work is that the agent came to its end.
+            let (copy, Work { run, changes }) = (attempt.work.workspace(), &work.result);
+            // Only a gate can vouch for unfinished work, and it may well pass with no work at all.
+            if run.outcome != Outcome::Finished && (step.gate.is_none() || changes.paths.is_empty())
+            {
+                let why = format!("the agent {}", run.outcome);
+                return Ok(Verdict::Failed { why, output: String::new() });
+            }
             let Some(gate) = &step.gate else {
-                let failed =
-                    Verdict::Failed { why: format!("the agent {outcome}"), output: String::new() };
-                let conflicts = work.result.changes.fit(&work.dir, &self.folder.dir)?.1;
-                return Ok(match (outcome, conflicts.is_empty()) {
-                    (Outcome::Finished, true) => Verdict::Passed,
-                    (Outcome::Finished, false) => Verdict::conflict(&conflicts),
-                    _ => failed,
+                let conflicts = changes.fit(&work.dir, &self.folder.dir)?.1;
+                return Ok(if conflicts.is_empty() {
+                    Verdict::Passed
+                } else {
+                    Verdict::conflict(&conflicts)
                 });
             };
             let shown = self.copy_to(vec![copy.clone()]).await?;
-            let (edits, conflicts) = work.result.changes.fit(&work.dir, &copy)?;
+            let (edits, conflicts) = changes.fit(&work.dir, &copy)?;
             if !conflicts.is_empty() {
                 return Ok(Verdict::conflict(&conflicts));
             }
-            changes::apply(&edits, &work.result.changes.folders, &copy)?;
+            changes::apply(&edits, &changes.folders, &copy)?;
             let time: Duration = step
                 .time
                 .filter(|_| !self.worker.is_deadline_fixed)
                 .unwrap_or(self.worker.deadline);
-            let ended = attempt
-                .run(repository::shell(gate).reading(shown).heavy(), "", sandbox::after(time))
-                .await?;
+            // In one stream, so that the end of the output is what came last.
+            let gate = repository::shell(&format!("exec 2>&1; {gate}")).reading(shown).heavy();
+            let ended = attempt.run(gate, "", sandbox::after(time)).await?;
             let output = without_workspace(
-                text::tail(&format!("{}{}", ended.stdout, ended.stderr), MAX_FEEDBACK),
+                text::tail(&(ended.stdout + &ended.stderr), MAX_FEEDBACK),
                 &copy.to_string_lossy(),
             );
             match ended.exit {
@@ -314,10 +305,13 @@ impl Crew<'_> {
     }
 }
 
-/// Whether `path` is there, and no link leads it out of `dir`.
-pub(super) fn is_within(dir: &Path, path: &str) -> bool {
-    let places = dir.canonicalize().ok().zip(dir.join(path).canonicalize().ok());
-    places.is_some_and(|(dir, place)| place.starts_with(dir))
+/// Brings the last try's changes into `copy`, which other steps may have landed in since.
+fn take_up<'a>(work: &'a Done<Work>, verdict: &'a Verdict, copy: &Path) -> Result<Setback<'a>> {
+    let changes = &work.result.changes;
+    let (edits, conflicts) = changes.fit(&work.dir, copy)?;
+    changes::apply(&edits, &changes.folders, copy)?;
+    let unfit = text::cut(&conflicts.join("\n"), MAX_FEEDBACK);
+    Ok(Setback { verdict, left_out: &changes.left_out, unfit })
 }
 
 fn warn_of_left_out(step: &Step, changes: &Changes) {

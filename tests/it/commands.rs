@@ -138,6 +138,36 @@ fn wrong_input_is_named() {
 }
 
 #[test]
+fn a_slip_in_a_models_name_is_pointed_out() {
+    let mut project = Project::new("native", |_| Reply::error(404, "no such model"));
+    let url = project.model.url.clone();
+    project.set("HARNESS2_SOLVER_MODEL", "antropic/claude-haiku-4-5");
+    project.harness2("check").exits(1).says("did you mean anthropic?");
+    project.set("HARNESS2_SOLVER_MODEL", "anthropic/claude-haiku-4.5");
+    project.harness2("setup custom").ok().says("harness2 key set anthropic");
+    project.set("ANTHROPIC_BASE_URL", &url);
+    let likely = "did you mean anthropic/claude-haiku-4-5?";
+    project.run("--dry-run --max-usd 1").ok().says("needs the price").says(likely);
+    project.harness2("check --live").exits(1).says("no such model").says(likely);
+}
+
+#[test]
+fn a_misnamed_or_misplaced_file_is_pointed_out() {
+    let mut project = Project::empty("native", standard);
+    project.write("custom_tasks/memo.md", "Write a memo.");
+    project.write(".env.txt", "HARNESS2_JOBS=2");
+    project.harness2("check").exits(1).says("a loose file is no task").says("rename it to `.env`");
+    project.write("custom_tasks/books/b/TASK.md.txt", "Add up.");
+    project.write("custom_tasks/books/c/TASK.md", "Add up.");
+    project.write("custom_tasks/books/c/Check.py", b"\xff\xfep\0");
+    project.run("--dry-run").ok().says("must be named TASK.md").says("`books/c` is not UTF-8");
+    project.set("HARNESS2_LAB_DIR", "nowhere");
+    project.harness2("--bench lab --dry-run").exits(1).says("`nowhere/tasks` does not exist");
+    project.write("rules.yaml", "\n");
+    project.harness2("agent rules --rules rules.yaml").ok().says("`rules.yaml` is empty");
+}
+
+#[test]
 fn each_harness2_name_is_its_command() {
     let project = Project::empty("native", standard);
     for (shim, command) in [

@@ -82,15 +82,15 @@ fn a_real_gain_is_called_better_and_can_be_applied() {
         (ids(&project, "--max-tasks 4", "train"), ids(&project, "--max-tasks 4", "test"));
     assert!(project.model.requests().is_empty());
     let ran = project.harness2("improve --max-tasks 4 --to best").ok();
-    assert!(ran.stdout.starts_with(
-        "6 tasks to learn from, and 6 held out. With pass-or-fail scores, that is too few"
-    ));
+    assert!(ran.stdout.starts_with("6 tasks to learn from, and 6 held out. That is too few"));
     assert!(
         ran.stdout.ends_with("To use it: harness2 apply best --to YOUR_PROJECT\n"),
         "{}",
         ran.stdout
     );
     ran.says("better: 0.00 -> 100.00 on 6 shared tasks").says(&format!("+{RULE}"));
+    project.harness2("status").ok().says("Step 4 of 4 (evaluating): 100% done");
+    project.harness2("report").exits(1).says("`harness2 report --html` shows it");
     let learned = project.json("best/harness2.json")["tasks"].clone();
     let learned: Vec<_> =
         learned.as_object().unwrap().values().map(|id| id.as_str().unwrap().to_owned()).collect();

@@ -146,6 +146,51 @@ fn steps_that_change_one_file_are_merged_or_sent_back() {
 }
 
 #[test]
+fn a_retry_hears_of_the_gates_last_words_and_of_edits_that_no_longer_fit() {
+    let gate = "grep -q right f || { seq 9000 >&2; echo the test failed; false; }";
+    let project = project(json!({"steps": [
+        {"id": "a", "task": "DO echo wrong > f END THEN echo right > f END", "gate": gate},
+    ]}));
+    project.write("f", "old\n");
+    project.harness2(&format!("{WORK} --max-retries 0")).exits(2);
+    // The gate's verdict stands, and then the file changes under it.
+    let mut found = walkdir::WalkDir::new(project.path("runs")).into_iter().flatten();
+    let aside = found.find(|entry| entry.file_name().to_string_lossy().contains(".aside")).unwrap();
+    let aside = aside.path().to_str().unwrap();
+    std::fs::rename(aside, aside.split(".aside").next().unwrap()).unwrap();
+    project.write("f", "new\n");
+    project.harness2(WORK).ok();
+    let prompt = &tries(&project, "a")[1].prompt;
+    assert_has(prompt, "9000\nthe test failed");
+    assert_has(prompt, "-old\n+wrong");
+}
+
+#[test]
+fn a_green_gate_does_not_vouch_for_an_agent_that_did_nothing() {
+    let project = project(json!({"steps": [{"id": "a", "task": "Build it.", "gate": "true"}]}));
+    project.model.switch_to(|_| Reply::say(""));
+    project.harness2(WORK).exits(2).says("blocked  a: the agent gave empty replies");
+}
+
+#[test]
+fn build_output_that_git_ignores_is_no_conflict() {
+    let build =
+        |id: &str| json!({"id": id, "task": format!("DO echo {id} | tee {id}.c > out.o END")});
+    let project = project(json!({"steps": [build("x"), build("y")]}));
+    project.write(".gitignore", "*.o\n");
+    Ran::from(project.command("git").arg("init").output().unwrap()).ok();
+    let together = std::sync::Barrier::new(2);
+    project.model.switch_to(move |request| {
+        if request.number <= 2 {
+            together.wait();
+        }
+        worker(request)
+    });
+    project.harness2(WORK).ok();
+    assert_eq!(["x", "y"].map(|id| tries(&project, id).len()), [1, 1]);
+}
+
+#[test]
 fn a_bad_plan_is_refused_before_anything_runs() {
     for (steps, words) in [
         (
@@ -181,6 +226,14 @@ fn the_model_drafts_a_plan_from_requirements_once() {
     assert!(project.read("hi.txt") == "hi\n" && tries(&project, "# Draft a plan").is_empty());
     project.write("needs.md", "# A farewell\n");
     work("").exits(1).says("has changed since `needs.plan.yaml`");
+
+    // Through a link, it has one name before its draft and after.
+    project.write("real/more.md", "# More\n");
+    std::os::unix::fs::symlink("real", project.path("docs")).unwrap();
+    project.harness2("work docs/more.md --harness ../harness").ok();
+    project.model.take();
+    project.harness2("work docs/more.md --harness ../harness").ok();
+    assert!(project.model.take().is_empty());
 }
 
 #[test]

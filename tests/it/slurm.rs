@@ -103,3 +103,26 @@ fn a_job_waits_without_its_deadline_is_preempted_is_cancelled_and_ends_locally()
         "finished"
     );
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_time_limit_is_not_paid_for_again_and_a_halt_withdraws_the_jobs_that_wait() {
+    let sleeper = Sleeper::new();
+    let mut project =
+        Project::new("native", script::base_runs(&format!("{}; sleep 600", sleeper.command())));
+    project.add_task("rent/a");
+    let cluster = Cluster::start(&mut project);
+    // One node is left, and a job takes all of it.
+    cluster.ask("scontrol update NodeName=n2 State=DRAIN Reason=test");
+    project.set("HARNESS2_SLURM_CPUS", "2");
+    let child = project.start("--launcher slurm --failure-mode fail_fast");
+    wait_until("one job runs and one waits", || {
+        sleeper.is_alive() && !cluster.jobs("pending").is_empty()
+    });
+    cluster.ask("scontrol update PartitionName=main State=DOWN");
+    cluster.ask(&format!("scontrol update JobId={} EndTime=now+1", cluster.jobs("running")[0]));
+    Ran::of(child).exits(1).says("Slurm ended it at its time limit").says("--time=90");
+    assert_eq!(project.model.begun(Role::Solver), 1);
+    assert!(project.jobs().is_empty());
+    wait_until("Slurm has no job left", || cluster.jobs("pending,running").is_empty());
+}

@@ -9,7 +9,7 @@ use crate::agent::protocol::step_update::Step;
 use crate::agent::protocol::{self, State};
 use crate::agent::session::Host;
 use crate::agent::tools::Policy;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::text::{self, pattern};
 use crate::trajectory::{Outcome, Source};
 
@@ -117,7 +117,7 @@ pub fn state(rest: Option<Rest>, woken: bool) -> Outbound {
         Some(Ok(None)) => (State::Cancelled, "it was cancelled".to_owned()),
         Some(Ok(Some(Ending { outcome: Outcome::Finished, reply }))) => (State::Finished, reply),
         Some(Ok(Some(ending))) => (State::GaveUp, format!("the agent {}", ending.outcome)),
-        Some(Err(error)) if error.kind == Kind::Capped => (State::OverBudget, error.message),
+        Some(Err(error)) if error.is_capped() => (State::OverBudget, error.message),
         Some(Err(error)) => (State::Failed, error.with_hint()),
     };
     Outbound::TrajectoryState(protocol::TrajectoryState {

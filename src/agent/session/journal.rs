@@ -69,14 +69,10 @@ impl Journal {
                 .hint("`harness2 agent conversations` lists those that it has")
         })?;
         let dir = all.join(&id);
-        let lock =
-            Lock::acquire(&dir.join("lock"), "harness2 agent").map_err(|error| {
-                match error.message.split_once("this run") {
-                    Some((_, rest)) => Error::fatal(format!("the conversation {id}{rest}"))
-                        .hint("end that session, or start a new conversation"),
-                    None => error,
-                }
-            })?;
+        let lock = Lock::acquire_or(&dir.join("lock"), "harness2 agent", |holder| {
+            Error::fatal(format!("the conversation {id} is in use by {holder}"))
+                .hint("end that session, or start a new conversation")
+        })?;
         let saved = files::read_json::<Saved<History>>(&dir.join(FILE))?;
         Ok((Self { id, dir, _lock: lock }, saved.map(|saved| saved.history).unwrap_or_default()))
     }

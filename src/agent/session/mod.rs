@@ -83,7 +83,9 @@ impl Actor {
         runtime.team.dismiss();
         tokio::join!(runtime.place.close(), runtime.toolbox.servers.close());
         if is_out_of_time {
-            self.rest(Err(Error::new(Kind::Capped, "--max-time is up").hint("give it more time")));
+            self.rest(Err(
+                Error::new(Kind::OutOfTime, "--max-time is up").hint("give it more time")
+            ));
         }
     }
 
@@ -100,8 +102,10 @@ impl Actor {
                 ending = self.conversation.run(request) => ending.map(Some),
                 () = cancelled => Ok(None),
             };
-            if matches!(ending, Ok(None) | Err(Error { kind: Kind::Capped, .. })) {
+            if ending.as_ref().map_or_else(Error::is_capped, Option::is_none) {
                 self.stop_subagents().await;
+                // News that is left in the inbox would start the work again at once.
+                self.conversation.read_inbox();
             }
             let saved = self.conversation.save();
             self.rest(ending.and_then(|ending| saved.map(|()| ending)));

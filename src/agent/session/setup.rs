@@ -22,8 +22,7 @@ use crate::model::{Effort, Model};
 use crate::sandbox::{Kernel, Network, Policy, Secrets};
 use crate::settings::Settings;
 
-/// The gateway's own limit for one reply under a cap.
-const USUAL_OUTPUT_TOKENS: u32 = 32_000;
+const USUAL_OUTPUT_TOKENS: u32 = gateway::USUAL_OUTPUT_LIMIT as u32;
 const LEAST_OUTPUT_TOKENS: u32 = 500;
 
 /// What the user has set. It holds for every conversation of this process.
@@ -85,7 +84,7 @@ impl Setup {
         let caps =
             Caps { tokens: self.caps.tokens.into_iter().chain(host.max_tokens).min(), ..self.caps };
         for model in [&self.model].into_iter().chain(&self.vision) {
-            caps.require_price(&model.name, model.price.is_some())?;
+            caps.require_price(model)?;
         }
         let (journal, history) = Journal::open(&site.project_dir(), host.resume.as_deref())?;
         let budget = Budget::open(&journal.ledger(), caps, settings)?;

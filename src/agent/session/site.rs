@@ -74,17 +74,19 @@ impl Site {
         let mut warnings = Vec::new();
         let tree = match &harness {
             Some(dir) => chosen_harness(dir, &mut warnings)?,
-            None => own_harness(&roots[0], &mut warnings),
+            None => own_harness(&roots[0], &mut warnings)?,
         };
         let rule_files = flags.rules.iter().map(|path| settings.expand(path));
         let rule_files: Vec<_> = files::find_ignoring_case(&data_dir, RULES_FILE)
             .into_iter()
             .chain(rule_files)
             .collect();
-        let rules = rule_files
+        let rules: Vec<_> = rule_files
             .iter()
             .map(|path| Ok((settings.show(path), files::read_text(path)?)))
             .collect::<Result<_>>()?;
+        let blank = rules.iter().filter(|(_, yaml)| yaml.trim().is_empty());
+        warnings.extend(blank.map(|(name, _)| format!("`{name}` is empty, so it adds no rule")));
         let closed = [data_dir.clone()].into_iter().chain(settings.keys_file()).chain(rule_files);
         let closed: Vec<_> = closed.filter_map(|path| path.canonicalize().ok()).collect();
         if let Some(exposed) =
@@ -153,13 +155,11 @@ fn chosen_harness(dir: &Path, warnings: &mut Vec<String>) -> Result<Tree> {
 }
 
 /// Nobody has vouched for a folder by starting in it, so its hooks do not run unasked.
-fn own_harness(dir: &Path, warnings: &mut Vec<String>) -> Tree {
-    let Ok(reading) = Tree::load(dir, &NATIVE) else { return Tree::of_text(&NATIVE, "") };
-    let is_inside =
-        |path: &str| dir.join(path).canonicalize().is_ok_and(|real| real.starts_with(dir));
+fn own_harness(dir: &Path, warnings: &mut Vec<String>) -> Result<Tree> {
+    let reading = Tree::load_parts(dir, &NATIVE)?;
     let parts = reading.tree.components().filter(|(component, path, text)| {
         let why_not = match component {
-            _ if text.is_empty() || !is_inside(path) => return false,
+            _ if text.is_empty() || !files::is_within(dir, path) => return false,
             Component::Plugin => "its hooks run only with `--harness .`",
             Component::Guardrails => return true,
             _ if !validate::is_editable(&NATIVE, path, text.as_bytes()) => {
@@ -170,5 +170,5 @@ fn own_harness(dir: &Path, warnings: &mut Vec<String>) -> Tree {
         warnings.push(format!("`{path}` is not loaded: {why_not}"));
         false
     });
-    Tree::new(&NATIVE, parts.map(|(_, path, text)| (path, text)).collect::<Vec<_>>())
+    Ok(Tree::new(&NATIVE, parts.map(|(_, path, text)| (path, text))))
 }

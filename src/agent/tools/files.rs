@@ -99,7 +99,8 @@ pub fn edited(content: &str, Edit { old_text, new_text }: &Edit) -> Result<Strin
             text.to_owned()
         }
     };
-    let (old_text, new_text) = if content.contains(old_text.as_str()) {
+    let has_plain_ends = content.matches('\n').count() > content.matches("\r\n").count();
+    let (old_text, new_text) = if has_plain_ends && content.contains(old_text.as_str()) {
         (old_text.to_owned(), new_text.to_owned())
     } else {
         (as_in_file(old_text), as_in_file(new_text))

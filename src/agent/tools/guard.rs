@@ -101,7 +101,7 @@ async fn decide(
         findings: blocking,
     };
     match &runtime.attended {
-        Some(attended) if attended.auto_approve => Decision::AutoApproved,
+        Some(attended) if attended.auto_approve && !is_asked_about => Decision::AutoApproved,
         Some(attended) if attended.is_asked => {
             match runtime.ask(|reply| Signal::Permission(permission, reply)).await {
                 Some(true) => Decision::Approved,

@@ -2,7 +2,7 @@
 
 use super::{Context, Output};
 use crate::document::images::Image;
-use crate::error::{Kind, Result};
+use crate::error::Result;
 use crate::model::Question;
 
 const DESCRIBE: &str = "Describe this for someone who cannot see it. Quote all its text, and give the values in any chart or table.";
@@ -36,7 +36,7 @@ pub async fn attach(
                     "A model that saw the picture says: {}",
                     answer.text.as_deref().unwrap_or("(nothing)")
                 ),
-                Err(fault) if fault.kind == Kind::Capped => return Err(fault),
+                Err(fault) if fault.is_capped() => return Err(fault),
                 Err(fault) => {
                     return Ok(Err(format!("The vision model failed: {}", fault.with_hint())));
                 }

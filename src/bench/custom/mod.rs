@@ -1,4 +1,4 @@
-//! The user's own tasks: `<area>/<task>/TASK.md`, with optional `files/`, `check.py` and `task.toml`.
+//! The user's own tasks: `<domain>/<task>/TASK.md`, with optional `files/`, `check.py` and `task.toml`.
 
 mod config;
 
@@ -19,8 +19,8 @@ use crate::store::layout::slug;
 use crate::substrate::Name;
 use crate::text;
 
-/// Of the tasks that lie in no area's folder.
-const LOOSE_AREA: &str = "general";
+/// Of the tasks that lie in no domain's folder.
+const LOOSE_DOMAIN: &str = "general";
 pub const ASSIGNMENT: &str = "TASK.md";
 const BRIEF: &str = "task_folder/TASK.md";
 const SOURCE: &str = "task_folder/files";
@@ -58,7 +58,7 @@ impl Custom {
         let root = settings.tasks_dir();
         let shown = settings.show(&root);
         let hint = format!(
-            "a task is `{shown}/<area>/<task>/{ASSIGNMENT}`; `harness2 init` makes examples, and HARNESS2_CUSTOM_TASKS names another folder"
+            "a task is `{shown}/<domain>/<task>/{ASSIGNMENT}`; `harness2 init` makes examples, and HARNESS2_CUSTOM_TASKS names another folder"
         );
         if !root.is_dir() {
             return Err(Error::fatal(format!("there is no task folder `{shown}`")).hint(hint));
@@ -70,7 +70,7 @@ impl Custom {
             let (top_name, is_task) =
                 (name(&top)?, files::find_ignoring_case(&top, ASSIGNMENT).is_some());
             let (domain, above, dirs) = match is_task {
-                true => (LOOSE_AREA, common.clone(), vec![top]),
+                true => (LOOSE_DOMAIN, common.clone(), vec![top]),
                 false => (&*top_name, common.within(&top, settings)?, files::folders(&top)?),
             };
             for dir in dirs {
@@ -97,8 +97,8 @@ impl Custom {
                     .complete(task, &dir, &mut repositories, settings)
                     .map_err(|error| error.about(format!("task `{id}`")))?;
                 warnings.extend(unseen_files(&dir, &task)?);
-                if std::fs::read(dir.join("check.py"))
-                    .is_ok_and(|code| str::from_utf8(&code).is_err())
+                if let Standard::Check(script) = &task.standard
+                    && std::fs::read(script).is_ok_and(|code| str::from_utf8(&code).is_err())
                 {
                     warnings.push(format!(
                         "the check.py of `{}` is not UTF-8, which Python expects; save it as that",
@@ -113,7 +113,7 @@ impl Custom {
         tasks.iter().for_each(|task: &Task| *sizes.entry(task.domain.clone()).or_default() += 1);
         for (domain, _) in sizes.into_iter().filter(|(_, size)| *size == 1) {
             warnings.push(format!(
-                "the area `{domain}` has one task, so no later task can use its lesson"
+                "the domain `{domain}` has one task, so no later task can use its lesson"
             ));
         }
         if tasks.is_empty() {

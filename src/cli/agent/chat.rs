@@ -11,7 +11,7 @@ use crate::agent::event::{Permission, Question, Rest, Signal};
 use crate::agent::session::{Session, Setup};
 use crate::cli::Status;
 use crate::console;
-use crate::error::{At, Kind, Result};
+use crate::error::{At, Result};
 use crate::model::Spend;
 use crate::sandbox::Secrets;
 use crate::store::files;
@@ -102,19 +102,24 @@ impl Chat<'_> {
             let keyboard = self.keyboard.as_mut().filter(|keyboard| keyboard.is_reading());
             let typed = futures::future::OptionFuture::from(keyboard.map(Keyboard::typed));
             let status = tokio::select! {
-                signal = self.session.signals.recv() => match signal {
-                    Some(signal) => self.on_signal(signal)?,
-                    None => Some(Status::Capped),
-                },
-                Some(typed) = typed => self.on_typed(typed)?,
-                _ = interrupt.recv() => self.on_typed(Typed::Interrupt)?,
-                _ = terminate.recv() => Some(Status::Interrupted),
-                _ = hangup.recv() => Some(Status::Interrupted),
-            };
+                           signal = self.session.signals.recv() => match signal {
+                               Some(signal) => self.on_signal(signal)?,
+                               None => Some(Status::Capped),
+                           },
+                           Some(typed) = typed => self.on_typed(typed)?,
+                           _ = interrupt.recv() => self.on_typed(Typed::Interrupt)?,
+                           _ = terminate.recv() => Some(self.break_off()),
+            _ = hangup.recv() => Some(self.break_off()),
+                       };
             if let Some(status) = status {
                 return Ok(status);
             }
         }
+    }
+
+    fn break_off(&mut self) -> Status {
+        self.screen.break_off();
+        Status::Interrupted
     }
 
     fn say(&mut self, request: String) {
@@ -201,7 +206,7 @@ impl Chat<'_> {
         let status = match &rest.ending {
             Ok(Some(ending)) if ending.outcome == Outcome::Finished => Status::Success,
             Ok(None) => Status::Interrupted,
-            Err(fault) if fault.kind == Kind::Capped => Status::Capped,
+            Err(fault) if fault.is_capped() => Status::Capped,
             Ok(Some(_)) | Err(_) => Status::Failure,
         };
         let is_last = self.is_one_shot && !(rest.is_waiting && status == Status::Success);
@@ -222,7 +227,7 @@ impl Chat<'_> {
         let is_answer = std::mem::take(&mut self.is_answering);
         match (typed, self.asked.pop_front_if(|_| is_answer)) {
             (Typed::Interrupt, _) if self.is_one_shot && !self.is_busy => {
-                return Ok(Some(Status::Interrupted));
+                return Ok(Some(self.break_off()));
             }
             (Typed::Interrupt, asked) => {
                 self.draft.clear();

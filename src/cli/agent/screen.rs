@@ -159,6 +159,13 @@ impl Screen {
     }
 
     /// A fault is the caller's to show.
+    pub fn break_off(&mut self) {
+        self.end_line();
+        if self.is_json {
+            console::json_line(&json!({"type": "interrupted"}));
+        }
+    }
+
     pub fn rest(&mut self, rest: &Rest, is_last: bool) {
         self.end_line();
         if self.is_json {

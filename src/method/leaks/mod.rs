@@ -9,7 +9,7 @@ mod sieve;
 mod terms;
 mod wording;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 pub use self::sieve::Leak;
@@ -109,10 +109,14 @@ async fn search(Source { case, rollouts }: &Source<'_>, texts: &[String]) -> Res
     }
     sieve = compare_task(case, sieve, task, case.inputs.dir.as_deref(), Side::Input).await?;
 
-    let is_convention = |leak: &Leak| {
-        task.repository().is_some_and(|repository| repository.has(leak.quote.as_ref()))
+    // Each answer takes a call of git.
+    let mut known = BTreeMap::new();
+    let mut is_convention = |leak: &Leak| {
+        *known.entry(leak.quote.clone()).or_insert_with(|| {
+            task.repository().is_some_and(|repository| repository.has(leak.quote.as_ref()))
+        })
     };
-    let leaks = |sieve: &Sieve| {
+    let mut leaks = |sieve: &Sieve| {
         Vec::from_iter(sieve.leaks().into_iter().filter(|leak| !is_convention(leak)))
     };
     for peer in peers(case) {

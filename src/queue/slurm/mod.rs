@@ -108,6 +108,8 @@ pub struct Launch<'a> {
     /// Where it expects the gateway on its own loopback.
     pub port: u16,
     pub cut: &'a CancellationToken,
+    /// Ends the wait for a node. It is `cut`, or a child of it.
+    pub unwanted: &'a CancellationToken,
     /// Gets the node's name.
     pub on_start: &'a dyn Fn(&str),
     /// Gets Slurm's words, if it could not start the program and is asked again.
@@ -136,17 +138,18 @@ impl Cluster {
     }
 
     /// `stop` is polled only once the program runs, so that waiting in Slurm's queue takes none of its time.
+    /// `None` if it was no longer wanted by then.
     pub async fn run(
         &self,
         sandbox: &Sandbox,
         launch: Launch<'_>,
         stop: impl Future<Output = ()>,
-    ) -> Result<Exit> {
+    ) -> Result<Option<Exit>> {
         let (mut stop, mut launches) = (std::pin::pin!(stop), 0);
         loop {
             let srun = match self.try_once(sandbox, &launch, &mut stop).await? {
-                Ok(exit) => return Ok(exit),
-                Err(_) if launch.cut.is_cancelled() => return Ok(Exit::Stopped),
+                Ok(exit) => return Ok(Some(exit)),
+                Err(_) if launch.unwanted.is_cancelled() => return Ok(None),
                 Err(srun) => srun,
             };
             let why = match complaint(&srun.stderr) {
@@ -161,12 +164,10 @@ impl Cluster {
                 )));
             }
             (launch.on_setback)(&why);
-            launch
-                .cut
-                .run_until_cancelled(tokio::time::sleep(
-                    Duration::from_millis(250 << launches).min(MAX_PAUSE),
-                ))
-                .await;
+            let pause = tokio::time::sleep(Duration::from_millis(250 << launches).min(MAX_PAUSE));
+            if launch.unwanted.run_until_cancelled(pause).await.is_none() {
+                return Ok(None);
+            }
         }
     }
 
@@ -205,7 +206,12 @@ impl Cluster {
             ended
         };
         let attending = async {
-            let line = is_over.run_until_cancelled(arrival).await?.ok()?;
+            let arrival = launch.unwanted.run_until_cancelled(arrival);
+            let Some(line) = is_over.run_until_cancelled(arrival).await? else {
+                dismissed.cancel();
+                return None;
+            };
+            let line = line.ok()?;
             let exit = self.attend(line, sandbox, launch, stop, &is_over).await;
             // Whatever is left of it can spend nothing more.
             drop(ticket);
@@ -214,6 +220,12 @@ impl Cluster {
             Some(exit)
         };
         match tokio::join!(attending, submitting) {
+            // Another try would be paid for, and end the same way.
+            (Some(Err(_)), Ok(srun)) if srun.stderr.contains("DUE TO TIME LIMIT") => {
+                Err(Error::failed("Slurm ended it at its time limit").hint(
+                    "give jobs more time than their deadline, as with HARNESS2_SLURM_ARGS=--time=90",
+                ))
+            }
             (Some(exit), _) => exit.map(Ok),
             (None, srun) => srun.map(Err),
         }

@@ -80,7 +80,7 @@ pub async fn main() -> Result<()> {
     };
     let report = tokio::select! {
         biased;
-        _ = terminate.recv() => Report::Failed("Slurm ended the job, as at a preemption or its time limit".to_owned()),
+        _ = terminate.recv() => Report::Failed("Slurm ended the job, as at a preemption".to_owned()),
         exit = work => exit.map_or_else(|error| Report::Failed(error.message), Report::Ended),
         () = heartbeat => return Ok(()),
     };

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::json::string;
 use crate::report::{Report, Run};
-use crate::stats::LEAST_DIFFERING;
+use crate::stats::{LEAST_DIFFERING, Verdict};
 use crate::text::count;
 
 #[derive(Serialize)]
@@ -37,7 +37,10 @@ pub fn of(report: &Report, run: Option<&Run>, evaluation: Option<&Value>) -> Hea
             compared(
                 record,
                 scores,
-                ["The harness", string(&record["against"]["name"])],
+                [
+                    &format!("The harness in {}", string(&record["harness"]["name"])),
+                    string(&record["against"]["name"]),
+                ],
                 noun,
                 &format!("{scope}{}", blind.unwrap_or_default()),
             )
@@ -50,8 +53,21 @@ pub fn of(report: &Report, run: Option<&Run>, evaluation: Option<&Value>) -> Hea
             match line.map(|line| (line, line.figures.against_base.as_ref())) {
                 Some((line, Some(comparison))) => {
                     let figures = serde_json::json!(comparison);
+                    let tries = match line
+                        .figures
+                        .against_control
+                        .as_ref()
+                        .map(|control| control.paired.verdict)
+                    {
+                        None => "The base had one try, and the method several.",
+                        Some(Verdict::Better) => "It beat the control, which had as many tries.",
+                        Some(Verdict::Worse) => "It lost to the control, which had as many tries.",
+                        Some(Verdict::Unclear) => {
+                            "It is not shown to beat the control, which had as many tries."
+                        }
+                    };
                     let scope = format!(
-                        "This is {} mode at k={}, on the very tasks that were refined. It says nothing of other tasks.",
+                        "{tries} This is {} mode at k={}, on the very tasks that were refined. It says nothing of other tasks.",
                         line.mode, line.k
                     );
                     compared(
@@ -66,6 +82,10 @@ pub fn of(report: &Report, run: Option<&Run>, evaluation: Option<&Value>) -> Hea
                     "none",
                     "No gain is claimed, since the checks were used in refining.".to_owned(),
                 ),
+                Some((line, None)) if line.figures.graded == 0 => Headline {
+                    scope: format!("harness2 judge {} says why.", identity.flags()),
+                    ..without("none", "No verdict: no answer could be graded.".to_owned())
+                },
                 _ if run.summaries.is_empty() => {
                     without("none", "No task has finished yet.".to_owned())
                 }

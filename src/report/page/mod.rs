@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use self::records::Records;
-use super::{Report, Run};
+use super::{Report, Run, warnings};
 use crate::error::Result;
 use crate::method::records::Summary;
+use crate::stats::mean;
 use crate::store::files;
 use crate::store::hash::Key;
 use crate::store::layout::Mode;
@@ -84,8 +85,9 @@ impl Page {
             .fold(page, |page, (record, root)| page.with_evaluation(record, root)))
     }
 
-    pub fn of_evaluation(root: &Path, record: Value, bench_root: PathBuf) -> Result<Self> {
-        Ok(Self::new(root, Report::default(), Vec::new(), &[])?.with_evaluation(record, bench_root))
+    pub fn of_evaluation(record: Value, bench_root: PathBuf) -> Result<Self> {
+        Ok(Self::new(&bench_root, Report::default(), Vec::new(), &[])?
+            .with_evaluation(record, bench_root))
     }
 
     pub fn with_evaluation(mut self, record: Value, bench_root: PathBuf) -> Self {
@@ -114,6 +116,7 @@ impl Page {
             "version": env!("CARGO_PKG_VERSION"),
             "headline": headline::of(&self.report, self.runs.first(), evaluation),
             "report": self.report,
+            "remarks": Vec::from_iter(self.report.lines.iter().flat_map(warnings::for_page)),
             "bill": evaluation.and_then(|record| record.get("bill")).cloned().unwrap_or_else(|| json!(self.report.bill)),
             "evaluation": evaluation_facts,
             "tasks": Vec::from_iter(tasks),
@@ -155,19 +158,14 @@ impl Page {
 
 fn facts_of(run: &Run, summary: &Summary, mode: Mode) -> Value {
     let (answer, identity) = (summary.answer(mode), &run.config.identity);
-    let bases: Vec<_> = summary
-        .base
-        .iter()
-        .filter_map(|base| run.score_of(mode, &base.run_dir))
-        .map(|score| score.fraction())
-        .collect();
+    let bases = summary.base.iter().filter_map(|base| run.score_of(mode, &base.run_dir));
     let seed = identity.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
     let lesson = answer.and_then(|answer| answer.experience.as_ref());
     json!({
         "id": summary.task_id,
         "domain": summary.domain,
         "setting": format!("{mode} k={}{seed}", identity.k),
-        "base": (!bases.is_empty()).then(|| bases.iter().sum::<f64>() / bases.len() as f64),
+        "base": mean(bases.map(|score| score.fraction())),
         "score": answer.and_then(|answer| run.score_of(mode, &answer.chosen_run_dir)).map(|score| score.fraction()),
         "remark": summary.problem(mode).map(|_| "no answer".to_owned()).or(summary.modes[&mode].refinement.map(|refinement| refinement.to_string())),
         "lesson": lesson.map(|lesson| json!({"cue": crate::text::cut(&lesson.cue, 300), "lesson": crate::text::cut(&lesson.lesson, 600), "confidence": crate::text::head(&lesson.confidence, 40)})),

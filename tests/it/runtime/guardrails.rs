@@ -203,3 +203,24 @@ fn a_key_reaches_neither_the_model_nor_the_data_folder() {
         assert_lacks(&project.read(file), KEY);
     }
 }
+
+#[test]
+fn a_workspace_needs_no_instructions_for_its_rules_to_hold() {
+    let project = project();
+    let rule = "- {category: mine, pattern: deploy, severity: block_always, reason: Not today.}";
+    project.write("guardrails.yaml", rule);
+    does(&project, "", &[(Reply::shell("./deploy"), "Not today.")]);
+}
+
+#[test]
+fn a_hook_can_keep_a_request_from_the_model() {
+    let project = project();
+    let hook = json!({"type": "command", "command": "echo It holds a key. >&2; exit 2"});
+    project.write("AGENTS.md", "Be brief.");
+    project.write(
+        ".codex/hooks.json",
+        json!({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}).to_string(),
+    );
+    project.harness2("agent --harness . -p Go.").exits(1).says("It holds a key.");
+    assert!(project.model.requests().is_empty());
+}

@@ -77,20 +77,62 @@ async fn an_agent_chats_streams_calls_back_and_is_cancelled() {
     );
     assert_has(&agent.listen().reply().await.unwrap().text, "Ring.");
 
+    // A turn that a timer has started meanwhile is kept apart.
+    agent.chat(r#"call schedule {"prompt": "Again.", "delay_seconds": 1}"#).await.unwrap();
+    project.model.take();
+    wait_until("the timer has rung", || !project.model.requests().is_empty());
+    let (mut turn, mut said) = (agent.stream("hello").await.unwrap(), String::new());
+    while let Some(event) = turn.next().await {
+        if let Event::Text(piece) = event {
+            said += &piece;
+        }
+    }
+    assert_eq!(said, "Heard: hello");
+    assert_has(&agent.listen().reply().await.unwrap().text, "Again.");
+
     agent.chat(&format!("run {}", sleeper.command())).await.unwrap();
     wait_until("the command runs", || sleeper.is_alive());
     let (id, spent) = (agent.id().to_owned(), agent.usage());
-    drop(agent);
-    wait_until("the command is ended", || !sleeper.is_alive());
-    let mut resumed = Err(Error::Cancelled);
-    while resumed.is_err() {
-        resumed = builder(&project).resume(&id).max_tokens(spent.input_tokens + 100).start().await;
-    }
+    agent.close().await;
+    assert!(!sleeper.is_alive());
+    let resumed = builder(&project).resume(&id).max_tokens(spent.input_tokens + 100).start().await;
     assert!(matches!(resumed.unwrap().chat("more").await, Err(Error::OverBudget(_))));
     assert_has(
         &builder(&project).model("nowhere/m").start().await.err().unwrap().to_string(),
         "NOWHERE_BASE_URL",
     );
+}
+
+#[tokio::test]
+async fn auto_approve_leaves_a_policy_of_asking_alone_and_dropping_ends_the_agent() {
+    let (project, sleeper) = (project(), Sleeper::new());
+    let agent = builder(&project).set("auto_approve", true).policy("write_to_file", Policy::Ask);
+    let mut agent = agent.start().await.unwrap();
+    let write = r#"call write_to_file {"path": "a.txt", "content": "x"}"#;
+    assert_has(&agent.chat(write).await.unwrap().text, "The user said no");
+    agent.chat(&format!("run {}", sleeper.command())).await.unwrap();
+    wait_until("the command runs", || sleeper.is_alive());
+    drop(agent);
+    wait_until("the command is ended", || !sleeper.is_alive());
+}
+
+#[tokio::test]
+async fn news_that_came_during_a_cancelled_turn_does_not_start_another() {
+    let project = project();
+    let mut agent = builder(&project).start().await.unwrap();
+    project.model.switch_to(|request| match request.results.len() {
+        0 => call("schedule", json!({"prompt": "Ring.", "delay_seconds": 1})),
+        1 => Reply::shell("sleep 2; touch rung; sleep 600"),
+        _ => Reply::say("Done."),
+    });
+    let turn = agent.stream("Go.").await.unwrap();
+    wait_until("the timer has rung", || project.path("rung").exists());
+    assert!(matches!(turn.cancel().await, Err(Error::Cancelled)));
+    project.model.take();
+    agent.chat("Hello.").await.unwrap();
+    let [request] = &project.model.take()[..] else { panic!("a turn was not asked for") };
+    assert_has(&request.body.to_string(), "Ring.");
+    assert_has(&request.latest(), "Hello.");
 }
 
 #[test]

@@ -68,7 +68,7 @@ const seconds = (count) => (count < 90 ? `${count} s` : count < 5400 ? `${Math.r
 /** @param {any} status */
 export function progress(status) {
   const left = typeof status.seconds_left === "number" ? `, about ${seconds(status.seconds_left)} left` : "";
-  return `${status.state}: ${status.percent_done}% done${left} · ${spent(status.spend)}`;
+  return `${status.state}: ${status.step ? `${status.step}, ` : ""}${status.percent_done}% done${left} · ${spent(status.spend)}`;
 }
 
 /** @param {any} decision */
@@ -92,6 +92,7 @@ export function queue({ status, decisions }) {
       el("div.counts", counts),
       facts([
         ["Command", el("code", status.command)],
+        ["Step", status.step],
         ["Slots", `${status.slots} (${status.launcher})`],
         ["Spent", spent(status.spend)],
         ["Cap", caps.filter(Boolean).join(", ")],

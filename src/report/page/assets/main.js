@@ -13,6 +13,8 @@ const ticker = el("p.ticker");
 let data;
 /** @type {any} */
 let work = { status: null, decisions: [] };
+let loadedAt = "";
+let isStale = false;
 
 const address = () => location.hash.slice(1).split("/");
 
@@ -28,7 +30,7 @@ async function draw() {
     if (view === "task") parts = row ? await taskView(row) : [el("p", "There is no such task.")];
     else if (view === "tasks") parts = taskList(data.tasks);
     else if (view === "library") parts = library(data.tasks);
-    else parts = view === "queue" && isLive ? queue(work) : overview(data);
+    else parts = view === "queue" && isLive ? queue(work) : overview(data, work.status?.state === "running");
   } catch (error) {
     parts = [el("p.bad", String(error))];
   }
@@ -39,18 +41,23 @@ async function draw() {
 
 /** A task that is being read, or a search that is being typed, is left alone. */
 async function poll() {
-  const mark = () => JSON.stringify([work.status?.state, work.status?.jobs.done, work.status?.started_at]);
+  // A verdict is written just after the last status, so a change of state counts for two polls.
+  const earlier = work.status?.state;
+  const mark = () => JSON.stringify([earlier, work.status?.state, work.status?.jobs.done, work.status?.started_at]);
   try {
-    const before = mark();
     work = await load("queue");
     ticker.textContent = work.status ? progress(work.status) : "";
-    const hasMoved = mark() !== before;
-    if (hasMoved) data = await load("overview");
+    if (mark() !== loadedAt) {
+      data = await load("overview");
+      [loadedAt, isStale] = [mark(), true];
+    }
     const isInUse = address()[0] === "task" || document.activeElement?.matches("input, select") || String(getSelection());
-    if ((hasMoved || address()[0] === "queue") && !isInUse) await draw();
+    if ((isStale || address()[0] === "queue") && !isInUse) {
+      isStale = false;
+      await draw();
+    }
   } catch {
-    ticker.textContent = "harness2 view does not answer. Reload this page when it runs again.";
-    return;
+    ticker.textContent = "harness2 view does not answer. This page keeps trying.";
   }
   setTimeout(poll, POLL_MS);
 }

@@ -76,15 +76,19 @@ function byRole(bill) {
   return bill.total.calls > 0 && section("The bill", table(["Role", "#Calls", "#Tokens", "#Cost"], rows), el("p.note", "Discarded attempts are included.", unmetered));
 }
 
-/** @param {any} data */
-export function overview(data) {
+/**
+ * @param {any} data
+ * @param {boolean} isRunning
+ */
+export function overview(data, isRunning) {
   const { headline, report, evaluation } = data;
   /** @type {string[]} */
-  const warnings = [...report.warnings];
+  const warnings = [...report.warnings, ...data.remarks];
   if (evaluation?.tasks < evaluation?.planned_tasks) {
     warnings.push(`${evaluation.planned_tasks - evaluation.tasks} of ${evaluation.planned_tasks} tasks are not counted, for lack of a score in both arms`);
   }
   return [
+    isRunning && evaluation && el("p.bad", "This verdict is from an earlier command. The one that is running has none yet."),
     el(`section.verdict.${headline.verdict}`, headline.verdict !== "none" && badge(headline.verdict), el("h1", headline.sentence), el("p", headline.scope)),
     comparisons(data),
     warnings.length > 0 && section("Keep in mind", el("ul", warnings.map((warning) => el("li", warning)))),
