@@ -83,6 +83,7 @@ fn render(snapshot: &Snapshot, dir: &str, decisions: &[Decision]) -> String {
     let caps = snapshot.max_usd.map(dollars).into_iter().chain(
         snapshot.max_tokens.map(|tokens| format!("{} tokens", indicatif::HumanCount(tokens))),
     );
+    let whose = if snapshot.step.is_some() { "this step's " } else { "" };
     let mut lines = vec![
         text::one_line(&snapshot.command),
         format!("{state}. Records: {dir}"),
@@ -102,7 +103,7 @@ fn render(snapshot: &Snapshot, dir: &str, decisions: &[Decision]) -> String {
         format!(
             "Spent: {}{}",
             snapshot.spend,
-            caps.map(|cap| format!("; cap {cap}")).collect::<String>()
+            caps.map(|cap| format!("; {whose}cap {cap}")).collect::<String>()
         ),
     ];
     lines.extend(snapshot.stopped.as_ref().map(|reason| format!("Stopped: {}", gist(reason))));

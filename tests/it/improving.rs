@@ -164,6 +164,10 @@ fn it_stops_early_when_the_base_leaves_no_room() {
     let check = format!("custom_tasks/{}/check.py", ids(&project, "--max-tasks 2", "train")[1]);
     project.write(&check, "import no_such_library");
     project.harness2("improve --max-tasks 2").exits(1).says("1 task could not be run and scored");
+
+    // Without a check or a judge, the same answer twice may be wrong twice.
+    std::fs::remove_file(project.path(&check)).unwrap();
+    project.harness2("improve --max-tasks 2").ok().says("gave the same answer twice");
 }
 
 #[test]

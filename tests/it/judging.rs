@@ -110,3 +110,26 @@ fn an_answer_is_not_held_against_a_changed_task() {
     project.write("custom_tasks/books/a/TASK.md", "Something else.");
     project.harness2("judge").exits(2).says("the task has changed since it ran");
 }
+
+#[test]
+fn the_report_says_when_its_tasks_do_not_belong_together() {
+    let mut project = Project::new("native", standard);
+    project.run("").ok();
+    project.harness2("judge --bases").ok();
+    project.add_task("rent/a");
+    project.seed(&[("AGENTS.md", "Be brief.")]);
+    project.run("--only-domains rent").ok();
+    project.harness2("judge").ok();
+    let report = project.harness2("report").ok().says("did not all start from the same harness");
+    report.says("include 1 task that the latest command").says("leaves out 1 answer whose base");
+}
+
+#[test]
+fn a_pass_that_fails_keeps_the_grades_of_the_bases() {
+    let project = Project::new("native", standard);
+    project.run("").ok();
+    ["judge", "judge --bases"].iter().for_each(|line| drop(project.harness2(line).ok()));
+    project.write("custom_tasks/books/a/check.py", "import no_such_library");
+    project.harness2("judge --bases").says("keeps its earlier grade");
+    project.harness2("report").ok().says("0.00 -> 100.00 on 1 shared task");
+}

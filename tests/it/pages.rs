@@ -80,8 +80,9 @@ fn the_file_shows_the_whole_work_and_hostile_text_stays_text() {
         "overview",
         &[
             "Refining is not shown to differ from the base on 2 tasks: 100.0 against 0.0.",
-            "k=1",
-            "k=2",
+            "The base had one try",
+            "parallel k=1",
+            "parallel k=2",
             "reflector",
             "unknown",
         ],
@@ -146,7 +147,12 @@ fn view_shows_a_run_as_it_goes_and_an_evaluation_gets_the_same_page() {
         shows(
             &met,
             "overview",
-            &["on 2 held-out tasks: 100.0 against 0.0", &format!("+{RULE}"), "solver"],
+            &[
+                "on 2 held-out tasks: 100.0 against 0.0",
+                "Under test: better",
+                &format!("+{RULE}"),
+                "solver",
+            ],
         );
         shows(&met, "first-task", &["15", "12"]);
     }

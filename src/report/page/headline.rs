@@ -37,12 +37,13 @@ pub fn of(report: &Report, run: Option<&Run>, evaluation: Option<&Value>) -> Hea
             compared(
                 record,
                 scores,
-                [
-                    &format!("The harness in {}", string(&record["harness"]["name"])),
-                    string(&record["against"]["name"]),
-                ],
+                ["The harness", string(&record["against"]["name"])],
                 noun,
-                &format!("{scope}{}", blind.unwrap_or_default()),
+                &format!(
+                    "{scope}{} Under test: {}",
+                    blind.unwrap_or_default(),
+                    string(&record["harness"]["name"])
+                ),
             )
         }
         (None, Some(run)) => {

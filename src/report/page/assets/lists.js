@@ -92,10 +92,10 @@ export function queue({ status, decisions }) {
       el("div.counts", counts),
       facts([
         ["Command", el("code", status.command)],
-        ["Step", status.step],
+        ["At", status.step],
         ["Slots", `${status.slots} (${status.launcher})`],
         ["Spent", spent(status.spend)],
-        ["Cap", caps.filter(Boolean).join(", ")],
+        [status.step ? "Cap of this step" : "Cap", caps.filter(Boolean).join(", ")],
         ["Stopped", status.stopped],
       ]),
     ),

@@ -18,8 +18,11 @@ function comparison(title, figures) {
   );
 }
 
+/** @param {string} tag */
+const modeOf = (tag) => (tag === "agg" ? "parallel" : "sequential");
+
 /** @param {any} line */
-const settingOf = (line) => `${line.mode} k=${line.k}`;
+const settingOf = (line) => `${modeOf(line.mode)} k=${line.k}`;
 
 /** @param {any} data */
 function comparisons({ report, evaluation }) {
@@ -45,7 +48,7 @@ function againstK(lines) {
   const modes = [...new Set(lines.map((line) => line.mode))];
   const charts = modes.map((mode) => {
     const series = lines.filter((line) => line.mode === mode && line.against_base).map((line) => ({ k: line.k, ...line.against_base }));
-    return series.length > 1 && el("div", el("h3", mode), scaling(series));
+    return series.length > 1 && el("div", el("h3", modeOf(mode)), scaling(series));
   });
   if (!lines.some((line) => line.against_base)) return null;
   const lone = el("p.note", "This needs judged runs at two values of k or more. Run the same command with another --k.");
@@ -66,7 +69,7 @@ function domains(lines) {
       paired && badge(paired.verdict),
     ]);
   });
-  return rows.length > 0 && section("By domain", table(["Domain", "", "#Tasks", "#Base", "#Refined", "#Interval", ""], rows));
+  return rows.length > 0 && section("By domain", table(["Domain", "", "#Tasks", "#Base", "#Refined", "#Gain, 95%", ""], rows));
 }
 
 /** @param {any} bill */
