@@ -1,5 +1,7 @@
 //! Generates the server's messages from the file that clients generate theirs from, and lays out the release binary.
 
+#![expect(clippy::print_stdout, reason = "that is how a build script speaks to Cargo")]
+
 mod layout;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
