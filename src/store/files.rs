@@ -32,6 +32,19 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     fs::write(path, content).at(path)
 }
 
+/// For a user's file, which keeps its owner, mode and links. It grows before a byte of it changes,
+/// so a full disk leaves it as it was.
+pub fn overwrite(path: &Path, content: &[u8]) -> Result<()> {
+    create_parent(path)?;
+    let file = File::options().write(true).create(true).truncate(false).open(path).at(path)?;
+    let old_length = file.metadata().at(path)?.len();
+    let (head, tail) = content.split_at(content.len().min(old_length as usize));
+    if let Err(error) = file.write_all_at(tail, old_length) {
+        return file.set_len(old_length).and(Err(error)).at(path);
+    }
+    file.write_all_at(head, 0).and_then(|()| file.set_len(content.len() as u64)).at(path)
+}
+
 /// Opens a file of lines for adding to. A full disk may have left half a line, which must not spoil the next.
 pub fn open_log(path: &Path) -> Result<File> {
     let mut file = File::options().create(true).read(true).append(true).open(path).at(path)?;

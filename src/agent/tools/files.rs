@@ -66,7 +66,7 @@ pub fn write(path: &Path, content: &str) -> Output {
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return Err(format!("{} exists and is not a file.", path.display()));
     }
-    files::write(path, content).map_err(|error| error.message)?;
+    files::overwrite(path, content.as_bytes()).map_err(|error| error.message)?;
     Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
 }
 

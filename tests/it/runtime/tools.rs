@@ -31,6 +31,21 @@ fn files_are_edited_whole_or_not_at_all() {
 }
 
 #[test]
+#[ignore = "needs a mount namespace"]
+fn an_edit_that_the_disk_has_no_room_for_leaves_the_file() {
+    let project = Project::empty("native", |request| match request.is_first() {
+        true => call("write_to_file", json!({"path": "small/a", "content": "x".repeat(20_000)})),
+        false => Reply::say(request.last_result()),
+    });
+    let steps = "mkdir small && mount -t tmpfs -o size=8k tmpfs small && echo kept > small/a \
+        && \"$0\" agent -p Go. && cat small/a";
+    let mut command = project.command("unshare");
+    command.args(["--mount", "--map-root-user", "sh", "-c", steps, env!("CARGO_BIN_EXE_harness2")]);
+    let ran = Ran::from(command.output().unwrap()).ok().says("is full");
+    assert!(ran.stdout.ends_with("\nkept\n"), "{}", ran.stdout);
+}
+
+#[test]
 fn a_picture_goes_to_whichever_model_can_see() {
     let mut project = project();
     project.write("dot.png", base64::prelude::BASE64_STANDARD.decode(PIXEL).unwrap());
