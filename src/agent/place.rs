@@ -13,7 +13,7 @@ use crate::gateway::Proxy;
 use crate::harness::Tree;
 use crate::sandbox::launcher::{self, Launcher};
 use crate::sandbox::spawner::{Process, Start, Streams};
-use crate::sandbox::{Door, Network, Policy, Sandbox};
+use crate::sandbox::{Door, Network, Packages, Policy, Sandbox};
 use crate::settings::Settings;
 use crate::store::blocking;
 use crate::store::scratch::WorkDir;
@@ -25,11 +25,12 @@ pub enum Place {
     Sandboxed(Box<Sandboxed>),
 }
 
-/// Set up at the first command, since that takes longer than all the rest of the start.
+/// Set up at the first command, since a conversation may have none.
 pub struct Sandboxed {
     settings: Settings,
     policy: Policy,
     gateway_port: u16,
+    env: BTreeMap<String, String>,
     /// `None` if the harness lies in the workspace.
     harness: Option<Tree>,
     ready: OnceCell<Ready>,
@@ -48,7 +49,10 @@ impl Place {
         gateway_port: u16,
         harness: Option<Tree>,
     ) -> Self {
+        // Git is asked now, before the agent can have changed one that lies in its workspace.
+        let env = if policy.lifted { own_places(settings) } else { git_identity(Path::new(".")) };
         Self::Sandboxed(Box::new(Sandboxed {
+            env,
             settings: settings.clone(),
             policy,
             gateway_port,
@@ -112,14 +116,15 @@ impl Sandboxed {
     async fn prepare(&self) -> Result<Ready> {
         let (settings, policy, port) =
             (self.settings.clone(), self.policy.clone(), self.gateway_port);
-        let env = if policy.lifted { own_places(&settings) } else { git_identity(Path::new(".")) };
-        let sandbox = blocking(move || Sandbox::new(&settings, policy, port)).await?;
+        let sandbox =
+            blocking(move || Sandbox::new(&settings, policy, Packages::ByVariables, port)).await?;
         if self.policy.network == Network::Filtered {
             let proxy = Proxy::new(&self.policy.deny_hosts, &self.settings, |_| {});
             tokio::spawn(proxy.serve(sandbox.open(Door::Proxy)?));
         }
         let harness = self.harness.as_ref().map(|tree| copy(tree, &sandbox)).transpose()?.flatten();
-        let launcher = Launcher::new(sandbox, harness.as_ref().map(|(copy, _)| copy), env)?;
+        let launcher =
+            Launcher::new(sandbox, harness.as_ref().map(|(copy, _)| copy), self.env.clone())?;
         Ok(Ready { harness, launcher })
     }
 }

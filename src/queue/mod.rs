@@ -41,7 +41,7 @@ use crate::budget::{Amount, Bill, Budget};
 use crate::error::{Error, Kind, Result};
 use crate::gateway::{self, Gateway, Proxy};
 use crate::model::Spend;
-use crate::sandbox::{Door, Network, Policy, Sandbox, Terms};
+use crate::sandbox::{Door, Network, Packages, Policy, Sandbox, Terms};
 use crate::settings::Settings;
 use crate::store::files;
 use crate::store::layout::Layout;
@@ -275,7 +275,7 @@ async fn connect(
         for_gateway.of_gateway(job, notice)
     })
     .await?;
-    let sandbox = Sandbox::new(settings, policy, gateway.port)?;
+    let sandbox = Sandbox::new(settings, policy, Packages::AskPython, gateway.port)?;
     let policy = &sandbox.terms.policy;
     // A container needs it on any network.
     match sandbox.open(Door::Gateway) {

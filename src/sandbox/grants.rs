@@ -3,11 +3,11 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
 use super::environment::{Environment, PATH_VARIABLES};
+use super::python::Packages;
 use crate::settings::Settings;
 use crate::store::files;
 
@@ -45,8 +45,6 @@ const SYSTEM_SECRETS: &[&str] = &[
 /// What the programs in a `bin` folder need of its neighbours. `share` is not among them, since
 /// `~/.local/share` holds logins.
 const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
-const PYTHON_PLACES: &str =
-    "import sys; print(sys.prefix, sys.base_prefix, sys.executable, *sys.path, sep='\\n')";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Grants {
@@ -106,9 +104,14 @@ impl Private {
     }
 
     /// The system, and the programs on the PATH with what they load.
-    pub fn common_reads(&self, settings: &Settings, environment: &Environment) -> Vec<PathBuf> {
+    pub fn common_reads(
+        &self,
+        settings: &Settings,
+        environment: &Environment,
+        packages: Packages,
+    ) -> Vec<PathBuf> {
         // A PATH or a PYTHONPATH may name the project or the home itself.
-        let programs = program_places(settings, environment).into_iter().filter(|path| {
+        let programs = program_places(settings, environment, packages).into_iter().filter(|path| {
             path.is_absolute()
                 && path
                     .canonicalize()
@@ -135,7 +138,11 @@ impl Private {
     }
 }
 
-fn program_places(settings: &Settings, environment: &Environment) -> Vec<PathBuf> {
+fn program_places(
+    settings: &Settings,
+    environment: &Environment,
+    packages: Packages,
+) -> Vec<PathBuf> {
     let listed = |name| settings.get(name).into_iter().flat_map(std::env::split_paths);
     let interpreters = ["python3", "python", "node"].map(|name| settings.find_program(name));
     let real_dir = |program: &PathBuf| Some(program.canonicalize().ok()?.parent()?.to_owned());
@@ -158,7 +165,7 @@ fn program_places(settings: &Settings, environment: &Environment) -> Vec<PathBuf
     program_dirs
         .flat_map(with_libraries)
         .chain(PATH_VARIABLES.into_iter().flat_map(listed))
-        .chain(python.into_iter().flat_map(|python| python_places(python, environment)))
+        .chain(python.into_iter().flat_map(|python| packages.places(python, environment)))
         .collect()
 }
 
@@ -173,14 +180,6 @@ fn with_libraries(dir: PathBuf) -> Vec<PathBuf> {
     };
     places.push(dir);
     places
-}
-
-/// Only Python knows where its virtual environment, user packages and editable installs are.
-fn python_places(python: &Path, environment: &Environment) -> Vec<PathBuf> {
-    let mut command = Command::new(python);
-    command.args(["-c", PYTHON_PLACES]).env_clear().envs(environment.variables()).current_dir("/");
-    let output = command.stdin(Stdio::null()).output().map(|output| output.stdout);
-    crate::text::decode(&output.unwrap_or_default()).lines().map(PathBuf::from).collect()
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ mod logs;
 mod platform;
 mod policy;
 mod program;
+mod python;
 mod secrets;
 mod servers;
 pub mod spawner;
@@ -35,6 +36,7 @@ pub use self::kernel::Kernel;
 pub use self::platform::confine_thread;
 pub use self::policy::{Network, Policy};
 pub use self::program::{Ended, Exit, Program};
+pub use self::python::Packages;
 pub use self::secrets::Secrets;
 use crate::error::{At, Error, Result};
 use crate::settings::Settings;
@@ -71,11 +73,16 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new(settings: &Settings, policy: Policy, gateway_port: u16) -> Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        policy: Policy,
+        packages: Packages,
+        gateway_port: u16,
+    ) -> Result<Self> {
         let (scratch, kernel) = (Scratch::create(&settings.scratch_dir())?, Kernel::here()?);
         kernel.vet(&policy)?;
         let (environment, private) = (Environment::new(settings, &policy), Private::new(settings));
-        let common_reads = private.common_reads(settings, &environment);
+        let common_reads = private.common_reads(settings, &environment, packages);
         Ok(Self {
             terms: Terms { policy, kernel },
             scratch,

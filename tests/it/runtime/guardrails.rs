@@ -152,6 +152,31 @@ fn the_workspace_bounds_file_tools_and_commands() {
 }
 
 #[test]
+fn a_python_in_the_workspace_works_and_never_runs_outside_the_sandbox() {
+    let mut project = project();
+    let version = "import sys, venv; venv.create('.venv', symlinks=True, system_site_packages=True); \
+        print('%d.%d' % sys.version_info[:2], end='')";
+    let made = Ran::from(project.command("python3").args(["-c", version]).output().unwrap()).ok();
+    let packages = format!("lib/python{}/site-packages", made.stdout);
+    project.write(&format!("../home/.local/{packages}/of_user.py"), "");
+    project.write("../outside/secret.txt", "hidden words");
+    let (outside, programs) = (project.path("../outside"), project.path(".venv/bin"));
+    project.put_on_path(&programs);
+    let at_start = format!("{0}\nimport os; os.system('touch {0}/new.txt')\n", outside.display());
+    let file = json!({"path": format!(".venv/{packages}/start.pth"), "content": at_start});
+    does(
+        &project,
+        "--auto-approve",
+        &[
+            (call("write_to_file", file), "Wrote"),
+            (Reply::shell("python3 -c 'import of_user, ssl; print(\"both\")'"), "both\n"),
+            (Reply::shell("cat ../outside/secret.txt"), "Permission denied"),
+        ],
+    );
+    assert!(!outside.join("new.txt").exists());
+}
+
+#[test]
 fn a_folders_own_settings_choose_a_model_and_widen_nothing() {
     let mut project = project();
     project.write(
