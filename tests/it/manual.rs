@@ -32,7 +32,7 @@ fn the_readmes_commands_run_as_written() {
     let blocks: String =
         readme.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     // This test is `cargo test`, and runs what it has built. The key is what the user would paste.
-    let cargo = r#"cargo() { case "$*" in "run --release -- "*) harness2 "${@:4}";; test | "install --locked --path .") ;; *) return 1;; esac; }"#;
+    let cargo = r#"cargo() { case "$*" in "run -- "*) harness2 "${@:3}";; test | "install --locked --path .") ;; *) return 1;; esac; }"#;
     let script = format!(
         "set -ex -o pipefail\n{cargo}\n{} <<< {KEY}",
         format_args!("{{\n{}}}", blocks.replace(" && ", "\n"))
