@@ -215,10 +215,10 @@ fn resume() {
         .map(|line| measure(&project, line).seconds);
     assert!(project.model.take().is_empty());
     let path = project.path("report.html");
-    let opening =
-        browse(&project, &format!("file://{}", path.display()))["seconds"].as_f64().unwrap();
+    let met = browse(&project, &format!("file://{}", path.display()));
+    let [wide, narrow]: [f64; 2] = serde_json::from_value(met["seconds"].clone()).unwrap();
     println!(
-        "The page of 1,143 tasks has {} MB, and opens in {opening:.2} s",
+        "The page of 1,143 tasks has {} MB, and opens in {wide:.2} s wide and {narrow:.2} s narrow",
         path.metadata().unwrap().len() >> 20
     );
     println!(
