@@ -64,7 +64,7 @@ for name, prompt in HARNESSES.items():
 for job, (brief, solve) in JOBS.items():
     for name, words in WORDS.items():
         task = Path("custom_tasks", job, name)
-        source = f"task_folder/files/{name}.txt"
+        source = f"files/{name}.txt"
         write(task / "TASK.md", brief.format(source=source, target="output/result.txt"))
         write(task / "files" / f"{name}.txt", "\n".join(words))
         write(task / "check.py", CHECK.format(expected=solve(words)))

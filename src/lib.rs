@@ -1,53 +1,41 @@
 //! harness2 improves an agent's harness on a user's own tasks, with no reference answers.
 //!
-//! The command line is its interface, and [`sdk`] drives its agent from Rust. Each group of modules uses only the groups below it.
+//! The command line is its interface, and [`sdk`] drives its agent from Rust. A folder uses only the
+//! folders that are declared after it here, which `.ci/layers.py` checks.
 
 mod cli;
-pub mod sdk;
 
 mod report;
 
 mod study;
-mod work;
 
-mod judge;
+mod work;
 
 mod method;
 
-mod bench;
+mod judge;
+
+mod rollout;
+
 mod project;
-mod repository;
 
-mod queue;
+mod tasks;
 
-mod container;
+mod runtime;
 
 mod substrate;
+
+pub mod sdk;
 
 mod agent;
 
 mod gateway;
 
-mod trajectory;
-mod translate;
-
-mod budget;
-mod harness;
-mod model;
-
-mod document;
+mod formats;
 
 mod sandbox;
 
-mod settings;
-
-mod console;
-mod stats;
-mod store;
-
-mod error;
-mod json;
-mod text;
+mod base;
 
 /// The entry point of the `harness2` binary.
 #[doc(hidden)]

@@ -3,10 +3,10 @@
 use genai::chat::{ChatMessage, ContentPart, MessageContent, ToolResponse};
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use crate::base::text;
 
 /// Results shorter than this are not worth cutting.
-const SMALL_RESULT: usize = 300;
+const SMALL_RESULT_CHARS: usize = 300;
 const RECAP_LINES: usize = 30;
 const SHORTENED: &str = "\n[Cut to make room. Ask for a smaller part if you need it.]";
 
@@ -14,30 +14,31 @@ const MAX_PICTURES: usize = 4;
 /// What a picture takes of the context, as bytes of text.
 const PICTURE_BYTES: usize = 5_000;
 /// What is kept of the first request when the context is full and there are later ones.
-const OLD_REQUEST: usize = 2_000;
+const OLD_REQUEST_CHARS: usize = 2_000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct History {
     prompt: String,
-    /// One line for each call of the turns that were dropped.
+    /// One line for each call of the exchanges that were dropped.
     recap: Vec<String>,
-    turns: Vec<Turn>,
+    #[serde(rename = "turns")]
+    exchanges: Vec<Exchange>,
 }
 
+/// A later request, a notice, or one reply of the model with the results of its calls.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Turn {
-    /// What the user said after the first request.
+pub struct Exchange {
     pub request: Option<String>,
     pub reply: Option<ChatMessage>,
     pub results: Vec<ToolResponse>,
-    /// Said to the model after the results.
+    /// What harness2 says to the model after the results.
     pub notice: Option<String>,
-    /// Shown after the results, which can only be text.
+    /// Pictures are sent after the results, since a result can only be text.
     pub pictures: Vec<ContentPart>,
 }
 
-impl Turn {
+impl Exchange {
     fn size(&self) -> usize {
         let results: usize = self.results.iter().map(|result| result.content.len()).sum();
         self.reply.as_ref().map_or(0, ChatMessage::size)
@@ -51,9 +52,9 @@ impl Turn {
         for result in &mut self.results {
             let content = result.content.trim_end_matches(SHORTENED);
             let length = text::length(content);
-            if length > SMALL_RESULT {
-                result.content =
-                    format!("{}{SHORTENED}", text::head(content, keep(length).max(SMALL_RESULT)));
+            if length > SMALL_RESULT_CHARS {
+                let kept = text::head(content, keep(length).max(SMALL_RESULT_CHARS));
+                result.content = format!("{kept}{SHORTENED}");
             }
         }
     }
@@ -61,7 +62,7 @@ impl Turn {
 
 impl History {
     pub fn is_empty(&self) -> bool {
-        self.prompt.is_empty() && self.turns.is_empty()
+        self.prompt.is_empty() && self.exchanges.is_empty()
     }
 
     pub fn first_request(&self) -> &str {
@@ -71,97 +72,95 @@ impl History {
     pub fn add_request(&mut self, request: String) {
         match self.is_empty() {
             true => self.prompt = request,
-            false => self.push(Turn { request: Some(request), ..Turn::default() }),
+            false => self.push(Exchange { request: Some(request), ..Exchange::default() }),
         }
     }
 
-    /// The turn whose calls are being answered.
-    pub fn latest(&mut self) -> &mut Turn {
-        self.turns.last_mut().expect("a reply is added before its results")
+    /// The exchange whose calls are being answered.
+    pub fn latest(&mut self) -> &mut Exchange {
+        self.exchanges.last_mut().expect("a reply is added before its results")
     }
 
     /// Each request sends all pictures again, so only the latest stay.
     pub fn add_picture(&mut self, picture: ContentPart) {
         self.latest().pictures.push(picture);
-        let count: usize = self.turns.iter().map(|turn| turn.pictures.len()).sum();
-        if let Some(oldest) =
-            self.turns.iter_mut().find(|turn| count > MAX_PICTURES && !turn.pictures.is_empty())
-        {
+        let count: usize = self.exchanges.iter().map(|exchange| exchange.pictures.len()).sum();
+        let oldest = self.exchanges.iter_mut().find(|exchange| !exchange.pictures.is_empty());
+        if let Some(oldest) = oldest.filter(|_| count > MAX_PICTURES) {
             oldest.pictures.remove(0);
         }
     }
 
-    /// Says whether there were any.
+    /// Says whether there were any pictures to drop.
     pub fn drop_pictures(&mut self) -> bool {
-        self.turns.iter_mut().flat_map(|turn| std::mem::take(&mut turn.pictures)).count() > 0
+        let exchanges = self.exchanges.iter_mut();
+        exchanges.flat_map(|exchange| std::mem::take(&mut exchange.pictures)).count() > 0
     }
 
     /// Providers refuse a history in which a call has no result, as an interrupt or a crash leaves it.
     pub fn answer_open_calls(&mut self) {
-        let Some(Turn { reply: Some(reply), results, .. }) = self.turns.last_mut() else { return };
+        let Some(Exchange { reply: Some(reply), results, .. }) = self.exchanges.last_mut() else {
+            return;
+        };
         let open = reply.content.tool_calls().into_iter().skip(results.len());
         let words = "Error: This call was interrupted. It may have run in part, or not at all.";
-        results
-            .extend(open.map(|call| ToolResponse::from_tool_call(call, words)).collect::<Vec<_>>());
+        results.extend(open.map(|call| ToolResponse::from_tool_call(call, words)));
     }
 
-    pub fn push(&mut self, turn: Turn) {
-        self.turns.push(turn);
+    pub fn push(&mut self, exchange: Exchange) {
+        self.exchanges.push(exchange);
     }
 
-    /// In bytes.
+    /// The bytes that the messages take of the context.
     pub fn size(&self) -> usize {
-        self.opening().len() + self.turns.iter().map(Turn::size).sum::<usize>()
+        self.opening().len() + self.exchanges.iter().map(Exchange::size).sum::<usize>()
     }
 
     fn opening(&self) -> String {
-        match &self.recap[self.recap.len().saturating_sub(RECAP_LINES)..] {
-            [] => self.prompt.clone(),
-            recap => format!(
-                "{}\n\nEarlier turns were dropped to make room. In them you called:\n{}",
-                self.prompt,
-                recap.join("\n")
-            ),
+        let recap = self.recap[self.recap.len().saturating_sub(RECAP_LINES)..].join("\n");
+        let heading = "Earlier turns were dropped to make room. In them you called:";
+        match recap.is_empty() {
+            true => self.prompt.clone(),
+            false => format!("{}\n\n{heading}\n{recap}", self.prompt),
         }
     }
 
     pub fn messages(&self) -> Vec<ChatMessage> {
         let mut messages = vec![ChatMessage::user(self.opening())];
-        for turn in &self.turns {
-            messages.extend(turn.request.as_deref().map(ChatMessage::user));
-            messages.extend(turn.reply.clone());
-            if !turn.results.is_empty() {
-                messages.push(ChatMessage::tool(MessageContent::from_tool_responses(
-                    turn.results.clone(),
-                )));
+        for exchange in &self.exchanges {
+            messages.extend(exchange.request.as_deref().map(ChatMessage::user));
+            messages.extend(exchange.reply.clone());
+            if !exchange.results.is_empty() {
+                let results = MessageContent::from_tool_responses(exchange.results.clone());
+                messages.push(ChatMessage::tool(results));
             }
-            messages.extend(turn.notice.as_deref().map(ChatMessage::user));
-            if !turn.pictures.is_empty() {
+            messages.extend(exchange.notice.as_deref().map(ChatMessage::user));
+            if !exchange.pictures.is_empty() {
                 let caption = ContentPart::from_text("The pictures from those calls:");
-                messages.push(ChatMessage::user(
-                    [caption].into_iter().chain(turn.pictures.clone()).collect::<Vec<_>>(),
-                ));
+                let parts = [caption].into_iter().chain(exchange.pictures.clone());
+                messages.push(ChatMessage::user(parts.collect::<Vec<_>>()));
             }
         }
         messages
     }
 
-    /// Gives up what matters least until `target` bytes are left: old results, then old turns,
-    /// then the latest turn. The latest request always stays. Says whether anything was gained.
+    /// Gives up what matters least until `target` bytes are left: old results, then old exchanges,
+    /// then the latest one. The latest request always stays. Says whether the history got smaller.
     pub fn shrink(&mut self, target: usize) -> bool {
         let before = self.size();
-        let older = self.turns.len().saturating_sub(1);
+        let older = self.exchanges.len().saturating_sub(1);
         for index in 0..older {
             if self.size() > target {
-                self.turns[index].shorten_results(|_| SMALL_RESULT);
+                self.exchanges[index].shorten_results(|_| SMALL_RESULT_CHARS);
             }
         }
-        if self.size() > target && self.turns.iter().any(|turn| turn.request.is_some()) {
-            self.prompt = text::head(&self.prompt, OLD_REQUEST).to_owned();
+        if self.size() > target && self.exchanges.iter().any(|exchange| exchange.request.is_some())
+        {
+            self.prompt = text::head(&self.prompt, OLD_REQUEST_CHARS).to_owned();
         }
         while self.size() > target && self.drop_oldest(1) {}
         let size = self.size();
-        if let Some(latest) = self.turns.last_mut().filter(|_| size > target) {
+        if let Some(latest) = self.exchanges.last_mut().filter(|_| size > target) {
             latest.shorten_results(|length| length / 2);
             if self.size() >= before {
                 self.drop_oldest(0);
@@ -170,20 +169,16 @@ impl History {
         self.size() < before
     }
 
-    /// Spares the latest request, and the last `spared` turns. Says whether there was another.
+    /// Drops the oldest exchange but for the latest request and the last `spared`. Says whether there was one.
     fn drop_oldest(&mut self, spared: usize) -> bool {
-        let request = self.turns.iter().rposition(|turn| turn.request.is_some());
-        let Some(oldest) =
-            (0..self.turns.len().saturating_sub(spared)).find(|index| Some(*index) != request)
-        else {
-            return false;
-        };
-        let turn = self.turns.remove(oldest);
-        self.recap.extend(
-            turn.request
-                .map(|request| format!("- (the user then said: {})", text::head(&request, 200))),
-        );
-        let calls = turn.reply.into_iter().flat_map(|reply| reply.content.into_tool_calls());
+        let request = self.exchanges.iter().rposition(|exchange| exchange.request.is_some());
+        let mut droppable = 0..self.exchanges.len().saturating_sub(spared);
+        let Some(oldest) = droppable.find(|index| Some(*index) != request) else { return false };
+        let exchange = self.exchanges.remove(oldest);
+        if let Some(request) = &exchange.request {
+            self.recap.push(format!("- (the user then said: {})", text::head(request, 200)));
+        }
+        let calls = exchange.reply.into_iter().flat_map(|reply| reply.content.into_tool_calls());
         self.recap.extend(calls.map(|call| {
             format!("- {} {}", call.fn_name, text::head(&call.fn_arguments.to_string(), 80))
         }));
@@ -209,15 +204,15 @@ mod tests {
                 thought_signatures: None,
             };
             let results = vec![ToolResponse::new(id, id.repeat(5000))];
-            history.push(Turn {
+            history.push(Exchange {
                 reply: Some(ChatMessage::assistant(MessageContent::from_tool_calls(vec![call]))),
                 results,
-                ..Turn::default()
+                ..Exchange::default()
             });
         }
         assert!(history.shrink(7000));
         let lengths: Vec<_> =
-            history.turns.iter().map(|turn| turn.results[0].content.len()).collect();
+            history.exchanges.iter().map(|exchange| exchange.results[0].content.len()).collect();
         assert_eq!(lengths, [300 + SHORTENED.len(), 300 + SHORTENED.len(), 5000]);
         assert!((0..20).any(|_| !history.shrink(0)));
         assert!(
@@ -231,7 +226,10 @@ mod tests {
         let mut history = History::default();
         for request in ["a", "b", "c"] {
             history.add_request(request.repeat(9000));
-            history.push(Turn { reply: Some(ChatMessage::assistant("Done.")), ..Turn::default() });
+            history.push(Exchange {
+                reply: Some(ChatMessage::assistant("Done.")),
+                ..Exchange::default()
+            });
         }
         assert!((0..20).any(|_| !history.shrink(0)));
         let texts: Vec<_> = history

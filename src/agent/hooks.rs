@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::runtime::{Runtime, Voice};
-use super::shell::{self, Shell};
-use crate::harness::hooks::{Event, Hook};
-use crate::text;
+use super::process::{self, Invocation};
+use super::state::{AgentHandle, SharedState};
+use crate::base::text;
+use crate::formats::harness::hooks::{Event, Hook};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 60;
 const MAX_OUTPUT_BYTES: usize = 10_000;
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct HookDecision {
     /// Why the action must not happen.
     pub block: Option<String>,
     /// A hook approved a call that a `block` rule held back.
@@ -22,75 +22,79 @@ pub struct Verdict {
     pub context: Vec<String>,
 }
 
-/// `names` are what the event's subject goes by, and `fields` are added to each hook's input.
-pub async fn fire(voice: Voice<'_>, event: Event, names: &[&str], mut fields: Value) -> Verdict {
+/// Runs the hooks of `event` whose matcher fits one of `names`. `fields` are added to each hook's input.
+pub async fn fire(
+    agent: AgentHandle<'_>,
+    event: Event,
+    names: &[&str],
+    mut fields: Value,
+) -> HookDecision {
     fields["hook_event_name"] = json!(event);
-    fields["cwd"] = json!(voice.runtime.workspace.dir().to_string_lossy());
-    let mut verdict = Verdict::default();
-    for hook in voice.runtime.kit.hooks.matching(event, names) {
-        if let Err(why) = ask(voice.runtime, hook, event, &fields, &mut verdict).await {
+    fields["cwd"] = json!(agent.shared.workspace.dir().to_string_lossy());
+    let mut decision = HookDecision::default();
+    for hook in agent.shared.harness.hooks.matching(event, names) {
+        if let Err(why) = run(agent.shared, hook, event, &fields, &mut decision).await {
             // The work goes on, and the improver gets to see that its hook is broken.
-            voice.notice(format!("The {event:?} hook `{}` {why}", hook.command));
+            agent.notice(format!("The {event:?} hook `{}` {why}", hook.command));
         }
     }
-    verdict
+    decision
 }
 
-async fn ask(
-    runtime: &Runtime,
+async fn run(
+    shared: &SharedState,
     hook: &Hook,
     event: Event,
     input: &Value,
-    verdict: &mut Verdict,
+    decision: &mut HookDecision,
 ) -> Result<(), String> {
     let not_started = |error| format!("could not start: {error}");
     let command =
-        runtime.place.with_harness_paths(&hook.command, |_| true).await.map_err(not_started)?;
-    let shell = Shell {
-        start: shell::bash(Some(command), runtime.workspace.dir()),
+        shared.executor.with_harness_paths(&hook.command, |_| true).await.map_err(not_started)?;
+    let invocation = Invocation {
+        start: process::bash(Some(command), shared.workspace.dir()),
         input: Some(input.to_string()),
         timeout: Duration::from_secs(hook.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS)),
         limit: MAX_OUTPUT_BYTES,
-        merge: false,
+        merges_stderr: false,
     };
-    let ran = shell.run(runtime).await.map_err(not_started)?;
-    match ran.code {
+    let ended = invocation.run(&shared.executor).await.map_err(not_started)?;
+    match ended.code {
         Some(0) => {}
         Some(2) => {
-            verdict.block.get_or_insert_with(|| ran.stderr.trim().to_owned());
+            decision.block.get_or_insert_with(|| ended.stderr.trim().to_owned());
             return Ok(());
         }
         Some(code) => {
-            return Err(format!(
-                "failed with status {code}: {}",
-                text::tail(ran.stderr.trim(), 500)
-            ));
+            let stderr = text::tail(ended.stderr.trim(), 500);
+            return Err(format!("failed with status {code}: {stderr}"));
         }
         None => return Err("timed out".to_owned()),
     }
-    let Ok(output @ Value::Object(_)) = serde_json::from_str(&ran.stdout) else {
-        let speaks_plainly =
+    let Ok(output @ Value::Object(_)) = serde_json::from_str(&ended.stdout) else {
+        let takes_plain_text =
             matches!(event, Event::SessionStart | Event::SubagentStart | Event::UserPromptSubmit);
-        verdict.context.extend(
-            Some(ran.stdout.trim().to_owned()).filter(|text| speaks_plainly && !text.is_empty()),
-        );
+        if takes_plain_text && !ended.stdout.trim().is_empty() {
+            decision.context.push(ended.stdout.trim().to_owned());
+        }
         return Ok(());
     };
     let specific = &output["hookSpecificOutput"];
-    let decisions = [
+    let answers = [
         (&specific["permissionDecision"], &specific["permissionDecisionReason"]),
         (&specific["decision"]["behavior"], &specific["decision"]["message"]),
         (&output["decision"], &output["reason"]),
     ];
-    for (decision, reason) in decisions {
-        match decision.as_str() {
+    for (answer, reason) in answers {
+        match answer.as_str() {
             Some("deny" | "block" | "ask") => {
-                verdict.block.get_or_insert_with(|| reason.as_str().unwrap_or_default().to_owned());
+                let reason = reason.as_str().unwrap_or_default();
+                decision.block.get_or_insert_with(|| reason.to_owned());
             }
-            Some("allow") => verdict.allow = true,
+            Some("allow") => decision.allow = true,
             _ => {}
         }
     }
-    verdict.context.extend(specific["additionalContext"].as_str().map(str::to_owned));
+    decision.context.extend(specific["additionalContext"].as_str().map(str::to_owned));
     Ok(())
 }

@@ -4,11 +4,11 @@ use std::sync::Mutex;
 
 use tokio::sync::Notify;
 
-use crate::store::lock::lock;
+use crate::base::store::lock::lock;
 
 #[derive(Default)]
 pub struct Inbox {
-    /// Each with its sender.
+    /// The sender and the text of each message.
     messages: Mutex<Vec<(String, String)>>,
     arrived: Notify,
 }
@@ -27,7 +27,7 @@ impl Inbox {
         lock(&self.messages).drain(..).map(|(_, text)| text).collect()
     }
 
-    /// For a sender whose news the model gets another way.
+    /// Drops a sender's messages, since the model has got their content another way.
     pub fn discard(&self, from: &str) {
         lock(&self.messages).retain(|(sender, _)| sender != from);
     }
@@ -36,7 +36,7 @@ impl Inbox {
         lock(&self.messages).is_empty()
     }
 
-    pub async fn filled(&self) {
+    pub async fn wait_for_message(&self) {
         loop {
             let arrived = self.arrived.notified();
             if !self.is_empty() {

@@ -1,11 +1,11 @@
-//! The agent's way to its models, always through a gateway.
+//! The agent's connections to its models, which always go through a gateway.
 
-use crate::budget::Role;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::formats::trajectory::Outcome;
+use crate::gateway::budget::Role;
+use crate::gateway::model::client::{CallError, Client};
+use crate::gateway::model::{Endpoint, Model};
 use crate::gateway::{Gateway, Lease};
-use crate::model::client::{CallError, Client};
-use crate::model::{Endpoint, Model};
-use crate::trajectory::Outcome;
 
 pub enum Models {
     /// A job's own token, for the gateway of its run.
@@ -14,48 +14,44 @@ pub enum Models {
     Leased { gateway: Gateway, main: Box<Model>, vision: Option<Box<Model>> },
 }
 
-/// Dropping it ends any call in flight.
-pub struct Line {
+/// Dropping a connection ends any call in flight.
+pub struct ModelConnection {
     pub client: Client,
     pub endpoint: Endpoint,
     lease: Option<Lease>,
 }
 
 impl Models {
-    /// `agent` is who pays.
-    pub fn connect(&self, agent: &str) -> Result<Line> {
+    /// Connects to the main model. The ledger books the calls to the subagent, or else to `main`.
+    pub fn connect(&self, subagent_id: Option<&str>) -> Result<ModelConnection> {
         match self {
-            Self::Given(endpoint) => Ok(Line {
-                client: Client::new(endpoint.clone())?,
-                endpoint: endpoint.clone(),
-                lease: None,
-            }),
-            Self::Leased { gateway, main, .. } => Line::lease(gateway, agent, main),
+            Self::Given(endpoint) => ModelConnection::new(endpoint.clone(), None),
+            Self::Leased { gateway, main, .. } => {
+                lease(gateway, subagent_id.unwrap_or("main"), main)
+            }
         }
     }
 
-    pub fn connect_to_vision(&self) -> Result<Option<Line>> {
+    pub fn connect_to_vision(&self) -> Result<Option<ModelConnection>> {
         let Self::Leased { gateway, vision: Some(vision), .. } = self else { return Ok(None) };
-        Line::lease(gateway, "vision", vision).map(Some)
+        lease(gateway, "vision", vision).map(Some)
     }
 }
 
-impl Line {
-    fn lease(gateway: &Gateway, agent: &str, model: &Model) -> Result<Self> {
-        let lease = gateway.lease(agent, Role::Solver, model)?;
-        Ok(Self {
-            client: Client::new(lease.endpoint.clone())?,
-            endpoint: lease.endpoint.clone(),
-            lease: Some(lease),
-        })
+fn lease(gateway: &Gateway, agent: &str, model: &Model) -> Result<ModelConnection> {
+    let lease = gateway.lease(agent, Role::Solver, model)?;
+    ModelConnection::new(lease.endpoint.clone(), Some(lease))
+}
+
+impl ModelConnection {
+    fn new(endpoint: Endpoint, lease: Option<Lease>) -> Result<Self> {
+        Ok(Self { client: Client::new(endpoint.clone())?, endpoint, lease })
     }
 
     /// The gateway knows better than its client why a call failed.
     pub fn explain(&self, error: CallError) -> Error {
-        self.lease
-            .as_ref()
-            .and_then(Lease::fault)
-            .unwrap_or_else(|| Error::transient(error.message))
+        let fault = self.lease.as_ref().and_then(Lease::fault);
+        fault.unwrap_or_else(|| Error::transient(error.message))
     }
 
     /// How the gateway's watchdog ended the work, if it did.

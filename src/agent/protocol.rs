@@ -2,7 +2,7 @@
 
 include!(concat!(env!("OUT_DIR"), "/harness2.agent.v1.rs"));
 
-/// Of one message from a client.
+/// The largest message that a client may send.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
 /// What the server prints once it listens.

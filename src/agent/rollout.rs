@@ -10,15 +10,16 @@ use serde::{Deserialize, Serialize};
 use super::conversation::Conversation;
 use super::event::{Event, Signal};
 use super::guardrails::Rulebook;
-use super::kit::Kit;
+use super::harness::LoadedHarness;
 use super::models::Models;
-use super::runtime::Runtime;
-use super::tools::{Toolbox, Web};
+use super::state::SharedState;
+use super::toolset::{ToolSet, Web};
+use super::turn;
 use super::workspace::Workspace;
-use crate::console;
-use crate::error::{At, Result};
-use crate::harness::{NATIVE, Tree};
-use crate::model::{Effort, Endpoint};
+use crate::base::console;
+use crate::base::error::{At, Result};
+use crate::formats::harness::{NATIVE, Tree};
+use crate::gateway::model::{Effort, Endpoint};
 
 pub const SUBCOMMAND: &str = "__agent";
 
@@ -38,20 +39,23 @@ pub async fn main() -> Result<()> {
     let assignment: Assignment = serde_json::from_reader(io::stdin().lock()).at("stdin")?;
     let workspace =
         Workspace { roots: vec![std::env::current_dir().at(".")?], ..Workspace::default() };
-    let kit = Kit::load(&Tree::new(&NATIVE, assignment.harness), Rulebook::default())?;
+    let harness =
+        LoadedHarness::load(&Tree::new(&NATIVE, assignment.harness), Rulebook::default())?;
     let print = |signal| match signal {
         Signal::Event { event: Event::Text { .. } | Event::Reasoning { .. }, .. } => {}
         Signal::Event { event, .. } => console::json_line(&event),
         _ => {}
     };
     let models = Models::Given(assignment.endpoint);
-    let runtime = Runtime {
+    let shared = SharedState {
         effort: assignment.effort,
         recover_from_cutoffs: assignment.recover_from_cutoffs,
-        ..Runtime::new(models, kit, Toolbox::of_rollout(assignment.web), workspace, print)
+        ..SharedState::new(models, harness, ToolSet::of_rollout(assignment.web), workspace, print)
     };
-    let mut conversation = Conversation::main(Arc::new(runtime), Default::default());
-    console::json_line(&match conversation.run(Some(assignment.prompt)).await {
+    let inbox = Arc::clone(&shared.main_inbox);
+    let mut conversation = Conversation { inbox, ..Conversation::default() };
+    let ending = turn::run(&Arc::new(shared), &mut conversation, Some(assignment.prompt)).await;
+    console::json_line(&match ending {
         Ok(ending) => Event::End { outcome: ending.outcome, reply: ending.reply },
         Err(fault) => Event::Fault { message: fault.message },
     });

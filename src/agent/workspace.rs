@@ -7,18 +7,21 @@ const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Default)]
 pub struct Workspace {
-    /// Real paths. The first is the working directory.
+    /// The folders, with their links resolved. The first is the working directory.
     pub roots: Vec<PathBuf>,
     pub home: Option<PathBuf>,
     /// `None` in a rollout, whose whole process is in the sandbox.
     pub bounds: Option<Bounds>,
 }
 
+use itertools::Itertools;
+
+/// What file tools may reach besides the roots, and what they may not reach within them.
 #[derive(Clone, Default)]
 pub struct Bounds {
-    /// May be read, and stands in for the harness's files that a rollout has in its workspace.
+    /// The harness's folder, which may be read. A path that the workspace lacks is looked up there.
     pub harness: Option<PathBuf>,
-    /// Closed even within a root: the rules, the audit log and the keys.
+    /// Paths that are closed even within a root: the rules, the audit log and the keys.
     pub closed: Vec<PathBuf>,
 }
 
@@ -27,7 +30,7 @@ impl Workspace {
         &self.roots[0]
     }
 
-    /// By its spelling alone, as a shell in `dir` would read it.
+    /// Makes `path` absolute as a shell in `dir` would, without following links.
     pub fn absolute(&self, path: &str, dir: &Path) -> PathBuf {
         let whole = match (Path::new(path).strip_prefix("~"), &self.home) {
             (Ok(rest), Some(home)) => home.join(rest),
@@ -44,8 +47,8 @@ impl Workspace {
         plain
     }
 
-    /// From the top of its root, or else of the home or the system, with no `..` to hide behind.
-    pub fn as_rules_see(&self, path: &str, dir: &Path) -> String {
+    /// `path` as guardrails match it: with `..` resolved, and relative to its root, else to `~`, else absolute.
+    pub fn path_for_rules(&self, path: &str, dir: &Path) -> String {
         let path = self.absolute(path, dir);
         let in_home = self.home.as_ref().and_then(|home| path.strip_prefix(home).ok());
         let is_top = path.components().count() <= 2 || in_home == Some(Path::new(""));
@@ -83,18 +86,14 @@ impl Workspace {
     }
 
     fn outside(&self, path: &str) -> String {
-        let roots: Vec<_> = self.roots.iter().map(|root| root.display().to_string()).collect();
-        format!(
-            "{path} leads out of the workspace ({}), or to the agent's own data.",
-            roots.join(", ")
-        )
+        let roots = self.roots.iter().map(|root| root.display()).join(", ");
+        format!("{path} leads out of the workspace ({roots}), or to the agent's own data.")
     }
 
     /// Like `canonicalize`, but also for what does not exist yet. `None` for links that go in circles.
     pub fn real(&self, path: &Path) -> Option<PathBuf> {
-        let reversed = |path: &Path| {
-            path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>()
-        };
+        let reversed =
+            |path: &Path| path.components().rev().map(|it| it.as_os_str().to_owned()).collect_vec();
         let (mut real, mut ahead, mut links) = (self.dir().to_owned(), reversed(path), 0);
         while let Some(part) = ahead.pop() {
             if part == ".." {
@@ -113,7 +112,7 @@ impl Workspace {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::files;
+    use crate::base::store::files;
 
     #[test]
     fn no_link_leads_a_file_tool_out() {

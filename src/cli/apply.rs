@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Status;
-use crate::bench::seed;
-use crate::error::{Error, Result};
-use crate::harness::Tree;
-use crate::harness::export::Manifest;
-use crate::project::apply::Plan;
+use super::exit::Status;
+use crate::base::error::{Error, Result};
+use crate::base::{console, text};
+use crate::formats::harness::Tree;
+use crate::formats::harness::export::Manifest;
+use crate::project::apply::ChangeSet;
 use crate::substrate::Name;
-use crate::{console, text};
+use crate::tasks::seed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,43 +36,34 @@ pub struct Args {
 }
 
 pub fn apply(args: &Args, json: bool) -> Result<Status> {
-    let plan = match args.dir.as_ref().filter(|_| !args.undo) {
+    let change_set = match args.dir.as_ref().filter(|_| !args.undo) {
         Some(dir) => {
             let made_for = seed::substrate_of(dir)?;
             let (tree, ancestry) =
                 (Tree::load(dir, made_for.surface())?.tree, Manifest::load(dir)?.ancestry);
-            Plan::to_apply(
-                &tree,
-                (made_for, &ancestry),
-                args.substrate.unwrap_or(made_for),
-                &args.to,
-            )?
+            let program = args.substrate.unwrap_or(made_for);
+            ChangeSet::to_apply(&tree, (made_for, &ancestry), program, &args.to)?
         }
-        None => Plan::to_undo(&args.to)?,
+        None => ChangeSet::to_undo(&args.to)?,
     };
-    let say = |line: String| if json { console::talk(line) } else { console::data(line) };
-    for change in &plan.changes {
+    let say = |line: String| console::say(json, line);
+    let ChangeSet { changes, conflicts, left_out, .. } = &change_set;
+    for change in changes {
         say(if args.dry_run {
             change.diff()
         } else {
             format!("{:<7}{}", change.verb(), change.path)
         });
     }
-    plan.conflicts
-        .iter()
-        .for_each(|(path, conflict)| say(format!("CONFLICT in {path}:\n{conflict}")));
-    if !plan.left_out.is_empty() {
-        say(format!(
-            "Not carried over, as this agent has no place for them:\n  {}",
-            plan.left_out.join("\n  ")
-        ));
+    for (path, conflict) in conflicts {
+        say(format!("CONFLICT in {path}:\n{conflict}"));
     }
-    let code: Vec<_> = plan
-        .changes
-        .iter()
-        .filter(|change| change.is_code)
-        .map(|change| change.path.as_str())
-        .collect();
+    if !left_out.is_empty() {
+        let paths = left_out.join("\n  ");
+        say(format!("Not carried over, as this agent has no place for them:\n  {paths}"));
+    }
+    let code: Vec<_> =
+        changes.iter().filter(|change| change.is_code).map(|change| change.path.as_str()).collect();
     if !code.is_empty() {
         say(format!(
             "To review, since they run with your rights (--dry-run shows them):\n  {}",
@@ -80,31 +71,27 @@ pub fn apply(args: &Args, json: bool) -> Result<Status> {
         ));
     }
     let is_wanted = !args.dry_run
-        && plan.conflicts.is_empty()
+        && conflicts.is_empty()
         && (code.is_empty() || args.yes || console::confirm("Apply?"));
-    let changes: Vec<_> = plan
-        .changes
+    let changes: Vec<_> = changes
         .iter()
         .map(|change| json!({"path": change.path, "action": change.verb(), "diff": change.diff()}))
         .collect();
-    let conflicts: Vec<_> = plan
-        .conflicts
+    let conflicts: Vec<_> = conflicts
         .iter()
         .map(|(path, conflict)| json!({"path": path, "conflict": conflict}))
         .collect();
-    let record = json!({"applied": is_wanted, "changes": changes, "conflicts": conflicts, "review": code, "left_out": plan.left_out});
+    let record = json!({"applied": is_wanted, "changes": changes, "conflicts": conflicts, "review": code, "left_out": left_out});
     if is_wanted {
-        plan.carry_out()?;
+        change_set.execute()?;
     }
     if json {
         console::json(&record);
     }
     if !conflicts.is_empty() {
-        return Err(Error::fatal(format!(
-            "{}, so nothing was changed",
-            text::count(conflicts.len(), "conflict")
-        ))
-        .hint("make those lines the same in the project and the harness, and try again"));
+        let conflicts = text::count(conflicts.len(), "conflict");
+        return Err(Error::fatal(format!("{conflicts}, so nothing was changed"))
+            .hint("make those lines the same in the project and the harness, and try again"));
     }
     say(match (changes.len(), is_wanted) {
         (0, _) => "Nothing to change.".to_owned(),

@@ -1,10 +1,9 @@
 //! `harness2 completions`
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Status};
-use crate::{console, text};
+use super::exit::Status;
+use crate::base::{console, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,9 +12,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn completions(args: &Args) -> Status {
+pub fn completions(args: &Args, mut cli: clap::Command) -> Status {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "harness2", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "harness2", &mut script);
     console::piece(&text::decode(&script));
     Status::Success
 }

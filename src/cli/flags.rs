@@ -1,20 +1,23 @@
 //! The flags that several commands share.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub use super::benches::BenchName;
-use crate::bench::wb;
-use crate::error::{Error, Kind, Result};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::settings::Settings;
+use crate::base::store::layout::{Identity, Layout, Mode, Protocol};
+use crate::formats::harness::export::Manifest;
 use crate::method::config::Config;
-use crate::queue::status::Snapshot;
-use crate::settings::Settings;
-use crate::store::layout::{Identity, Layout, Mode, Protocol};
+use crate::runtime::status::Snapshot;
 use crate::substrate;
+use crate::tasks::benchmark::BenchName;
+use crate::tasks::wb;
 
 /// At k, a composer reads 2k candidates, and the evidence on disk grows with k squared.
 const MAX_K: usize = 64;
 const MAX_VARIANT: usize = 40;
+pub const SUBSTRATE_OF_HARNESS: &str =
+    "The agent program [default: the one that the harness was made for]";
 
 #[derive(clap::Args)]
 pub struct Subset {
@@ -34,12 +37,44 @@ impl Subset {
         }
     }
 
-    /// The same, for a command that works on one part.
+    /// Like [`Self::narrow`], for a command that works on one part of `wb`.
     pub fn of(&self, bench: BenchName) -> Result<BenchName> {
         match self.narrow(bench)? {
-            BenchName::AnyWb => Err(super::benches::lacks_subset()),
+            BenchName::AnyWb => Err(crate::tasks::benchmark::lacks_subset()),
             bench => Ok(bench),
         }
+    }
+}
+
+/// The benchmark and the agent program.
+#[derive(clap::Args)]
+pub struct BenchFlags {
+    /// The tasks
+    #[arg(long, ignore_case = true, default_value = "custom")]
+    bench: BenchName,
+    #[command(flatten)]
+    subset: Subset,
+    /// The agent program [default: native on custom and harbor, else oc]
+    #[arg(long, ignore_case = true)]
+    pub substrate: Option<substrate::Name>,
+}
+
+impl BenchFlags {
+    pub fn bench(&self) -> Result<BenchName> {
+        self.subset.of(self.bench)
+    }
+
+    /// Also gives the settings for the jobs. Without `--substrate`, a `harness` runs in the program that it was made for.
+    pub fn resolve(
+        &self,
+        harness: Option<&Path>,
+        settings: Settings,
+    ) -> Result<(BenchName, substrate::Name, Settings)> {
+        let bench = self.bench()?;
+        let manifest = harness.map(|dir| Manifest::load(&settings.expand(dir))).transpose()?;
+        let stated = manifest.and_then(|manifest| substrate::Name::parse(&manifest.substrate?));
+        let program = bench.substrate(self.substrate.or(stated), &settings)?;
+        Ok((bench, program, bench.for_jobs(settings)))
     }
 }
 
@@ -68,7 +103,7 @@ pub fn modes(text: &str) -> Result<Modes, String> {
     Ok(Modes(modes.into_iter().collect()))
 }
 
-/// `None` for the run that has no variant.
+/// A variant's name, or `None` for the run that has no variant.
 #[derive(Clone, Debug)]
 pub struct Variant(pub Option<String>);
 
@@ -90,7 +125,7 @@ pub fn variant(text: &str) -> Result<Variant, String> {
 
 /// A count from its flag, else from its setting.
 pub fn count(flag: Option<NonZeroUsize>, settings: &Settings, name: &str) -> Result<Option<usize>> {
-    Ok(settings.unless(flag, name)?.map(NonZeroUsize::get))
+    Ok(settings.flag_or(flag, name)?.map(NonZeroUsize::get))
 }
 
 /// Picks a stored run. What is left out matches any, and the latest match is taken.
@@ -130,7 +165,7 @@ pub struct Followed {
 }
 
 impl Followed {
-    /// Its folder and latest status. Without flags it may be a plan or an evaluation too.
+    /// The run's folder and latest status. Without flags it may be a plan or an evaluation too.
     pub fn status(&self, settings: &Settings) -> Result<Option<(PathBuf, Snapshot)>> {
         let dirs = match self.run.is_empty() && self.k.is_none() {
             true => Layout::run_dirs(&settings.runs_dir()),

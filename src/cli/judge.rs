@@ -2,24 +2,24 @@
 
 use std::num::NonZeroUsize;
 
-use indicatif::HumanCount;
+use serde_json::json;
 
-use super::flags::{self, BenchName, RunFilter};
+use super::exit::Status;
+use super::flags::{self, RunFilter};
 use super::safety::{BudgetFlags, SandboxFlags};
 use super::scheduling::SchedulingFlags;
-use super::session::require_judges_price;
-use super::{Status, preflight, queue_options};
-use crate::error::{Error, Result};
-use crate::judge::rows::{self, BaseRow, Row, Target};
-use crate::judge::{Forecast, Judge, Panel};
-use crate::method::config::Config;
+use super::session::runtime_options;
+use crate::base::console;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::judge::Judge;
 use crate::method::records::Summary;
-use crate::model::{Model, dollars};
-use crate::queue::{self, Queue};
+use crate::report::{forecasts, progress};
+use crate::runtime::Options;
 use crate::sandbox::Network;
-use crate::settings::Settings;
-use crate::store::layout::Layout;
-use crate::{console, text};
+use crate::study::judging::rows::{BaseRow, Row};
+use crate::study::judging::{self, Judging, Target};
+use crate::tasks::benchmark::BenchName;
 
 const DEFAULT_JOBS: usize = 8;
 
@@ -50,35 +50,15 @@ pub struct Args {
     scheduling: SchedulingFlags,
 }
 
-/// A rollout's name, with its score and the reason for it, or the reason for having none.
-type Scored = (String, Option<f64>, String);
-
 pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status> {
     let (config, layout) = args.run.find(args.k, &settings)?;
-    let name = BenchName::of_run(&config.identity.bench)?;
-    let settings = &name.for_jobs(settings);
-    let (bench, model) = (name.open(settings)?.0, Model::judge(settings)?);
-    if model.is_none() && name.data().is_some() {
-        return Err(
-            Error::fatal("no judge is named").hint("set HARNESS2_JUDGE_MODEL to provider/model")
-        );
-    }
-    if !name.has_containers() {
-        require_same_judge(&config, &layout, model.as_ref())?;
-    }
+    let settings = &BenchName::of_run(&config.identity.bench)?.for_jobs(settings);
     let batch = flags::count(args.judge_batch, settings, "HARNESS2_JUDGE_BATCH")?.unwrap_or(1);
-    let panel = Panel {
-        layout: &layout,
-        bench: bench.as_ref(),
-        model: model.as_ref(),
-        python: preflight::python(settings),
-        batch,
-    };
+    let judging = Judging::open(&config, &layout, batch, settings)?;
     let summaries = Summary::all(&layout)?;
-    let targets = if args.bases {
-        Target::bases(&summaries)
-    } else {
-        Target::answers(&summaries, args.run.modes())
+    let targets = match args.bases {
+        true => Target::bases(&summaries),
+        false => Target::answers(&summaries, args.run.modes()),
     };
     if targets.is_empty() {
         return Err(Error::fatal(
@@ -86,14 +66,10 @@ pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status
         )
         .hint("resume the run first"));
     }
-    let forecast = Forecast::of(&panel, &targets);
+    let forecast = judging.forecast(&targets);
     if args.dry_run {
         forecast.problems.iter().for_each(console::warn);
-        if json {
-            console::json(&forecast)
-        } else {
-            console::data(in_words(&forecast))
-        }
+        console::result(json, &forecast, forecasts::of_judging(&forecast));
         return Ok(Status::Success);
     }
 
@@ -101,116 +77,43 @@ pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status
     let earlier = config.sandbox.as_ref().map(|terms| &terms.policy);
     let (policy, warnings) = args.sandbox.policy(settings, Network::Open, earlier)?;
     warnings.iter().for_each(console::warn);
-    let caps = args.budget.caps(settings)?;
-    require_judges_price(model.as_ref(), bench.as_ref(), &caps)?;
-    let options = queue::Options { caps, ..queue_options("judge", jobs, false, policy)? };
-    let queue =
-        Queue::open(&layout, settings, args.scheduling.apply(options, false, settings)?).await?;
-    queue.expect(forecast.jobs());
+    let options =
+        Options { caps: args.budget.caps(settings)?, ..runtime_options("judge", jobs, policy)? };
+    let runtime =
+        judging.open_runtime(settings, args.scheduling.apply(options, false, settings)?).await?;
+    runtime.progress().expect(forecast.jobs());
     if forecast.calls > 0 {
-        console::talk(in_words(&forecast));
+        console::talk(forecasts::of_judging(&forecast));
     }
-    let judge = Judge { queue: &queue, panel };
-    let (scored, rows, path): (Vec<_>, _, _) = if args.bases {
-        let rows = judge.bases(&summaries).await?;
-        (rows.iter().map(scored_base).collect(), serde_json::json!(rows), BaseRow::path(&layout))
+    let (judge, bench) =
+        (Judge { runtime: &runtime, grader: judging.grader() }, judging.bench.as_ref());
+    let (lines, graded, rows, path): (Vec<_>, _, _, _) = if args.bases {
+        let rows = judging::bases(judge, bench, &targets).await?;
+        let graded = rows.iter().filter(|row| row.score.is_some()).count();
+        let lines = rows.iter().map(progress::base_line).collect();
+        (lines, graded, json!(rows), BaseRow::path(&layout))
     } else {
-        let rows = judge.answers(&summaries, args.run.modes()).await?;
-        (rows.iter().map(scored_answer).collect(), serde_json::json!(rows), Row::path(&layout))
+        let rows = judging::answers(judge, bench, &targets).await?;
+        let graded = rows.iter().filter(|row| row.graded).count();
+        (rows.iter().map(progress::answer_line).collect(), graded, json!(rows), Row::path(&layout))
     };
-    if let Some(model) = model.filter(|_| config.judge.is_none())
-        && rows::has_ratings(&layout)?
-    {
-        Config { judge: Some(model.name), ..Config::load(&layout)?.unwrap_or(config) }
-            .store(&layout)?;
-    }
-    queue.require_running()?;
-    let spent = queue.spent();
-    drop(queue);
+    judging.record_judge()?;
+    runtime.require_running()?;
+    let spent = Some(runtime.spent()).filter(|spent| spent.calls > 0);
+    drop(runtime);
 
-    let ungraded = scored.iter().filter(|(_, score, _)| score.is_none()).count();
-    if json {
-        console::json(&rows);
-    } else {
-        for (name, score, reason) in &scored {
-            let score =
-                score.map_or("ungraded".to_owned(), |fraction| format!("{:.0}", 100.0 * fraction));
-            let last_line = text::one_line(reason.lines().next_back().unwrap_or_default());
-            console::data(format!("{score:>8}  {name}: {}", text::head(&last_line, 160)));
-        }
-        let spent = if spent.calls > 0 { format!(" Spent now: {spent}.") } else { String::new() };
-        console::data(format!("{} graded, {ungraded} ungraded.{spent}", scored.len() - ungraded));
-        let next = match ungraded == scored.len() {
-            true => "mend what the lines above name, and judge again with harness2 judge",
-            false => "harness2 report",
-        };
-        console::data(format!(
-            "Record: {}\nNext: {next} {}",
-            settings.show(&path),
-            layout.identity.flags()
-        ));
-    }
-    Ok(if ungraded > 0 { Status::Incomplete } else { Status::Success })
-}
-
-fn in_words(forecast: &Forecast) -> String {
-    let Forecast { rollouts, checks, calls, stored_calls, input_tokens, output_tokens, .. } =
-        *forecast;
-    let mut text = format!(
-        "{}: {} to make, retries aside",
-        text::count(rollouts, "rollout"),
-        text::count(calls, "judge call")
+    let ungraded = lines.len() - graded;
+    let next = match graded {
+        0 => "mend what the lines above name, and judge again with harness2 judge",
+        _ => "harness2 report",
+    };
+    let words = format!(
+        "{}\n{graded} graded, {ungraded} ungraded.{}\nRecord: {}\nNext: {next} {}",
+        lines.join("\n"),
+        spent.map(|spent| format!(" Spent now: {spent}.")).unwrap_or_default(),
+        settings.show(&path),
+        layout.identity.flags()
     );
-    text.extend((stored_calls > 0).then(|| format!("; {stored_calls} already made")));
-    text.extend((checks > 0).then(|| format!("; {}", text::count(checks, "check"))));
-    if calls > 0 {
-        let cost = match forecast.usd.map(dollars).zip(forecast.usd_without_cache.map(dollars)) {
-            Some((cached, fresh)) if cached != fresh => {
-                format!("{cached}, or {fresh} if the provider caches nothing")
-            }
-            Some((cost, _)) => cost,
-            None => "cost unknown".to_owned(),
-        };
-        text += &format!(
-            ".\nLikely to take: {} tokens in, {} out, {cost}",
-            HumanCount(input_tokens),
-            HumanCount(output_tokens)
-        );
-    }
-    text + "."
-}
-
-fn require_same_judge(config: &Config, layout: &Layout, model: Option<&Model>) -> Result<()> {
-    let Some((then, now)) =
-        config.judge.as_ref().zip(model).filter(|(then, now)| **then != now.name)
-    else {
-        return Ok(());
-    };
-    let hint = match rows::has_ratings(layout)? {
-        true => "set it back: the ratings of two judges do not compare",
-        false => "set it back, or repeat the run's command with the new judge, which costs nothing",
-    };
-    Err(Error::fatal(format!(
-        "this run's judge is `{then}`, and HARNESS2_JUDGE_MODEL is now `{}`",
-        now.name
-    ))
-    .hint(hint))
-}
-
-fn scored_answer(row: &Row) -> Scored {
-    let reason = row.error.as_ref().or(row.raw.as_ref().map(|raw| &raw.reason));
-    (
-        format!("{} ({})", row.task_id, row.label.as_deref().unwrap_or(row.mode.tag())),
-        row.frac,
-        reason.cloned().unwrap_or_default(),
-    )
-}
-
-fn scored_base(row: &BaseRow) -> Scored {
-    let reason = row.error.as_ref().or(row.score.as_ref().map(|score| &score.raw.reason));
-    (
-        format!("{} ({})", row.task, row.label),
-        row.score.as_ref().map(|score| score.fraction()),
-        reason.cloned().unwrap_or_default(),
-    )
+    console::result(json, &rows, words);
+    Ok(Status::of(ungraded == 0))
 }

@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal, Read};
 
 use serde_json::json;
 
-use super::Status;
-use crate::error::{At, Error, Kind, Result};
-use crate::model::{key_variables, likely_provider};
-use crate::settings::{Keys, Settings};
-use crate::text::pattern;
-use crate::{console, text};
+use super::exit::Status;
+use crate::base::console;
+use crate::base::error::{At, Error, Kind, Result};
+use crate::base::settings::{Keys, Settings};
+use crate::base::text::{self, pattern};
+use crate::gateway::model::{key_variables, likely_provider};
 
 const MAX_KEY_BYTES: usize = 8 << 10;
 
@@ -39,11 +39,10 @@ impl Provider {
         let typed = self.provider.trim().to_lowercase();
         let name = typed.split('/').next().unwrap_or_default().trim_end_matches("_api_key");
         if !self.more.is_empty() || !PROVIDER.is_match(name) || name.starts_with("sk-") {
-            return Err(Error::new(
-                Kind::Usage,
-                "name only the provider, as in `harness2 key set openai`",
-            )
-            .hint("the key is asked for, since an argument would stay in your shell's history"));
+            let message = "name only the provider, as in `harness2 key set openai`";
+            return Err(Error::new(Kind::Usage, message).hint(
+                "the key is asked for, since an argument would stay in your shell's history",
+            ));
         }
         if let Some(likely) = likely_provider(&name.replace('_', "-")) {
             console::warn(format!("`{name}` is not a built-in provider; did you mean {likely}?"));
@@ -98,10 +97,8 @@ pub fn key(action: &Action, json: bool) -> Result<Status> {
         console::data(done);
     } else {
         for name in &names {
-            console::data(format!(
-                "{name}{}",
-                if is_overridden(name) { " (overridden here)" } else { "" }
-            ));
+            let remark = if is_overridden(name) { " (overridden here)" } else { "" };
+            console::data(format!("{name}{remark}"));
         }
         console::talk(format!("{} in {}", text::count(names.len(), "key"), path.display()));
     }

@@ -2,17 +2,13 @@
 
 mod agent;
 mod apply;
-mod benches;
 mod bridge;
 mod check;
 mod completions;
-mod containers;
 mod demo;
-mod demo_held_out;
-mod demo_model;
 mod distill;
-mod dry_run;
 mod eval;
+mod exit;
 mod export;
 mod flags;
 mod improve;
@@ -20,12 +16,13 @@ mod init;
 mod init_from;
 mod judge;
 mod key;
-mod preflight;
+mod output;
 mod read;
 mod recipe;
 #[cfg(test)]
 mod reference;
 mod report;
+mod rollout;
 mod run;
 mod safety;
 mod scheduling;
@@ -39,29 +36,17 @@ mod work;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
-use crate::budget::Caps;
-use crate::container::guest;
-use crate::document::reader;
-use crate::error::{At, Error, Kind, Result};
-use crate::queue::slurm::node;
-use crate::sandbox::{Policy, kernel, spawner, supervisor};
-use crate::settings::Settings;
-use crate::{agent as built_in, console, queue, text};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Success = 0,
-    Failure = 1,
-    /// Also the status of a usage error.
-    Incomplete = 2,
-    Capped = 3,
-    Interrupted = 130,
-}
+use self::exit::{Status, exit};
+use self::session::load_settings;
+use crate::agent as built_in;
+use crate::base::error::{At, Result};
+use crate::formats::document::reader;
+use crate::runtime::container::guest;
+use crate::runtime::slurm::node;
+use crate::sandbox::{kernel, spawner, supervisor};
 
 /// Improves an agent's harness on your own tasks, with no reference answers
 #[derive(Parser)]
@@ -103,6 +88,8 @@ enum Command {
     Distill(distill::Args),
     /// Compare two harnesses on tasks that neither has seen
     Eval(eval::Args),
+    /// Run one task afresh under a harness, and score it
+    Rollout(rollout::Args),
     /// Write an adopted harness to a folder of its own
     Export(export::Args),
     /// Put a harness where your own agent loads it
@@ -172,10 +159,11 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Improve(args) => improve::improve(args, load_settings()?, json).await,
         Command::Distill(args) => distill::distill(args, load_settings()?, json).await,
         Command::Eval(args) => eval::eval(args, load_settings()?, json).await,
+        Command::Rollout(args) => rollout::rollout(args, load_settings()?, json).await,
         Command::Judge(args) => judge::judge(&args, load_settings()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),
         Command::View(args) => view::view(&args, load_settings()?, json).await,
-        Command::Completions(args) => Ok(completions::completions(&args)),
+        Command::Completions(args) => Ok(completions::completions(&args, Cli::command())),
         Command::Export(args) => export::export(&args, &load_settings()?, json),
         Command::Bridge(args) => bridge::bridge(&args, &load_settings()?, json).await,
         Command::Agent(args) => agent::agent(*args, json).await,
@@ -188,34 +176,6 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
     }
 }
 
-fn exit(result: Result<Status>) -> ExitCode {
-    let status = result.unwrap_or_else(|error| {
-        if error.kind == Kind::Interrupted {
-            console::talk(format!(
-                "Interrupted. Finished jobs are kept. To resume, run:\n  {}",
-                command_line()
-            ));
-            return Status::Interrupted;
-        }
-        if error.is_capped() {
-            console::talk(format!(
-                "Stopped at the budget: {error}.\nFinished jobs are kept. To resume, {}.",
-                error.hint.as_deref().unwrap_or_default()
-            ));
-            return Status::Capped;
-        }
-        console::error(&error);
-        if error.kind == Kind::Usage { Status::Incomplete } else { Status::Failure }
-    });
-    ExitCode::from(status as u8)
-}
-
-fn load_settings() -> Result<Settings> {
-    let settings = Settings::load()?;
-    settings.notices().iter().for_each(console::warn);
-    Ok(settings)
-}
-
 /// Each running job holds a few pipes and sockets, and the usual soft limit is 1,024.
 fn raise_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -224,42 +184,4 @@ fn raise_file_limit() {
     if limit.current.is_some_and(|current| current < wanted) {
         setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
     }
-}
-
-fn command_line() -> String {
-    let args = std::env::args_os().skip(1).map(|arg| text::shell_word(&arg.to_string_lossy()));
-    ["harness2".to_owned()].into_iter().chain(args).collect::<Vec<_>>().join(" ")
-}
-
-/// From here on, Ctrl-C ends the running jobs in good order. A second one ends this process at
-/// once, and the supervisors see to the rest.
-fn queue_options(
-    command: &'static str,
-    slots: usize,
-    verbose: bool,
-    policy: Policy,
-) -> Result<queue::Options> {
-    let interrupt = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signals, interrupt) =
-            (signal(kind).map_err(|error| Error::fatal(error.to_string()))?, interrupt.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            interrupt.cancel();
-            signals.recv().await;
-            std::process::exit(Status::Interrupted as i32);
-        });
-    }
-    Ok(queue::Options {
-        command,
-        command_line: command_line(),
-        step: None,
-        slots,
-        verbose,
-        interrupt,
-        policy,
-        caps: Caps::default(),
-        slurm: None,
-        retries: queue::Retries::default(),
-    })
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Status;
-use crate::console;
-use crate::document::{Document, Reader, Revisions};
-use crate::error::{Error, Result};
+use super::exit::Status;
+use crate::base::console;
+use crate::base::error::{Error, Result};
+use crate::formats::document::{Document, Reader, Revisions};
 
 #[derive(clap::Args)]
 pub struct Args {

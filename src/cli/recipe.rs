@@ -3,17 +3,16 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use super::flags::{self, BenchName, Variant};
-use crate::bench::{Bench, Task};
-use crate::error::{Error, Kind, Result};
-use crate::harness::Surface;
+use super::flags::{self, Variant};
+use crate::base::error::{Error, Kind, Result};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::layout::{Identity, Layout, Mode, Protocol};
+use crate::base::text;
 use crate::method::config::Config;
 use crate::method::prompts::Templates;
 use crate::method::recipe::{Ablation, Recipe};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::layout::{Identity, Layout, Mode, Protocol};
-use crate::{console, text};
+use crate::tasks::benchmark::BenchName;
 
 const MAX_GUIDANCE: usize = 20_000;
 
@@ -50,39 +49,23 @@ impl MethodFlags {
     /// Adds the protocol and the variant to `identity`.
     pub fn layout(&self, bench: BenchName, identity: Identity, settings: &Settings) -> Layout {
         let variant = self.variant.clone().and_then(|variant| variant.0);
-        let under = |protocol| {
-            let identity = Identity { protocol, variant: variant.clone(), ..identity.clone() };
-            Layout::new(&settings.runs_dir(), identity)
-        };
-        let (paper, guarded) = (under(Protocol::Paper), under(Protocol::Guarded));
-        match self.protocol {
-            Some(protocol) => under(protocol),
-            None if !bench.is_own() => paper,
-            None if matches!(Config::load(&paper.of_bases()), Ok(Some(run)) if run.predates_guarded) =>
-            {
-                console::talk(
-                    "This run began under --protocol paper, and goes on so. --protocol guarded starts one beside it.",
-                );
-                paper
-            }
-            None => guarded,
-        }
+        let usual = if bench.is_own() { Protocol::Guarded } else { Protocol::Paper };
+        let protocol = self.protocol.unwrap_or(usual);
+        Layout::new(&settings.runs_dir(), Identity { protocol, variant, ..identity })
     }
 
     pub fn recipe(&self, layout: &Layout, modes: &[Mode], settings: &Settings) -> Result<Recipe> {
         if self.use_checks && layout.identity.protocol == Protocol::Paper {
-            return Err(Error::new(
-                Kind::Usage,
-                "under --protocol paper no score may reach the method",
-            )
-            .hint("--use-checks needs --protocol guarded"));
+            let message = "under --protocol paper no score may reach the method";
+            return Err(
+                Error::new(Kind::Usage, message).hint("--use-checks needs --protocol guarded")
+            );
         }
         if self.ablate.contains(&Ablation::Compose) && modes.contains(&Mode::Sequential) {
-            return Err(Error::new(
-                Kind::Usage,
-                "without a composer, a round leaves the next nothing to build on",
-            )
-            .hint("--ablate compose needs --mode parallel"));
+            let message = "without a composer, a round leaves the next nothing to build on";
+            return Err(
+                Error::new(Kind::Usage, message).hint("--ablate compose needs --mode parallel")
+            );
         }
         let prompts = self.prompts.as_ref().map(|dir| Templates::load(&settings.expand(dir)));
         Ok(Recipe {
@@ -90,14 +73,9 @@ impl MethodFlags {
             use_checks: self.use_checks,
             guidance: self.guidance.as_ref().map(|given| guidance(given, settings)).transpose()?,
             prompts: prompts.transpose()?.unwrap_or_default(),
-            window: self.window.or_else(|| recorded_window(layout)),
+            window: self.window.or_else(|| Config::recorded_window(layout)),
         })
     }
-}
-
-/// A run keeps its window, whatever its later commands' width.
-pub fn recorded_window(layout: &Layout) -> Option<NonZeroUsize> {
-    Config::load(layout).ok()?.map(|config| config.recipe.window.unwrap_or(NonZeroUsize::MIN))
 }
 
 pub fn guidance(given: &str, settings: &Settings) -> Result<String> {
@@ -114,13 +92,4 @@ pub fn guidance(given: &str, settings: &Settings) -> Result<String> {
         length => Err(Error::fatal(format!("--guidance has {length} characters"))
             .hint(format!("give from 1 to {MAX_GUIDANCE}"))),
     }
-}
-
-/// Whether the recipe can work on these tasks.
-pub fn vet(recipe: &Recipe, bench: &dyn Bench, task: &Task, surface: &Surface) -> Result<()> {
-    if recipe.use_checks && !bench.tasks().iter().any(Task::has_check) {
-        return Err(Error::fatal("--use-checks: no task has a check")
-            .hint("give the tasks a check.py, or a `check` in task.toml"));
-    }
-    recipe.prompts.vet(bench.profile(task), task, surface)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::{Arg, Command, CommandFactory};
 
 use super::Cli;
-use crate::settings::known;
+use crate::base::settings::known;
 
 /// Flags under these headings are the same wherever they are taken.
 const SHARED: [&str; 4] = ["Budget", "Sandbox", "Scheduling", "Which run (default: the latest)"];
@@ -112,7 +112,8 @@ fn the_reference_of_commands_is_current() {
 fn the_reference_of_settings_is_current() {
     keep_current("settings.md", |stored| {
         known::GROUPS.iter().fold(stored.to_owned(), |page, (group, settings)| {
-            let mark = format!("<!-- Generated from `{group}` in src/settings/known.toml. -->\n");
+            let mark =
+                format!("<!-- Generated from `{group}` in src/base/settings/known.toml. -->\n");
             let (before, after) =
                 page.split_once(&mark).unwrap_or_else(|| panic!("docs/settings.md lacks {mark}"));
             let rows = settings.iter().map(|setting| {

@@ -2,9 +2,9 @@
 
 use clap::ValueEnum;
 
-use crate::error::{Error, Kind, Result};
-use crate::queue::{self, FailureMode, Retries, Slurm};
-use crate::settings::Settings;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::settings::Settings;
+use crate::runtime::{FailureMode, Options, Retries, Slurm};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Launcher {
@@ -44,26 +44,26 @@ impl SchedulingFlags {
         settings: &Settings,
     ) -> Result<Retries> {
         Ok(Retries {
-            most: settings.unless(self.max_retries.or(planned.0), "HARNESS2_MAX_RETRIES")?,
+            most: settings.flag_or(self.max_retries.or(planned.0), "HARNESS2_MAX_RETRIES")?,
             mode: settings
-                .unless(self.failure_mode.or(planned.1), "HARNESS2_FAILURE_MODE")?
+                .flag_or(self.failure_mode.or(planned.1), "HARNESS2_FAILURE_MODE")?
                 .unwrap_or_default(),
         })
     }
 
     pub fn apply(
         &self,
-        options: queue::Options,
+        options: Options,
         has_containers: bool,
         settings: &Settings,
-    ) -> Result<queue::Options> {
+    ) -> Result<Options> {
         let is_slurm =
-            settings.unless(self.launcher, "HARNESS2_LAUNCHER")? == Some(Launcher::Slurm);
+            settings.flag_or(self.launcher, "HARNESS2_LAUNCHER")? == Some(Launcher::Slurm);
         if is_slurm && has_containers {
             return Err(Error::new(Kind::Usage, "container tasks cannot run through Slurm")
                 .hint("use --launcher local on a machine with a container engine"));
         }
-        Ok(queue::Options {
+        Ok(Options {
             slurm: is_slurm.then(|| Slurm::new(settings)).transpose()?,
             retries: self.retries((None, None), settings)?,
             ..options

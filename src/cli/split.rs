@@ -3,13 +3,15 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::Status;
-use super::flags::{BenchName, Subset};
-use crate::bench::split::Split;
-use crate::error::{Error, Result};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::{console, text};
+use super::exit::Status;
+use super::flags::Subset;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::layout::bench_flags;
+use crate::base::{console, text};
+use crate::tasks::benchmark::BenchName;
+use crate::tasks::split::SplitFile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,12 +47,11 @@ pub fn split(mut args: Args, settings: &Settings, json: bool) -> Result<Status> 
         return Err(Error::fatal(format!("`{}` exists", args.output.display()))
             .hint("runs may rest on it, so name another file"));
     }
-    let (bench, warnings) = args.bench.open(settings)?;
-    warnings.iter().for_each(console::warn);
+    let bench = args.bench.open_and_warn(settings)?;
     let (name, tasks) = (args.bench.as_str(), bench.tasks());
     let (split, part) = match args.test_size {
-        Some(size) => (Split::with_test_size(name, tasks, args.seed, size.get())?, "test"),
-        None => (Split::new(name, tasks, args.seed, args.train_fraction)?, "train"),
+        Some(size) => (SplitFile::with_test_size(name, tasks, args.seed, size.get())?, "test"),
+        None => (SplitFile::new(name, tasks, args.seed, args.train_fraction)?, "train"),
     };
     files::write_json(&args.output, &split)?;
     if split.train.is_empty() && args.test_size.is_none() {
@@ -60,15 +61,10 @@ pub fn split(mut args: Args, settings: &Settings, json: bool) -> Result<Status> 
         console::json(&split);
     } else {
         let file = text::shell_word(&args.output.to_string_lossy());
-        console::data(format!(
-            "{} train and {} test tasks in {file}",
-            split.train.len(),
-            split.test.len()
-        ));
-        console::data(format!(
-            "Next: harness2 {} --split {part} --split-file {file}",
-            crate::store::layout::bench_flags(name)
-        ));
+        let SplitFile { train, test, .. } = &split;
+        console::data(format!("{} train and {} test tasks in {file}", train.len(), test.len()));
+        let flags = bench_flags(name);
+        console::data(format!("Next: harness2 {flags} --split {part} --split-file {file}"));
     }
     Ok(Status::Success)
 }

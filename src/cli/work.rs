@@ -1,24 +1,22 @@
 //! `harness2 work`
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::json;
 
-use super::Status;
+use super::exit::Status;
 use super::session::WorkFlags;
-use crate::bench::seed;
-use crate::error::{Error, Result};
-use crate::harness::export::Manifest;
-use crate::harness::{Component, NATIVE, Tree, validate};
-use crate::queue::{self, Queue};
-use crate::settings::Settings;
-use crate::store::layout::Layout;
-use crate::store::{FormatVersion, files};
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::layout::Layout;
+use crate::base::store::{FormatVersion, files};
+use crate::base::{console, text};
+use crate::report::progress;
+use crate::runtime::Runtime;
 use crate::substrate::Name;
-use crate::work::{self, Crew, Folder, Plan, Report, Source, State};
-use crate::{console, text};
-
-const PLAIN_HARNESS: &str = "Do the task with care, and check your work before you finish.\n";
+use crate::work;
+use crate::work::{Folder, Plan, PlanRunner, Source, StepResult};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,13 +43,14 @@ pub struct Args {
 
 pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status> {
     let mut folder = Folder::open(&args.workspace, settings)?;
-    let (program, harness) = harness(&args, &folder, settings)?;
+    let (program, harness) =
+        work::harness::load(args.harness.as_deref(), args.substrate, &folder, settings)?;
     let source = Source::open(&args.plan, settings)?;
     folder.holds_harness = args
         .harness
         .as_ref()
         .is_none_or(|dir| settings.expand(dir).canonicalize().is_ok_and(|dir| dir == folder.dir));
-    source.files().iter().for_each(|file| folder.fix(file));
+    source.files().iter().for_each(|file| folder.protect(file));
     let linked = folder.packages_that_lead_back()?;
     if !linked.is_empty() {
         console::warn(format!(
@@ -69,104 +68,57 @@ pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status>
         _ => {}
     }
 
-    let Some((worker, options)) = args.work.prepare_for_plan(program, settings)? else {
-        return Ok(Status::Failure);
-    };
+    let (worker, options) = args.work.prepare_for_plan(program, settings)?;
     let layout = Layout::for_plan(&settings.runs_dir(), &source.name(&folder.dir));
+    let runtime = Runtime::open(&layout, settings, options).await?;
     let plan = match plan {
         Some(plan) => plan,
         None => {
-            let queue = Queue::open(&layout, settings, options.clone()).await?;
             let yaml =
-                work::draft(&queue, &layout, &worker, (&folder, &harness), &source.text).await?;
+                work::draft(&runtime, &layout, &worker, (&folder, &harness), &source.text).await?;
             source.keep_draft(&yaml)?;
             console::talk(format!("The plan is in `{}`.", settings.show(&source.path)));
             source.plan(&harness)?
         }
     };
     if args.draft {
+        drop(runtime);
         return Ok(list(&plan, json));
     }
-    let mut options = queue::Options {
-        retries: args.work.scheduling.retries((plan.max_retries, plan.failure_mode), settings)?,
-        ..options
-    };
-    options.caps.seconds = options.caps.seconds.or(plan.max_seconds);
-    let queue = Queue::open(&layout, settings, options).await?;
-    let listener = |report: &Report| {
-        if json { console::talk(line(report)) } else { console::data(line(report)) }
-    };
-    let reports =
-        Crew::new(&queue, &layout, &worker, (&folder, &harness), &plan).run(&listener).await?;
-    let (done, bill) = (reports.iter().filter(|report| report.is_done()).count(), queue.bill());
-    let stop = queue.require_running().err().filter(|_| done < reports.len());
-    drop(queue);
-
-    let (record, path) = (
-        json!({"format_version": FormatVersion, "steps": reports, "bill": bill}),
-        layout.run_dir().join("result.json"),
+    runtime.set_retries(
+        args.work.scheduling.retries((plan.max_retries, plan.failure_mode), settings)?,
     );
+    if let (None, Some(seconds)) = (runtime.caps().seconds, plan.max_seconds) {
+        runtime.limit_time(Duration::from_secs_f64(seconds));
+    }
+    let listener = |step: &StepResult| console::say(json, progress::step_line(step));
+    let steps = PlanRunner::new(&runtime, &layout, &worker, (&folder, &harness), &plan)
+        .run(&listener)
+        .await?;
+    let (done, bill) = (steps.iter().filter(|step| step.is_done()).count(), runtime.bill());
+    let stop = runtime.require_running().err().filter(|_| done < steps.len());
+    drop(runtime);
+
+    let record = json!({"format_version": FormatVersion, "steps": steps, "bill": bill});
+    let path = layout.run_dir().join("result.json");
     files::write_json(&path, &record)?;
     if json {
         console::json(&record);
     } else {
-        reports
-            .last()
-            .filter(|review| review.is_done())
-            .iter()
-            .for_each(|review| console::data(format!("\nThe review says:\n{}\n", review.note)));
+        if let Some(review) = steps.last().filter(|review| review.is_done()) {
+            console::data(format!("\nThe review says:\n{}\n", review.note));
+        }
         console::data(format!(
             "{done} of {} steps done. Spent in all: {}. Record: {}",
-            reports.len(),
+            steps.len(),
             bill.total,
             settings.show(&path)
         ));
     }
-    if stop.is_none() && done < reports.len() {
-        console::talk(advice(&reports));
+    if stop.is_none() && done < steps.len() {
+        console::talk(progress::plan_advice(&steps));
     }
-    stop.map_or(Ok(if done == reports.len() { Status::Success } else { Status::Incomplete }), Err)
-}
-
-fn advice(reports: &[Report]) -> &'static str {
-    if reports.iter().any(|report| report.state == State::Failed) {
-        "The same command takes up the failed steps again."
-    } else if reports.iter().any(|report| report.is_in_conflict) {
-        "Reword a step whose edits conflict, or have it depend on the other one. --max-retries gives it no more tries."
-    } else {
-        "The same command runs the failed gates again. For more tries, raise --max-retries or reword the step."
-    }
-}
-
-fn harness(args: &Args, folder: &Folder, settings: &Settings) -> Result<(Name, Tree)> {
-    let dir = args.harness.as_ref().map_or_else(|| folder.dir.clone(), |dir| settings.expand(dir));
-    let chosen = settings.unless(args.substrate, "HARNESS2_SUBSTRATE")?;
-    let is_for_another = args.harness.is_some()
-        && (Manifest::load(&dir)?.substrate.is_some() || Tree::load(&dir, &NATIVE).is_err());
-    let program = chosen.map_or_else(
-        || if is_for_another { seed::substrate_of(&dir) } else { Ok(Name::Native) },
-        Ok,
-    )?;
-    let tree = match seed::read(&dir, "the harness", program.surface()) {
-        Ok((tree, _)) if args.harness.is_none() => tree,
-        Err(_) if args.harness.is_none() => {
-            let (surface, found) =
-                (program.surface(), Tree::load_parts(&dir, program.surface())?.tree);
-            // Without standing instructions, a `scripts/` is the project's and no harness's.
-            let parts =
-                found.components().filter(|(component, ..)| *component != Component::Script);
-            let parts = parts.map(|(_, path, text)| (path, text));
-            Tree::new(surface, parts.chain([(surface.always_on[0], PLAIN_HARNESS)]))
-        }
-        read => read.map(|(tree, warnings)| {
-            warnings.iter().for_each(console::warn);
-            tree
-        })?,
-    };
-    match validate::problems(&tree).as_slice() {
-        [] => Ok((program, tree)),
-        problems => Err(Error::fatal(format!("the harness is not valid: {}", problems.join(" ")))),
-    }
+    stop.map_or(Ok(Status::of(done == steps.len())), Err)
 }
 
 fn list(plan: &Plan, json: bool) -> Status {
@@ -187,21 +139,4 @@ fn list(plan: &Plan, json: bool) -> Status {
         console::data(format!("{}{}", step.id, facts.collect::<String>()));
     }
     Status::Success
-}
-
-fn line(report: &Report) -> String {
-    let (state, detail) = match report.state {
-        State::Done => (
-            "done",
-            format!(
-                "{} changed, at try {}",
-                text::count(report.files.len(), "file"),
-                report.tries.unwrap_or(1)
-            ),
-        ),
-        State::Blocked => ("blocked", report.note.clone()),
-        State::Failed => ("failed", report.note.clone()),
-        State::Pending => ("pending", report.note.clone()),
-    };
-    format!("{state:<8} {}: {}", report.id, text::one_line(&detail))
 }

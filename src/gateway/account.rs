@@ -1,140 +1,111 @@
-//! What one job has spent, and whether its traffic was sound.
+//! What one job has spent, and whether its calls met a fault. The gateway writes it, and a lease reads it.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
 use super::watchdog::Watchdog;
-use crate::budget::{Payer, Reservation};
-use crate::error::Error;
-use crate::model::{Endpoint, Model, Spend};
-use crate::store::lock::lock;
-use crate::trajectory::Outcome;
-use crate::translate::Memory;
+use crate::base::error::Error;
+use crate::base::store::lock::lock;
+use crate::formats::trajectory::Outcome;
+use crate::gateway::budget::{Payer, Reservation};
+use crate::gateway::model::{Endpoint, Model, Spend};
+use crate::gateway::translate::Memory;
+use crate::sandbox;
 
 /// A job that ends after this much silence ran out of time through the provider's fault.
-const HUNG: Duration = Duration::from_secs(300);
+const MAX_SILENCE: Duration = Duration::from_secs(300);
+
+/// The accounts of the running jobs, by token.
+pub(super) type Accounts = Arc<Mutex<HashMap<String, Arc<Account>>>>;
 
 pub(super) struct Account {
     pub payer: Payer,
     pub model: Model,
     pub endpoint: Endpoint,
-    /// For requests that need translating.
+    /// The replies that later requests need, if those are translated.
     pub memory: Arc<Memory>,
     /// Cancelled when the job ends, or meets a fault that it cannot get past.
     pub closed: CancellationToken,
     state: Mutex<State>,
-    watchdog: Mutex<Watchdog>,
 }
 
 #[derive(Default)]
 struct State {
+    watchdog: Watchdog,
     /// Each call so far, with its reservation while it is in flight.
     calls: Vec<(Spend, Option<Reservation>)>,
     /// Why the watchdog ended the job.
     ending: Option<Outcome>,
-    /// The output limit that the gateway chose for its latest request.
+    /// The output limit that the gateway chose for the job's latest request.
     own_limit: Option<u64>,
     saw_cutoff: bool,
     ends_at_cutoff: bool,
     fault: Option<Error>,
-    /// A failure that the agent was left to retry. An answer after it shows that it did.
-    setback: Option<Error>,
-    setbacks_in_a_row: u32,
-    /// When the provider was last heard from, while it owes an answer.
+    /// A failure that was left to the agent to retry. The next answer clears it.
+    last_failure: Option<Error>,
+    failures_in_a_row: u32,
+    /// When the provider was last heard from, while a call is waiting for it.
     silent_since: Option<Instant>,
-    heard_back: bool,
+    has_heard_back: bool,
     answered_at: Option<Instant>,
     searches: u32,
+    /// The time that does not count towards the job's deadline.
     lost: Duration,
     lost_until: Option<Instant>,
 }
 
 impl Account {
-    pub fn new(payer: Payer, model: Model, endpoint: Endpoint, watchdog: Watchdog) -> Self {
-        let (closed, state) = (CancellationToken::new(), Mutex::default());
-        Self {
-            payer,
-            model,
-            endpoint,
-            memory: Arc::default(),
-            closed,
-            state,
-            watchdog: Mutex::new(watchdog),
-        }
-    }
-
     /// Ends the job if this request shows that it loops. `turn` hashes its latest turn.
     pub fn watch(&self, turn: u64) {
         let mut state = lock(&self.state);
-        let ending = lock(&self.watchdog).sees(state.setback.is_none().then_some(turn));
-        let ending =
-            ending.or((state.saw_cutoff && state.ends_at_cutoff).then_some(Outcome::OutputLimit));
+        let new_turn = state.last_failure.is_none().then_some(turn);
+        let cutoff = (state.saw_cutoff && state.ends_at_cutoff).then_some(Outcome::OutputLimit);
+        let ending = state.watchdog.check(new_turn).or(cutoff);
         if ending.is_some() {
             state.ending = state.ending.or(ending);
             self.closed.cancel();
         }
     }
 
-    /// Counts one more, and gives their number.
-    pub fn searched(&self) -> u32 {
+    /// Counts one more search, and gives the job's number of searches.
+    pub fn count_search(&self) -> u32 {
         let mut state = lock(&self.state);
         state.searches += 1;
         state.searches
     }
 
-    pub fn limited_to(&self, tokens: Option<u64>) {
+    pub fn note_own_limit(&self, tokens: Option<u64>) {
         lock(&self.state).own_limit = tokens;
     }
 
-    pub fn end_at_cutoff(&self) {
-        lock(&self.state).ends_at_cutoff = true;
-    }
-
-    pub fn cut_off(&self) {
+    pub fn note_cutoff(&self) {
         lock(&self.state).saw_cutoff = true;
     }
 
-    pub fn saw_cutoff(&self) -> bool {
-        lock(&self.state).saw_cutoff
-    }
-
-    pub fn cutoff_fault(&self) -> Option<Error> {
-        let limit = lock(&self.state).own_limit.filter(|_| self.model.output_tokens.is_none())?;
-        let message =
-            format!("a reply reached {limit} tokens, an output limit that the gateway chose");
-        Some(
-            Error::failed(message)
-                .hint(format!("set {}_OUTPUT_TOKENS to the model's own limit", self.model.prefix)),
-        )
-    }
-
-    pub fn ending(&self) -> Option<Outcome> {
-        lock(&self.state).ending
-    }
-
     /// Stops the job's clock for as long as `wait` takes.
-    pub async fn uncharged<T>(&self, wait: impl Future<Output = T>) -> T {
+    pub async fn without_counting<T>(&self, wait: impl Future<Output = T>) -> T {
         const TICK: Duration = Duration::from_millis(50);
         let (since, mut wait) = (Instant::now(), std::pin::pin!(wait));
         loop {
             let waited = tokio::time::timeout(TICK, &mut wait).await;
-            self.refund(since, Duration::ZERO);
+            self.exclude_time(since, Duration::ZERO);
             if let Ok(value) = waited {
                 return value;
             }
         }
     }
 
-    pub fn ask(&self) {
+    pub fn note_sent(&self) {
         lock(&self.state).silent_since = Some(Instant::now());
     }
 
     /// Starts the bill of a call that the provider has accepted, and gives its number.
     pub fn open_call(&self, reservation: Reservation) -> usize {
         let mut state = lock(&self.state);
-        state.heard_back = true;
+        state.has_heard_back = true;
         state.calls.push((Spend::of_call(Default::default(), None), Some(reservation)));
         state.calls.len() - 1
     }
@@ -152,18 +123,11 @@ impl Account {
         drop(reservation);
     }
 
-    /// Ends the calls in flight, and settles them now: the process may not outlive the job.
-    pub fn close(&self) {
-        self.closed.cancel();
-        let calls = lock(&self.state).calls.len();
-        (0..calls).for_each(|call| self.settle(call));
-    }
-
-    /// The provider gave an answer that is the agent's to deal with.
+    /// Notes that the provider gave an answer, even if an error that is the agent's to deal with.
     pub fn answered(&self) {
         let mut state = lock(&self.state);
-        (state.setback, state.setbacks_in_a_row) = (None, 0);
-        (state.silent_since, state.heard_back, state.answered_at) =
+        (state.last_failure, state.failures_in_a_row) = (None, 0);
+        (state.silent_since, state.has_heard_back, state.answered_at) =
             (None, true, Some(Instant::now()));
     }
 
@@ -172,17 +136,12 @@ impl Account {
         state.silent_since.or(state.answered_at)
     }
 
-    /// Gives the number of setbacks since the last answer.
-    pub fn set_back(&self, error: Error) -> u32 {
+    /// Notes a failure that the agent may retry. Gives the number of failures since the last answer.
+    pub fn note_failure(&self, error: Error) -> u32 {
         let mut state = lock(&self.state);
-        state.setback = Some(error);
-        state.setbacks_in_a_row += 1;
-        state.setbacks_in_a_row
-    }
-
-    pub fn forgive(&self) {
-        let mut state = lock(&self.state);
-        (state.fault, state.setback, state.silent_since) = (None, None, None);
+        state.last_failure = Some(error);
+        state.failures_in_a_row += 1;
+        state.failures_in_a_row
     }
 
     pub fn fail(&self, error: Error) {
@@ -190,31 +149,106 @@ impl Account {
         self.closed.cancel();
     }
 
-    /// Gives the job back the time from `since` until `wait` from now.
-    pub fn refund(&self, since: Instant, wait: Duration) {
+    /// Keeps the time from `since` until `wait` from now from counting towards the job's deadline.
+    pub fn exclude_time(&self, since: Instant, wait: Duration) {
         let mut state = lock(&self.state);
         let until = Instant::now() + wait;
         let from = state.lost_until.map_or(since, |counted| counted.max(since));
         state.lost += until.saturating_duration_since(from);
         state.lost_until = Some(until.max(from));
     }
+}
 
-    pub fn time_lost(&self) -> Duration {
-        lock(&self.state).lost
+/// One job's use of one model. Dropping it ends the token and any call in flight.
+pub struct Lease {
+    pub endpoint: Endpoint,
+    account: Arc<Account>,
+    accounts: Accounts,
+}
+
+impl Lease {
+    pub(super) fn new(
+        payer: Payer,
+        model: Model,
+        endpoint: Endpoint,
+        max_calls: u64,
+        accounts: &Accounts,
+    ) -> Self {
+        let account = Arc::new(Account {
+            payer,
+            model,
+            endpoint: endpoint.clone(),
+            memory: Arc::default(),
+            closed: CancellationToken::new(),
+            state: Mutex::new(State { watchdog: Watchdog::new(max_calls), ..State::default() }),
+        });
+        lock(accounts).insert(endpoint.token.clone(), Arc::clone(&account));
+        Self { endpoint, account, accounts: Arc::clone(accounts) }
+    }
+
+    /// Resolves when the job should be ended: at a fault, in a loop, or at its deadline. The time
+    /// that it waited for the budget or lost to the provider's failures does not count.
+    pub async fn over(&self, deadline: Duration) {
+        tokio::select! {
+            () = self.account.closed.cancelled() => {}
+            () = sandbox::after_awake(deadline, || lock(&self.account.state).lost) => {}
+        }
     }
 
     pub fn spend(&self) -> Spend {
-        lock(&self.state).calls.iter().map(|(spend, _)| *spend).sum()
+        lock(&self.account.state).calls.iter().map(|(spend, _)| *spend).sum()
     }
 
+    /// How the job ended, if it was the watchdog that ended it.
+    pub fn ending(&self) -> Option<Outcome> {
+        lock(&self.account.state).ending
+    }
+
+    /// Refuses any request after a reply that was cut off. Most programs would ask again and again.
+    pub fn end_at_cutoff(&self) {
+        lock(&self.account.state).ends_at_cutoff = true;
+    }
+
+    /// Whether an output limit has cut off any reply.
+    pub fn saw_cutoff(&self) -> bool {
+        lock(&self.account.state).saw_cutoff
+    }
+
+    /// Why a job that an output limit ended is not to blame, if the gateway chose that limit.
+    pub fn cutoff_fault(&self) -> Option<Error> {
+        let model = &self.account.model;
+        let own_limit = lock(&self.account.state).own_limit;
+        let limit = own_limit.filter(|_| model.output_tokens.is_none())?;
+        let why = format!("a reply reached {limit} tokens, an output limit that the gateway chose");
+        let hint = format!("set {}_OUTPUT_TOKENS to the model's own limit", model.prefix);
+        Some(Error::failed(why).hint(hint))
+    }
+
+    /// Clears the job's faults, for a job whose result does not rest on the calls that failed.
+    pub fn clear_faults(&self) {
+        let mut state = lock(&self.account.state);
+        (state.fault, state.last_failure, state.silent_since) = (None, None, None);
+    }
+
+    /// Why this job's result must not be kept, whatever its agent says.
     pub fn fault(&self) -> Option<Error> {
-        let state = lock(&self.state);
-        let hung =
-            state.silent_since.is_some_and(|since| !state.heard_back || since.elapsed() > HUNG);
-        let silent = hung.then(|| {
-            Error::failed(format!("`{}` gave no answer before the deadline", self.model.name))
+        let state = lock(&self.account.state);
+        let is_too_long = |since: Instant| !state.has_heard_back || since.elapsed() > MAX_SILENCE;
+        let silent = state.silent_since.is_some_and(is_too_long).then(|| {
+            let model = &self.account.model.name;
+            Error::failed(format!("`{model}` gave no answer before the deadline"))
                 .hint("if the model is only slow, raise --deadline or lower --jobs")
         });
-        state.fault.clone().or_else(|| state.setback.clone()).or(silent)
+        state.fault.clone().or_else(|| state.last_failure.clone()).or(silent)
+    }
+}
+
+impl Drop for Lease {
+    /// Settles the calls in flight now, since the process may not outlive the job.
+    fn drop(&mut self) {
+        lock(&self.accounts).remove(&self.endpoint.token);
+        self.account.closed.cancel();
+        let calls = lock(&self.account.state).calls.len();
+        (0..calls).for_each(|call| self.account.settle(call));
     }
 }

@@ -1,21 +1,22 @@
 //! Makes a request's cost knowable before it is sent, and keeps the provider from acting on the web.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::request::Request;
-use crate::budget::WorstCase;
-use crate::model::{Model, Wire};
-use crate::text::pattern;
+use crate::base::json::string;
+use crate::base::text::pattern;
+use crate::gateway::budget::WorstCase;
+use crate::gateway::model::{Model, Wire};
 
-/// For one reply under a cap.
+/// The output limit of one reply under a cap, if neither the request nor the model states one.
 pub const USUAL_OUTPUT_LIMIT: u64 = 32_000;
 const LEAST_OUTPUT_LIMIT: u64 = 256;
-/// Presumed where a request points to input that the provider holds, and the context is unknown.
+/// The input size that is presumed if a request refers to stored input, and the model's context is unknown.
 const LARGE_CONTEXT: u64 = 1_000_000;
-/// More than any listed model counts for one image, however large its file.
+/// More tokens than any listed model counts for one image, however large its file.
 const IMAGE_TOKENS: u64 = 50_000;
 const STORED_INPUT: [&str; 4] = ["previous_response_id", "conversation", "prompt", "cachedContent"];
-/// These run tools or other models at the provider, or raise the price.
+/// The parameters that run tools or other models at the provider, or that raise the price.
 const EXTRAS: [&str; 12] = [
     "web_search_options",
     "mcp_servers",
@@ -32,7 +33,7 @@ const EXTRAS: [&str; 12] = [
 ];
 
 pattern!(
-    OWN_TOOL,
+    AGENT_RUN_TOOL,
     "^(function|custom|namespace|local_shell|apply_patch|tool_search)$|^(bash|text_editor|computer|memory)_"
 );
 pattern!(
@@ -45,19 +46,17 @@ pattern!(WANTS_NEW_NAME, r"(?i)use .?max_completion_tokens");
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct OwnLimit {
     pub tokens: u64,
-    /// Chat completions has two names for it. Some servers ignore the new one, and some reject the old.
+    /// Whether to send `max_completion_tokens`. Some servers ignore that name, and some reject `max_tokens`.
     by_new_name: bool,
 }
 
 impl OwnLimit {
     pub fn first_for(model: &Model) -> Self {
-        let within_context =
-            model.context_tokens.map_or(u64::MAX, |context| u64::from(context) / 4);
-        let tokens = model.output_tokens.map_or(USUAL_OUTPUT_LIMIT.min(within_context), u64::from);
-        Self { tokens, by_new_name: false }
+        let context = model.context_tokens.map_or(u64::MAX, u64::from);
+        Self::new(model.output_tokens.map_or(USUAL_OUTPUT_LIMIT.min(context / 4), u64::from))
     }
 
-    pub fn as_asked(tokens: u64) -> Self {
+    pub fn new(tokens: u64) -> Self {
         Self { tokens, by_new_name: false }
     }
 
@@ -65,7 +64,7 @@ impl OwnLimit {
         Self { tokens: self.tokens.min(tokens), ..self }
     }
 
-    /// What to try next, if the rejection is about this limit. The agent must not be blamed for it.
+    /// The limit to try next, if the rejection is about this one. The agent must not be blamed for it.
     pub fn after(self, rejection: &str) -> Option<Self> {
         if WANTS_NEW_NAME.is_match(rejection) && !self.by_new_name {
             return Some(Self { by_new_name: true, ..self });
@@ -77,8 +76,10 @@ impl OwnLimit {
 }
 
 impl Request {
-    fn generation(&self) -> &Map<String, Value> {
-        self.body.get("generationConfig").and_then(Value::as_object).unwrap_or(&self.body)
+    /// A number that governs the reply. Gemini keeps those in an object of their own.
+    fn setting(&self, name: &str) -> Option<u64> {
+        let config = self.body.get("generationConfig").and_then(Value::as_object);
+        config.unwrap_or(&self.body).get(name)?.as_u64()
     }
 
     pub fn output_limit(&self, wire: Wire) -> Option<u64> {
@@ -88,11 +89,7 @@ impl Request {
             Wire::Anthropic => &["max_tokens"],
             Wire::Gemini => &["maxOutputTokens"],
         };
-        names
-            .iter()
-            .filter_map(|name| self.generation().get(*name)?.as_u64())
-            .filter(|limit| *limit > 0)
-            .max()
+        names.iter().filter_map(|name| self.setting(name)).filter(|limit| *limit > 0).max()
     }
 
     pub fn limit_output(&mut self, wire: Wire, limit: OwnLimit) {
@@ -111,11 +108,13 @@ impl Request {
         self.body.insert(name.to_owned(), value);
     }
 
-    /// Anthropic refuses a thinking budget that is not below the output limit, or is under 1,024.
+    fn thinking_budget(&self) -> Option<u64> {
+        self.body.get("thinking")?["budget_tokens"].as_u64()
+    }
+
+    /// Shrinks or removes a thinking budget, which Anthropic requires to be 1,024 or more and below the output limit.
     pub fn fit_thinking(&mut self) {
-        let budget =
-            self.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
-        match budget.zip(self.output_limit(Wire::Anthropic)) {
+        match self.thinking_budget().zip(self.output_limit(Wire::Anthropic)) {
             Some((budget, limit @ 2048..)) if budget >= limit => {
                 self.body["thinking"]["budget_tokens"] = json!(limit / 2)
             }
@@ -124,27 +123,22 @@ impl Request {
         }
     }
 
-    /// No token is shorter than a byte, so the size of the request bounds its input.
+    /// The most that the request can cost. No token is shorter than a byte, so its size bounds its input.
     pub fn worst_case(&self, model: &Model) -> WorstCase {
-        let points_elsewhere = STORED_INPUT
-            .iter()
-            .any(|name| self.body.get(*name).is_some_and(|value| !value.is_null()));
+        let is_given = |name: &&str| self.body.get(*name).is_some_and(|value| !value.is_null());
         let context = model.context_tokens.map_or(LARGE_CONTEXT, u64::from);
-        let input = self
-            .size
-            .saturating_sub(image_excess(self.conversation()))
-            .max(if points_elsewhere { context } else { 0 });
-        let replies =
-            ["n", "candidateCount"].iter().find_map(|name| self.generation().get(*name)?.as_u64());
+        let sent = self.size.saturating_sub(image_excess(self.conversation()));
+        let input = if STORED_INPUT.iter().any(is_given) { sent.max(context) } else { sent };
+        let replies = self.setting("n").or(self.setting("candidateCount"));
         let limit = self.output_limit(model.wire).unwrap_or(OwnLimit::first_for(model).tokens);
         let output = limit.saturating_mul(replies.unwrap_or(1).max(1)).min(u32::MAX.into());
         WorstCase::new(input, output, model.price.as_ref())
     }
 
-    /// Says whether the request had any.
+    /// Removes `EXTRAS` and the tools that the provider would run. Says whether the request had any.
     pub fn remove_extras(&mut self, model: &Model) -> bool {
         let mut had_any = EXTRAS.iter().filter_map(|name| self.body.remove(*name)).count() > 0;
-        // Left out, it would be the tier of the user's project, which may cost more.
+        // Without a tier, OpenAI uses that of the user's project, which may cost more.
         if model.base_url.host_str() == Some("api.openai.com") {
             self.body.insert("service_tier".to_owned(), json!("default"));
         }
@@ -152,11 +146,10 @@ impl Request {
             return had_any;
         };
         let offered = tools.len();
+        let is_function = |key: &String| key.starts_with("function");
         tools.retain(|tool| match model.wire {
-            Wire::Gemini => tool
-                .as_object()
-                .is_some_and(|parts| parts.keys().all(|part| part.starts_with("function"))),
-            _ => tool["type"].as_str().is_none_or(|kind| OWN_TOOL.is_match(kind)),
+            Wire::Gemini => tool.as_object().is_some_and(|parts| parts.keys().all(is_function)),
+            _ => tool["type"].as_str().is_none_or(|kind| AGENT_RUN_TOOL.is_match(kind)),
         });
         had_any |= tools.len() < offered;
         if tools.is_empty() && offered > 0 {
@@ -169,8 +162,7 @@ impl Request {
 /// By how much the bytes of inline images overstate their tokens.
 fn image_excess(value: &Value) -> u64 {
     let excess = |data: &str| (data.len() as u64).saturating_sub(IMAGE_TOKENS);
-    let is_image =
-        |name: &&str| value[*name].as_str().is_some_and(|kind| kind.starts_with("image/"));
+    let is_image = |name: &&str| string(&value[*name]).starts_with("image/");
     match value {
         Value::Object(_) if ["media_type", "mimeType", "mime_type"].iter().any(is_image) => {
             value["data"].as_str().map_or(0, excess)
@@ -193,19 +185,16 @@ mod tests {
     #[test]
     fn the_worst_case_covers_every_reply_and_input_held_elsewhere() {
         let worst = |body| {
-            let worst = request("ollama/m", "chat/completions", body)
-                .unwrap()
-                .worst_case(&model("ollama/m"));
+            let request = request("ollama/m", "chat/completions", body).unwrap();
+            let worst = request.worst_case(&model("ollama/m"));
             (worst.input, worst.output)
         };
         let image = format!("data:image/png;base64,{}", "A".repeat(3_000_000));
         assert!(worst(json!({"messages": [{"image_url": {"url": image}}]})).0 < IMAGE_TOKENS + 100);
         assert!(worst(json!({"messages": [{"content": image}]})).0 > 3_000_000);
         assert_eq!(worst(json!({"max_tokens": 10, "n": 3})), (23, 30));
-        assert_eq!(
-            worst(json!({"max_tokens": -1, "conversation": "c"})),
-            (LARGE_CONTEXT, USUAL_OUTPUT_LIMIT)
-        );
+        let stored = json!({"max_tokens": -1, "conversation": "c"});
+        assert_eq!(worst(stored), (LARGE_CONTEXT, USUAL_OUTPUT_LIMIT));
     }
 
     #[test]
@@ -214,7 +203,7 @@ mod tests {
             let body = json!({"max_tokens": limit, "thinking": {"budget_tokens": 24_000}});
             let mut request = request("vertex/claude-x", "messages", body).unwrap();
             request.fit_thinking();
-            request.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64())
+            request.thinking_budget()
         };
         assert_eq!([32_000, 16_000, 500].map(budget_within), [Some(24_000), Some(8_000), None]);
     }
@@ -223,17 +212,12 @@ mod tests {
     fn only_tools_that_the_agent_runs_itself_are_kept() {
         let tools =
             json!([{"name": "own"}, {"type": "web_fetch_20250910"}, {"type": "bash_20250124"}]);
-        let mut claude =
-            request("vertex/claude-x", "messages", json!({"tools": tools, "mcp_servers": []}))
-                .unwrap();
-        assert!(
-            claude.remove_extras(&model("vertex/claude-x"))
-                && !claude.remove_extras(&model("vertex/claude-x"))
-        );
-        assert_eq!(
-            (&claude.body["tools"], claude.body.get("mcp_servers")),
-            (&json!([tools[0], tools[2]]), None)
-        );
+        let body = json!({"tools": tools, "mcp_servers": []});
+        let mut claude = request("vertex/claude-x", "messages", body).unwrap();
+        assert!(claude.remove_extras(&model("vertex/claude-x")));
+        assert!(!claude.remove_extras(&model("vertex/claude-x")));
+        assert_eq!(claude.body["tools"], json!([tools[0], tools[2]]));
+        assert_eq!(claude.body.get("mcp_servers"), None);
         let tools = json!([{"functionDeclarations": []}, {"urlContext": {}}]);
         let mut gemini =
             request("vertex/g", "models/g:generateContent", json!({"tools": tools})).unwrap();
@@ -251,12 +235,8 @@ mod tests {
         ] {
             assert_eq!(first.after(rejection), Some(OwnLimit { tokens: 16_000, ..first }));
         }
-        assert!(
-            first
-                .after("'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
-                .unwrap()
-                .by_new_name
-        );
+        let renamed = "'max_tokens' is not supported. Use 'max_completion_tokens' instead.";
+        assert!(first.after(renamed).unwrap().by_new_name);
         assert_eq!(first.after("prompt is too long"), None);
     }
 }

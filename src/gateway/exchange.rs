@@ -12,27 +12,29 @@ use serde_json::json;
 
 use super::account::Account;
 use super::bounds::OwnLimit;
-use super::rebuff::{Rebuff, backoff};
-use super::relay::{Call, read_body};
+use super::notice::Notice;
+use super::relay::Call;
 use super::request::Request;
-use super::throttle::Turn;
-use super::{Notice, Shared, watchdog};
-use crate::budget::Reservation;
-use crate::error::{Error, Result};
-use crate::model::failure::Failure;
-use crate::model::{Credential, Model, likely_model};
-
-use crate::{text, translate};
+use super::state::GatewayState;
+use super::throttle::Permit;
+use super::upstream::read_body;
+use super::upstream_error::{UpstreamError, backoff};
+use super::{translate, watchdog};
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::gateway::budget::Reservation;
+use crate::gateway::model::failure::Failure;
+use crate::gateway::model::{Credential, likely_model};
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 
-pub(super) async fn handle(
-    State(shared): State<Arc<Shared>>,
+pub(super) async fn handle_call(
+    State(gateway): State<Arc<GatewayState>>,
     Path(path): Path<String>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let Some(account) = shared.account(&headers) else {
+    let Some(account) = gateway.account(&headers) else {
         return refusal(StatusCode::UNAUTHORIZED, "this token belongs to no running job");
     };
     if let Some(wire) = translate::wire_of(&path).filter(|wire| *wire != account.model.wire) {
@@ -44,13 +46,26 @@ pub(super) async fn handle(
     };
     drop(body);
     account.watch(watchdog::latest_turn(request.conversation()));
-    match account.closed.run_until_cancelled(exchange(&shared, &account, request)).await {
+    match account.closed.run_until_cancelled(exchange(&gateway, &account, request)).await {
         Some(Ok(response)) => return response,
         Some(Err(fault)) => account.fail(fault),
         None => {}
     }
-    // A status that no client retries.
+    // No client retries after the status 424.
     refusal(StatusCode::FAILED_DEPENDENCY, "the job has ended")
+}
+
+/// Answers a web search. The request's body is the query, and the answer is text for a model.
+pub(super) async fn handle_search(
+    State(gateway): State<Arc<GatewayState>>,
+    headers: HeaderMap,
+    query: String,
+) -> (StatusCode, String) {
+    let search = gateway.options.search.as_ref().filter(|_| !query.trim().is_empty());
+    let (Some(account), Some(search)) = (gateway.account(&headers), search) else {
+        return (StatusCode::FORBIDDEN, "There is no query, or no search engine.".to_owned());
+    };
+    search.answer(&account, &gateway.upstream, &query).await
 }
 
 fn refusal(status: StatusCode, message: &str) -> Response {
@@ -58,16 +73,17 @@ fn refusal(status: StatusCode, message: &str) -> Response {
 }
 
 async fn exchange(
-    shared: &Arc<Shared>,
+    gateway: &Arc<GatewayState>,
     account: &Arc<Account>,
     mut request: Request,
 ) -> Result<Response> {
     let model = &account.model;
-    let is_capped = shared.budget.caps.limits_spend();
-    if (is_capped || shared.options.is_closed) && request.remove_extras(model) {
-        shared.tell(account, Notice::RemovedExtras);
+    let is_capped = gateway.budget.caps.limits_spend();
+    if (is_capped || gateway.options.is_closed) && request.remove_extras(model) {
+        gateway.notify(account, Notice::RemovedExtras);
     }
-    let (asked, learned) = (request.output_limit(model.wire), shared.upstream.learned_limit(model));
+    let asked = request.output_limit(model.wire);
+    let learned = gateway.upstream.learned_limit(model);
     let mut own_limit = match asked {
         Some(asked) => learned.map(|learned| learned.at_most(asked)),
         None => is_capped.then(|| learned.unwrap_or(OwnLimit::first_for(model))),
@@ -77,114 +93,114 @@ async fn exchange(
         if let Some(limit) = own_limit {
             request.limit_output(model.wire, limit);
         }
-        account.limited_to(
-            own_limit.map(|limit| limit.tokens).filter(|tokens| Some(*tokens) != asked),
-        );
+        let own_tokens = own_limit.map(|limit| limit.tokens);
+        account.note_own_limit(own_tokens.filter(|tokens| Some(*tokens) != asked));
         request.fit_thinking();
         let started = Instant::now();
-        let prepared = shared.upstream.prepare(account, &mut request).await?;
-        let reserving = shared.budget.reserve(&account.payer, request.worst_case(model));
-        let mut reservation = account.uncharged(reserving).await?;
-        let turn = Arc::new(account.uncharged(shared.upstream.throttle(model).turn()).await);
+        let prepared = gateway.upstream.build(account, &mut request).await?;
+        let reserving = gateway.budget.reserve(&account.payer, request.worst_case(model));
+        let mut reservation = account.without_counting(reserving).await?;
+        let throttle = gateway.upstream.throttle(model);
+        let permit = Arc::new(account.without_counting(throttle.permit()).await);
         reservation.sending();
-        account.ask();
+        account.note_sent();
         let sent = prepared.send().await;
-        let rebuff = match receive(shared, account, &request, sent, &turn, reservation).await {
+        let error = match receive(gateway, account, &request, sent, &permit, reservation).await {
             Ok(response) => return Ok(response),
-            Err(rebuff) => rebuff.redacted(model),
+            Err(error) => error.redacted(model),
         };
-        let (why, failure) = (rebuff.describe(model), rebuff.failure());
+        let (why, failure) = (error.describe(model), error.failure());
+        let sent_limit = own_limit.or(asked.map(OwnLimit::new));
         if matches!(failure, Failure::BadRequest | Failure::ContextFull)
-            && let Some(next) = own_limit
-                .or(asked.map(OwnLimit::as_asked))
-                .and_then(|limit| limit.after(&rebuff.body))
+            && let Some(next) = sent_limit.and_then(|limit| limit.after(&error.body))
         {
-            // What fits the context depends on the request, and so is no lesson for others.
+            // A limit that fits the context depends on the request, and so is not kept for others.
             if failure == Failure::BadRequest {
-                shared.upstream.remember_limit(model, next);
+                gateway.upstream.remember_limit(model, next);
             }
             own_limit = Some(next);
             continue;
         }
         if failure == Failure::BadRequest
-            && let Some((parameter, is_news)) =
-                shared.upstream.drop_rejected(model, &mut request, &rebuff.body)
+            && let Some((parameter, is_first_time)) =
+                gateway.upstream.drop_rejected(model, &mut request, &error.body)
         {
-            if is_news {
-                shared.tell(account, Notice::Dropped { model: model.name.clone(), parameter });
+            if is_first_time {
+                gateway.notify(account, Notice::Dropped { model: model.name.clone(), parameter });
             }
             continue;
         }
-        let patience = match failure {
-            Failure::Key => return Err(Error::fatal(why).hint(key_hint(model))),
+        let max_retries = match failure {
+            Failure::Key if matches!(model.credential, Credential::Google) => {
+                let hint = "check that your Google credentials may use Vertex AI in this project";
+                return Err(Error::fatal(why).hint(hint));
+            }
+            Failure::Key => {
+                let hint = format!("set {}_API_KEY to a valid key", model.prefix);
+                return Err(Error::fatal(why).hint(hint));
+            }
             Failure::Quota => {
-                return Err(Error::fatal(why)
-                    .hint("add credit with the provider, then run the same command again"));
+                let hint = "add credit with the provider, then run the same command again";
+                return Err(Error::fatal(why).hint(hint));
             }
             Failure::NotFound => {
                 let likely = text::did_you_mean(likely_model(&model.name));
-                return Err(Error::fatal(why).hint(format!(
-                    "{likely}check the model's name, and {}_BASE_URL",
-                    model.prefix
-                )));
+                let hint = format!("{likely}check the model's name, and {}_BASE_URL", model.prefix);
+                return Err(Error::fatal(why).hint(hint));
             }
             Failure::ContextFull | Failure::Refused | Failure::BadRequest => {
                 if failure == Failure::BadRequest {
-                    account.set_back(Error::transient(why));
+                    account.note_failure(Error::transient(why));
                 } else {
                     account.answered();
                 }
-                let status = rebuff
-                    .status
-                    .filter(StatusCode::is_client_error)
-                    .unwrap_or(StatusCode::BAD_REQUEST);
-                return Ok(
-                    (status, [("content-type", "application/json")], rebuff.body).into_response()
-                );
+                let status = error.status.filter(StatusCode::is_client_error);
+                let status = status.unwrap_or(StatusCode::BAD_REQUEST);
+                let headers = [("content-type", "application/json")];
+                return Ok((status, headers, error.body).into_response());
             }
-            Failure::RateLimit => shared.options.retries.saturating_mul(2),
-            Failure::Unavailable => shared.options.retries,
+            Failure::RateLimit => gateway.options.retries.saturating_mul(2),
+            Failure::Unavailable => gateway.options.retries,
         };
         failures += 1;
-        if failures > patience {
+        if failures > max_retries {
             let why = format!("{why} ({})", text::count(failures as usize, "attempt"));
-            return Err(match rebuff.unreachable {
-                true => Error::fatal(why)
-                    .hint(format!("check that it is running, and {}_BASE_URL", model.prefix)),
+            let hint = format!("check that it is running, and {}_BASE_URL", model.prefix);
+            return Err(match error.unreachable {
+                true => Error::fatal(why).hint(hint),
                 false => Error::failed(why),
             });
         }
-        let delay = rebuff.retry_after.unwrap_or_default().max(backoff(failures));
+        let delay = error.retry_after.unwrap_or_default().max(backoff(failures));
         if delay > MAX_RETRY_AFTER {
-            return Err(Error::fatal(why).hint(format!(
-                "it asks for a pause of {}; run the same command again then",
-                text::duration(delay)
-            )));
+            let pause = text::duration(delay);
+            let hint = format!("it asks for a pause of {pause}; run the same command again then");
+            return Err(Error::fatal(why).hint(hint));
         }
-        account.refund(started, delay);
+        account.exclude_time(started, delay);
         if failure == Failure::RateLimit {
-            shared.slow_down(account, &turn, delay);
+            gateway.slow_down(account, &permit, delay);
         }
-        drop(turn);
-        shared.tell(account, Notice::Waiting { delay, why });
+        drop(permit);
+        gateway.notify(account, Notice::Waiting { delay, why });
         tokio::time::sleep(delay).await;
     }
 }
 
 async fn receive(
-    shared: &Arc<Shared>,
+    gateway: &Arc<GatewayState>,
     account: &Arc<Account>,
     request: &Request,
     sent: reqwest::Result<reqwest::Response>,
-    turn: &Arc<Turn>,
+    permit: &Arc<Permit>,
     reservation: Reservation,
-) -> Result<Response, Rebuff> {
+) -> Result<Response, UpstreamError> {
     let response = match sent {
         Err(error) if error.is_connect() => {
             reservation.release();
             return Err(error.into());
         }
-        // The provider may have got this one, so it stays on the bill.
+        // The provider may have received a request that failed later, so it stays on the bill.
         sent => sent?,
     };
     let (status, headers) = (response.status(), response.headers().clone());
@@ -195,23 +211,12 @@ async fn receive(
             true => "a web page, not a model's reply".to_owned(),
             false => text::decode(&read_body(response).await.unwrap_or_default()),
         };
-        return Err(Rebuff::of_response(status, &headers, body));
+        return Err(UpstreamError::of_response(status, &headers, body));
     }
-    let call = Call::open(shared, account, turn, reservation);
+    let call = Call::open(gateway, account, permit, reservation);
     if request.streams && !kind.starts_with("application/json") {
         call.stream(response).await
     } else {
         call.whole(response).await
-    }
-}
-
-fn key_hint(model: &Model) -> String {
-    match model.credential {
-        Credential::Google => {
-            "check that your Google credentials may use Vertex AI in this project".to_owned()
-        }
-        Credential::None | Credential::Key(_) => {
-            format!("set {}_API_KEY to a valid key", model.prefix)
-        }
     }
 }

@@ -2,43 +2,35 @@
 
 use serde_json::Value;
 
-use crate::json;
-use crate::model::{Price, Spend, Tokens, Wire};
+use super::upstream_error::UpstreamError;
+use crate::base::json;
+use crate::gateway::model::{Price, Spend, Tokens, Wire};
 
+#[derive(Default)]
 pub(super) struct Meter {
     wire: Wire,
     /// The latest value of each usage field. Providers repeat running totals, so none is added up.
     usage: serde_json::Map<String, Value>,
-    /// The model has said why it stopped.
+    /// Whether the model has said why it stopped.
     pub complete: bool,
-    /// It stopped at the output limit.
+    /// Whether the model stopped at the output limit.
     pub was_cut_off: bool,
     pub saw_done_marker: bool,
     pub saw_event: bool,
-    pub error: Option<String>,
-    /// The very first event was an error, so the model never began.
+    pub error: Option<UpstreamError>,
+    /// Whether the very first event was an error, so that the model never began.
     was_refused: bool,
 }
 
 impl Meter {
     pub fn new(wire: Wire) -> Self {
-        Self {
-            wire,
-            usage: Default::default(),
-            complete: false,
-            was_cut_off: false,
-            saw_done_marker: false,
-            saw_event: false,
-            error: None,
-            was_refused: false,
-        }
+        Self { wire, ..Self::default() }
     }
 
     /// Takes whole lines of a stream of server-sent events.
     pub fn read_lines(&mut self, lines: &[u8]) {
-        for data in
-            lines.split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"))
-        {
+        let lines = lines.split(|byte| *byte == b'\n');
+        for data in lines.filter_map(|line| line.strip_prefix(b"data:")) {
             if data.trim_ascii() == b"[DONE]" {
                 (self.complete, self.saw_done_marker, self.saw_event) = (true, true, true);
             } else if let Ok(event) = serde_json::from_slice(data) {
@@ -50,43 +42,30 @@ impl Meter {
     pub fn read(&mut self, event: &Value) {
         let is_first = !std::mem::replace(&mut self.saw_event, true);
         let (kind, choice) = (event["type"].as_str().unwrap_or_default(), &event["choices"][0]);
-        let gave_up = matches!(
-            choice["finish_reason"].as_str(),
-            Some("error" | "insufficient_system_resource")
-        );
+        let finish = &choice["finish_reason"];
+        let gave_up = matches!(finish.as_str(), Some("error" | "insufficient_system_resource"));
         if !event["error"].is_null() || matches!(kind, "error" | "response.failed") || gave_up {
-            let errors = [
-                &event["error"],
-                &event["response"]["error"],
-                &choice["error"],
-                &choice["finish_reason"],
-                event,
-            ];
-            self.error = errors.into_iter().find(|error| !error.is_null()).map(Value::to_string);
+            let errors =
+                [&event["error"], &event["response"]["error"], &choice["error"], finish, event];
+            let error = errors.into_iter().find(|error| !error.is_null());
+            self.error = error.map(|error| UpstreamError::new(error.to_string()));
         }
-        let places = [
-            &event["usage"],
-            &event["message"]["usage"],
-            &event["response"]["usage"],
-            &event["usageMetadata"],
-        ];
-        let fields = places.into_iter().filter_map(Value::as_object).flatten();
-        self.usage.extend(
-            fields
-                .filter(|(_, value)| !value.is_null())
-                .map(|(name, value)| (name.clone(), value.clone())),
-        );
+        let places = ["/usage", "/message/usage", "/response/usage", "/usageMetadata"];
+        let fields = places.iter().filter_map(|place| event.pointer(place)?.as_object()).flatten();
+        let given = fields.filter(|(_, value)| !value.is_null());
+        self.usage.extend(given.map(|(name, value)| (name.clone(), value.clone())));
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
-            self.error = Some(format!("the content filter blocked the prompt: {reason}"));
+            let body = format!("the content filter blocked the prompt: {reason}");
+            self.error = Some(UpstreamError { body, is_blocked: true, ..UpstreamError::default() });
         }
         self.was_refused |= is_first && self.error.is_some() && self.usage.is_empty();
-        self.was_cut_off |= choice["finish_reason"] == "length"
+        self.was_cut_off |= *finish == "length"
             || event["response"]["incomplete_details"]["reason"] == "max_output_tokens"
             || event["delta"]["stop_reason"] == "max_tokens"
             || event["candidates"][0]["finishReason"] == "MAX_TOKENS";
-        let is_given = |reason: &Value| reason.as_str().is_some_and(|reason| !reason.is_empty());
+        let is_given = |reason: &Value| !json::string(reason).is_empty();
         self.complete |= match self.wire {
-            Wire::Chat => is_given(&choice["finish_reason"]) && !gave_up,
+            Wire::Chat => is_given(finish) && !gave_up,
             Wire::Responses => matches!(kind, "response.completed" | "response.incomplete"),
             Wire::Anthropic => kind == "message_stop",
             Wire::Gemini => {
@@ -96,7 +75,7 @@ impl Meter {
         };
     }
 
-    /// The call is over, and its usage is known.
+    /// Whether the call is over, and its usage is known.
     pub fn is_whole(&self) -> bool {
         self.was_refused || (self.complete && self.tokens().total() > 0)
     }
@@ -107,13 +86,12 @@ impl Meter {
         }
         let tokens = self.tokens();
         let kept_an_hour = self.count("cache_creation.ephemeral_1h_input_tokens");
-        let listed = || {
-            price.map(|price| price.of(&tokens) + price.hour_cache_surcharge(&tokens, kept_an_hour))
-        };
-        Spend::of_call(tokens, self.reported_cost().or_else(listed).filter(|_| self.is_whole()))
+        let listed = price
+            .map(|price| price.of(&tokens) + price.hour_cache_surcharge(&tokens, kept_an_hour));
+        Spend::of_call(tokens, self.reported_cost().or(listed).filter(|_| self.is_whole()))
     }
 
-    /// With the user's own key behind OpenRouter, `cost` is only its fee.
+    /// The cost that the provider reports. With the user's own key behind OpenRouter, `cost` is only its fee.
     fn reported_cost(&self) -> Option<f64> {
         let behind = match self.usage.get("is_byok") {
             Some(Value::Bool(true)) => {
@@ -190,17 +168,12 @@ data: {"type":"message_delta","usage":{"input_tokens":null,"output_tokens":20}}
 data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
         );
         let price: Price = toml::from_str("input = 1e6\noutput = 1e6").unwrap();
-        assert_eq!(
-            meter.spend(Some(&price)).usd(),
-            None,
-            "a call that has not ended has no known cost"
-        );
+        let usd = meter.spend(Some(&price)).usd();
+        assert_eq!(usd, None, "a call that has not ended has no known cost");
         meter.read_lines(b"data: {\"type\":\"message_stop\"}\r\n");
         let spend = meter.spend(Some(&price));
-        assert_eq!(
-            (spend.tokens.input, spend.tokens.cached, spend.tokens.output, spend.usd()),
-            (100, 90, 30, Some(130.0))
-        );
+        assert_eq!((spend.tokens.input, spend.tokens.cached, spend.tokens.output), (100, 90, 30));
+        assert_eq!(spend.usd(), Some(130.0));
     }
 
     fn read(wire: Wire, event: &str) -> Meter {
@@ -219,10 +192,9 @@ data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
             "cache_creation": {"ephemeral_1h_input_tokens": 4}}}"#;
         let compacted = r#"{"type": "message_stop", "usage": {"input_tokens": 2,
             "iterations": [{"input_tokens": 90}, {"input_tokens": 2}]}}"#;
-        assert_eq!(
-            [usd(Wire::Chat, own_key), usd(Wire::Anthropic, hour), usd(Wire::Anthropic, compacted)],
-            [Some(10.5), Some(13.0), Some(92.0)]
-        );
+        assert_eq!(usd(Wire::Chat, own_key), Some(10.5));
+        assert_eq!(usd(Wire::Anthropic, hour), Some(13.0));
+        assert_eq!(usd(Wire::Anthropic, compacted), Some(92.0));
     }
 
     #[test]

@@ -7,20 +7,20 @@ use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::Url;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 
-use super::filter::Filter;
-use crate::settings::Settings;
+use super::filter::HostFilter;
+use crate::base::settings::Settings;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 128;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Proxy {
-    filter: Filter,
+    filter: HostFilter,
     /// The user's own proxy, where the web lies behind one.
-    onward: Matcher,
+    user_proxy: Matcher,
     on_refusal: Box<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -28,9 +28,9 @@ pub struct Proxy {
 struct Head {
     method: String,
     url: Url,
-    /// Without those that concern the connection.
+    /// The headers, without those that concern the connection.
     headers: Vec<u8>,
-    /// What had already arrived of the body.
+    /// The part of the body that arrived with the headers.
     rest: Vec<u8>,
 }
 
@@ -43,15 +43,9 @@ impl Proxy {
         let get = |name: &str| {
             settings.get(name).or(settings.get(&name.to_uppercase())).unwrap_or_default()
         };
-        let onward = Matcher::builder()
-            .http(get("http_proxy"))
-            .https(get("https_proxy"))
-            .no(get("no_proxy"));
-        Self {
-            filter: Filter::new(deny_hosts),
-            onward: onward.build(),
-            on_refusal: Box::new(on_refusal),
-        }
+        let builder = Matcher::builder().http(get("http_proxy")).https(get("https_proxy"));
+        let user_proxy = builder.no(get("no_proxy")).build();
+        Self { filter: HostFilter::new(deny_hosts), user_proxy, on_refusal: Box::new(on_refusal) }
     }
 
     pub async fn serve(self, mut listener: UnixListener) {
@@ -59,71 +53,59 @@ impl Proxy {
         loop {
             let (client, _) = axum::serve::Listener::accept(&mut listener).await;
             let proxy = Arc::clone(&proxy);
-            tokio::spawn(async move { proxy.carry(client).await });
+            tokio::spawn(async move { proxy.serve_client(client).await });
         }
     }
 
-    async fn carry(&self, mut client: UnixStream) -> io::Result<()> {
-        let opened = match Head::read(&mut client).await {
-            Some(head) => self.open(&head, &mut client).await,
-            None => {
-                Err(io::Error::new(io::ErrorKind::InvalidInput, "this is no request to a proxy"))
-            }
-        };
-        match opened {
-            Ok(mut server) => {
-                tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
-            }
+    async fn serve_client(&self, mut client: UnixStream) -> io::Result<()> {
+        match self.open(&mut client).await {
+            Ok(mut server) => copy_bidirectional(&mut client, &mut server).await.map(drop),
             Err(error) => {
                 let status = match error.kind() {
                     io::ErrorKind::PermissionDenied => "403 Forbidden",
                     io::ErrorKind::InvalidInput => "400 Bad Request",
                     _ => "502 Bad Gateway",
                 };
-                client
-                    .write_all(
-                        format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{error}\n")
-                            .as_bytes(),
-                    )
-                    .await
+                let reply = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{error}\n");
+                client.write_all(reply.as_bytes()).await
             }
         }
     }
 
-    /// Connects to the server, and brings both sides to where bytes can be passed on unread.
-    async fn open(&self, head: &Head, client: &mut UnixStream) -> io::Result<TcpStream> {
+    /// Reads a request and connects to its server. After that, bytes can be passed on unread.
+    async fn open(&self, client: &mut UnixStream) -> io::Result<TcpStream> {
+        let invalid =
+            || io::Error::new(io::ErrorKind::InvalidInput, "this is no request to a proxy");
+        let head = Head::read(client).await.ok_or_else(invalid)?;
         let host = head.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let port = head.url.port_or_known_default().unwrap_or_default();
         self.require(host, self.filter.allows_name(host))?;
         let is_local =
             host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
         let origin = head.url.origin().ascii_serialization().parse().ok().filter(|_| !is_local);
-        let (mut server, opening) = match origin.and_then(|origin| self.onward.intercept(&origin)) {
-            Some(onward) => {
-                let (uri, login) =
-                    (onward.uri(), onward.basic_auth().and_then(|login| login.to_str().ok()));
-                let server =
-                    connect((uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80))).await?;
+        let user_proxy = origin.and_then(|origin| self.user_proxy.intercept(&origin));
+        let (mut server, opening) = match user_proxy {
+            Some(user_proxy) => {
+                let uri = user_proxy.uri();
+                let address = (uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80));
+                let server = connect(address).await?;
+                let login = user_proxy.basic_auth().and_then(|login| login.to_str().ok());
                 let login = login.map(|login| format!("proxy-authorization: {login}\r\n"));
                 let target = if head.is_tunnel() { head.authority() } else { head.url.to_string() };
-                (server, head.written(&target, &login.unwrap_or_default()))
+                (server, head.to_bytes(&target, &login.unwrap_or_default()))
             }
             None => {
-                // The addresses that were vetted are the ones used, since a name may change its own.
-                let addresses: Vec<SocketAddr> =
-                    tokio::net::lookup_host((host, port)).await?.collect();
-                self.require(
-                    host,
-                    addresses.iter().all(|address| self.filter.allows_address(address.ip())),
-                )?;
+                // The checked addresses are the ones used, since a second lookup could give others.
+                let addresses = Vec::from_iter(tokio::net::lookup_host((host, port)).await?);
+                let is_allowed = |address: &SocketAddr| self.filter.allows_address(address.ip());
+                self.require(host, addresses.iter().all(is_allowed))?;
                 let server = connect(&addresses[..]).await?;
                 if head.is_tunnel() {
                     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
                     (server, Vec::new())
                 } else {
-                    let query =
-                        head.url.query().map(|query| format!("?{query}")).unwrap_or_default();
-                    (server, head.written(&format!("{}{query}", head.url.path()), ""))
+                    let query = head.url.query().map_or(String::new(), |query| format!("?{query}"));
+                    (server, head.to_bytes(&format!("{}{query}", head.url.path()), ""))
                 }
             }
         };
@@ -136,10 +118,8 @@ impl Proxy {
             return Ok(());
         }
         (self.on_refusal)(host);
-        Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            format!("{host} is blocked in this run"),
-        ))
+        let why = format!("{host} is blocked in this run");
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, why))
     }
 }
 
@@ -159,18 +139,14 @@ impl Head {
                 "CONNECT" => Url::parse(&format!("https://{target}")).ok()?,
                 _ => Url::parse(target).ok().filter(|url| url.scheme() == "http")?,
             };
-            let is_kept = |name: String| {
+            let kept = request.headers.iter().filter(|header| {
+                let name = header.name.to_lowercase();
                 !(name.starts_with("proxy-") || name == "host" || name == "connection")
-            };
-            let kept = request.headers.iter().filter(|header| is_kept(header.name.to_lowercase()));
-            let headers = kept
-                .flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
-            return Some(Self {
-                method: method.to_owned(),
-                url,
-                headers: headers.collect(),
-                rest: bytes[length..].to_vec(),
             });
+            let lines = kept
+                .flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+            let rest = bytes[length..].to_vec();
+            return Some(Self { method: method.to_owned(), url, headers: lines.collect(), rest });
         }
         None
     }
@@ -186,14 +162,11 @@ impl Head {
         format!("{}{port}", self.url.host_str().unwrap_or_default())
     }
 
-    /// A plain connection closes after one request, so that the next host is vetted too.
-    fn written(&self, target: &str, more_headers: &str) -> Vec<u8> {
+    /// The head as it is sent on. A plain connection closes after one request, so that the next host is checked too.
+    fn to_bytes(&self, target: &str, more_headers: &str) -> Vec<u8> {
         let closing = if self.is_tunnel() { "" } else { "connection: close\r\n" };
-        let start = format!(
-            "{} {target} HTTP/1.1\r\nhost: {}\r\n{closing}{more_headers}",
-            self.method,
-            self.authority()
-        );
+        let line = format!("{} {target} HTTP/1.1", self.method);
+        let start = format!("{line}\r\nhost: {}\r\n{closing}{more_headers}", self.authority());
         [start.as_bytes(), &self.headers, b"\r\n"].concat()
     }
 }

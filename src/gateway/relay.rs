@@ -11,82 +11,71 @@ use serde_json::json;
 
 use super::account::Account;
 use super::meter::Meter;
-use super::rebuff::{Rebuff, backoff};
-use super::throttle::Turn;
-use super::{Notice, Shared};
-use crate::budget::Reservation;
-use crate::error::Error;
-use crate::model::Wire;
-use crate::model::failure::Failure;
-
-/// The most that is held in memory: a whole reply, or one line of a stream.
-const MAX_HELD_BYTES: usize = 32 << 20;
-
-pub(super) async fn read_body(mut response: reqwest::Response) -> Result<Vec<u8>, Rebuff> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        hold(&mut body, &chunk)?;
-    }
-    Ok(body)
-}
-
-fn hold(held: &mut Vec<u8>, chunk: &[u8]) -> Result<(), Rebuff> {
-    held.extend_from_slice(chunk);
-    if held.len() > MAX_HELD_BYTES { Err(Rebuff::new("the reply is too large")) } else { Ok(()) }
-}
+use super::notice::Notice;
+use super::state::GatewayState;
+use super::throttle::Permit;
+use super::upstream::{append_bounded, read_body};
+use super::upstream_error::{UpstreamError, backoff};
+use crate::base::error::Error;
+use crate::gateway::budget::Reservation;
+use crate::gateway::model::Wire;
+use crate::gateway::model::failure::Failure;
 
 pub(super) struct Call {
-    shared: Arc<Shared>,
+    gateway: Arc<GatewayState>,
     account: Arc<Account>,
     number: usize,
-    turn: Arc<Turn>,
+    permit: Arc<Permit>,
     meter: Meter,
     started: Instant,
     /// The start of a line whose end has not arrived.
-    held: Vec<u8>,
+    partial_line: Vec<u8>,
 }
 
 impl Call {
     pub fn open(
-        shared: &Arc<Shared>,
+        gateway: &Arc<GatewayState>,
         account: &Arc<Account>,
-        turn: &Arc<Turn>,
+        permit: &Arc<Permit>,
         reservation: Reservation,
     ) -> Self {
         Self {
-            shared: Arc::clone(shared),
+            gateway: Arc::clone(gateway),
             account: Arc::clone(account),
             number: account.open_call(reservation),
-            turn: Arc::clone(turn),
+            permit: Arc::clone(permit),
             meter: Meter::new(account.model.wire),
             started: Instant::now(),
-            held: Vec::new(),
+            partial_line: Vec::new(),
         }
     }
 
-    pub async fn whole(mut self, response: reqwest::Response) -> Result<Response, Rebuff> {
+    pub async fn whole(mut self, response: reqwest::Response) -> Result<Response, UpstreamError> {
         let body = read_body(response).await?;
-        self.meter.read(
-            &serde_json::from_slice(&body).map_err(|_| Rebuff::new("the reply is not JSON"))?,
-        );
+        let reply = serde_json::from_slice(&body);
+        self.meter.read(&reply.map_err(|_| UpstreamError::new("the reply is not JSON"))?);
         self.meter.complete = self.meter.error.is_none();
-        self.book()?;
+        self.bill()?;
         Ok(([("content-type", "application/json")], body).into_response())
     }
 
-    /// Nothing is passed on before the first event, so that a failure up to there can be retried
+    /// Relays a stream. Nothing is passed on before the first event, so a failure up to there can be retried
     /// unseen. After it, a failure cuts the job's connection and the agent asks again.
-    pub async fn stream(mut self, mut response: reqwest::Response) -> Result<Response, Rebuff> {
+    pub async fn stream(
+        mut self,
+        mut response: reqwest::Response,
+    ) -> Result<Response, UpstreamError> {
         let mut opening = Vec::new();
         while !self.meter.saw_event {
-            hold(&mut opening, &self.next_lines(&mut response).await?.unwrap_or_default())?;
+            let lines = self.next_lines(&mut response).await?;
+            append_bounded(&mut opening, &lines.unwrap_or_default())?;
         }
         let rest = stream::unfold(Some((self, response)), async |state| {
             let (mut call, mut response) = state?;
             let closed = call.account.closed.clone();
             match closed.run_until_cancelled(call.next_lines(&mut response)).await? {
                 Ok(lines) => Some((Ok(Bytes::from(lines?)), Some((call, response)))),
-                Err(rebuff) => Some((call.broke_off(rebuff).await, None)),
+                Err(error) => Some((call.handle_broken_stream(error).await, None)),
             }
         });
         let body = Body::from_stream(stream::once(async { Ok(Bytes::from(opening)) }).chain(rest));
@@ -97,50 +86,48 @@ impl Call {
     async fn next_lines(
         &mut self,
         response: &mut reqwest::Response,
-    ) -> Result<Option<Vec<u8>>, Rebuff> {
+    ) -> Result<Option<Vec<u8>>, UpstreamError> {
+        let lacks_marker = self.account.model.wire == Wire::Chat && !self.meter.saw_done_marker;
         let lines = loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => {
-                    hold(&mut self.held, &chunk)?;
+                    append_bounded(&mut self.partial_line, &chunk)?;
                     if let Some(end) = chunk.iter().rposition(|byte| *byte == b'\n') {
-                        let rest = self.held.split_off(self.held.len() - (chunk.len() - end - 1));
-                        break std::mem::replace(&mut self.held, rest);
+                        let unfinished = chunk.len() - end - 1;
+                        let rest =
+                            self.partial_line.split_off(self.partial_line.len() - unfinished);
+                        break std::mem::replace(&mut self.partial_line, rest);
                     }
                 }
-                Ok(None) if !self.held.is_empty() && self.ends_with_whole_event() => {
-                    break [std::mem::take(&mut self.held), b"\n\n".to_vec()].concat();
+                Ok(None) if !self.partial_line.is_empty() && self.ends_with_whole_event() => {
+                    break [std::mem::take(&mut self.partial_line), b"\n\n".to_vec()].concat();
                 }
-                // Clients wait for this marker, and some servers never send it.
-                _ if self.meter.complete
-                    && self.account.model.wire == Wire::Chat
-                    && !self.meter.saw_done_marker =>
-                {
-                    break b"\ndata: [DONE]\n\n".to_vec();
-                }
+                // Clients wait for the `[DONE]` marker, and some servers never send it.
+                _ if self.meter.complete && lacks_marker => break b"\ndata: [DONE]\n\n".to_vec(),
                 _ if self.meter.complete => return Ok(None),
-                Ok(None) => return Err(Rebuff::new("the stream ended early")),
+                Ok(None) => return Err(UpstreamError::new("the stream ended early")),
                 Err(error) => return Err(error.into()),
             }
         };
         self.meter.read_lines(&lines);
-        self.book()?;
+        self.bill()?;
         Ok(Some(lines))
     }
 
     fn ends_with_whole_event(&self) -> bool {
-        let data = self.held.strip_prefix(b"data:");
+        let data = self.partial_line.strip_prefix(b"data:");
         data.is_some_and(|data| serde_json::from_slice::<serde::de::IgnoredAny>(data).is_ok())
     }
 
-    /// Books what has been read before the job can see it, since the job may end right after.
-    fn book(&mut self) -> Result<(), Rebuff> {
+    /// Bills what has been read before the job can see it, since the job may end right after.
+    fn bill(&mut self) -> Result<(), UpstreamError> {
         let spend = self.meter.spend(self.account.model.price.as_ref());
         self.account.bill(self.number, spend, self.meter.is_whole());
         if let Some(error) = self.meter.error.take() {
-            return Err(Rebuff::new(error));
+            return Err(error);
         }
         if self.meter.was_cut_off {
-            self.account.cut_off();
+            self.account.note_cutoff();
         }
         if self.meter.complete {
             self.account.answered();
@@ -148,30 +135,30 @@ impl Call {
         Ok(())
     }
 
-    async fn broke_off(&self, rebuff: Rebuff) -> io::Result<Bytes> {
+    async fn handle_broken_stream(&self, error: UpstreamError) -> io::Result<Bytes> {
         let (account, model) = (&self.account, &self.account.model);
-        let rebuff = rebuff.redacted(model);
-        let why = rebuff.describe(model);
-        match rebuff.failure() {
+        let error = error.redacted(model);
+        let why = error.describe(model);
+        match error.failure() {
             Failure::ContextFull | Failure::Refused => {
                 account.answered();
-                return Ok(error_event(model.wire, &rebuff.body));
+                return Ok(error_event(model.wire, &error.body));
             }
             Failure::Key | Failure::Quota => account.fail(Error::fatal(why)),
-            _ => match account.set_back(Error::transient(why.clone())) {
-                failures if failures > self.shared.options.retries => {
-                    account.fail(Error::failed(why))
-                }
-                failures => {
+            failure => {
+                let failures = account.note_failure(Error::transient(why.clone()));
+                if failures > self.gateway.options.retries {
+                    account.fail(Error::failed(why));
+                } else {
                     let delay = backoff(failures);
-                    account.refund(self.started, delay);
-                    if rebuff.failure() == Failure::RateLimit {
-                        self.shared.slow_down(account, &self.turn, delay);
+                    account.exclude_time(self.started, delay);
+                    if failure == Failure::RateLimit {
+                        self.gateway.slow_down(account, &self.permit, delay);
                     }
-                    self.shared.tell(account, Notice::Waiting { delay, why });
+                    self.gateway.notify(account, Notice::Waiting { delay, why });
                     tokio::time::sleep(delay).await;
                 }
-            },
+            }
         }
         Err(io::ErrorKind::ConnectionAborted.into())
     }
@@ -195,9 +182,9 @@ impl Drop for Call {
     fn drop(&mut self) {
         let (account, model) = (&self.account, &self.account.model);
         account.settle(self.number);
-        self.shared.tell(account, Notice::Spent(self.meter.spend(model.price.as_ref())));
-        if self.meter.complete && self.turn.answered() {
-            self.shared.tell(account, Notice::Recovered { model: model.name.clone() });
+        self.gateway.notify(account, Notice::Spent(self.meter.spend(model.price.as_ref())));
+        if self.meter.complete && self.permit.answered() {
+            self.gateway.notify(account, Notice::Recovered { model: model.name.clone() });
         }
     }
 }

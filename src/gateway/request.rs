@@ -4,7 +4,7 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 use serde_json::{Map, Value, json};
 
-use crate::model::{Model, Wire};
+use crate::gateway::model::{Model, Wire};
 
 const PASSED_HEADERS: [&str; 3] = ["anthropic-version", "anthropic-beta", "user-agent"];
 
@@ -13,36 +13,30 @@ pub struct Request {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Map<String, Value>,
-    /// In bytes, as the job sent it.
+    /// The size of the body in bytes, as the job sent it.
     pub size: u64,
 }
 
 impl Request {
-    /// `None` unless this is a model call: a job's token opens nothing else that the key could.
+    /// Gives `None` unless this is a model call, since a job's token must not allow all that the key does.
     pub fn new(model: &Model, path: &str, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
         let size = body.len() as u64;
         let mut body: Map<String, Value> = serde_json::from_slice(body).ok()?;
-        let method = path
-            .strip_prefix("models/")
-            .and_then(|rest| rest.rsplit_once(':'))
-            .map(|(_, method)| method);
+        let model_and_method = path.strip_prefix("models/").and_then(|rest| rest.rsplit_once(':'));
+        let method = model_and_method.map(|(_, method)| method);
         let streams =
             method == Some("streamGenerateContent") || body.get("stream") == Some(&json!(true));
         let id = &model.id;
         let path = match (model.wire, path, method) {
             (Wire::Gemini, _, Some(method @ ("generateContent" | "streamGenerateContent"))) => {
-                format!(
-                    "{}models/{id}:{method}",
-                    if model.is_vertex() { "publishers/google/" } else { "" }
-                )
+                let publisher = if model.is_vertex() { "publishers/google/" } else { "" };
+                format!("{publisher}models/{id}:{method}")
             }
             (Wire::Anthropic, "messages", _) if model.is_vertex() => {
                 body.remove("model");
                 body.insert("anthropic_version".to_owned(), json!("vertex-2023-10-16"));
-                format!(
-                    "publishers/anthropic/models/{id}:{}",
-                    if streams { "streamRawPredict" } else { "rawPredict" }
-                )
+                let method = if streams { "streamRawPredict" } else { "rawPredict" };
+                format!("publishers/anthropic/models/{id}:{method}")
             }
             (Wire::Anthropic, "messages", _)
             | (Wire::Responses, "responses", _)
@@ -54,12 +48,10 @@ impl Request {
         };
         let mut url = model.base_url.clone();
         url.set_path(&format!("{}/{path}", model.base_url.path().trim_end_matches('/')));
-        match model.wire {
-            Wire::Chat if streams => {
-                drop(body.insert("stream_options".to_owned(), json!({"include_usage": true})))
-            }
-            Wire::Gemini if streams => drop(url.query_pairs_mut().append_pair("alt", "sse")),
-            _ => {}
+        if streams && model.wire == Wire::Chat {
+            body.insert("stream_options".to_owned(), json!({"include_usage": true}));
+        } else if streams && model.wire == Wire::Gemini {
+            url.query_pairs_mut().append_pair("alt", "sse");
         }
         let passed = headers.iter().filter(|(name, _)| PASSED_HEADERS.contains(&name.as_str()));
         let headers = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -71,7 +63,7 @@ impl Request {
         found.unwrap_or(&Value::Null)
     }
 
-    /// Says whether any of the keys was there.
+    /// Removes parameters from the body. Says whether any of them was there.
     pub fn remove(&mut self, keys: &[&str]) -> bool {
         let remove = |object: &mut Map<String, Value>| {
             keys.iter().filter_map(|key| object.remove(*key)).count()
@@ -85,7 +77,7 @@ impl Request {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::settings::Settings;
+    use crate::base::settings::Settings;
 
     pub fn model(name: &str) -> Model {
         let settings = [("GOOGLE_CLOUD_PROJECT", "p"), ("GOOGLE_CLOUD_LOCATION", "us-east5")];
@@ -101,28 +93,20 @@ pub mod tests {
         let base = "https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5/publishers";
         let claude =
             request("vertex/claude-x", "messages", json!({"model": "m", "stream": true})).unwrap();
-        assert_eq!(
-            claude.url.as_str(),
-            format!("{base}/anthropic/models/claude-x:streamRawPredict")
-        );
-        assert_eq!(
-            Value::Object(claude.body),
-            json!({"stream": true, "anthropic_version": "vertex-2023-10-16"})
-        );
+        let url = format!("{base}/anthropic/models/claude-x:streamRawPredict");
+        assert_eq!(claude.url.as_str(), url);
+        let body = json!({"stream": true, "anthropic_version": "vertex-2023-10-16"});
+        assert_eq!(Value::Object(claude.body), body);
         let gemini =
             request("vertex/gemini-x", "models/other:streamGenerateContent", json!({})).unwrap();
-        assert_eq!(
-            gemini.url.as_str(),
-            format!("{base}/google/models/gemini-x:streamGenerateContent?alt=sse")
-        );
+        let url = format!("{base}/google/models/gemini-x:streamGenerateContent?alt=sse");
+        assert_eq!(gemini.url.as_str(), url);
     }
 
     #[test]
     fn a_token_opens_one_model_and_nothing_else() {
-        assert_eq!(
-            request("ollama/small", "chat/completions", json!({"model": "dear"})).unwrap().body["model"],
-            "small"
-        );
+        let chat = request("ollama/small", "chat/completions", json!({"model": "dear"})).unwrap();
+        assert_eq!(chat.body["model"], "small");
         assert!(request("ollama/small", "files", json!({})).is_none());
     }
 }

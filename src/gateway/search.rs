@@ -1,25 +1,24 @@
 //! Web search for jobs. It goes through the gateway, so that the engine's key stays out of them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
+use itertools::Itertools;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::Shared;
-use super::filter::Filter;
-use super::relay::read_body;
-use crate::error::{Error, Result, with_causes};
-use crate::json::{items, string};
+use super::account::Account;
+use super::filter::{HostFilter, parse_host};
+use super::upstream::{Upstream, read_body};
+use crate::base::error::{Error, Result, with_causes};
+use crate::base::json::{items, string};
+use crate::base::settings::Settings;
+use crate::base::text::{self, pattern};
 use crate::sandbox::{Network, Policy};
-use crate::settings::Settings;
-use crate::text::{self, pattern};
 
 const BRAVE: &str = "https://api.search.brave.com/res/v1";
 const MAX_RESULTS: usize = 8;
-/// Of one job. An engine's bill is outside the caps.
+/// The most searches of one job. The caps do not cover an engine's bill.
 const MAX_SEARCHES: u32 = 100;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPTS: u32 = 4;
@@ -28,16 +27,16 @@ pattern!(EMPHASIS, "</?strong>");
 
 pub struct Search {
     url: Url,
-    /// Brave's. SearXNG takes none.
+    /// Brave's key. SearXNG takes none.
     key: Option<String>,
-    /// A snippet of a blocked page would give away what the block keeps.
-    filter: Option<Filter>,
-    /// Its failure is a fault of the job, since work that lacked it must not be scored.
+    /// Drops results from blocked hosts, whose snippets would give away what is blocked.
+    filter: Option<HostFilter>,
+    /// Whether a failed search is a fault of the job, so that work which lacked it is not scored.
     pub is_required: bool,
 }
 
 impl Search {
-    /// `None` with no engine set, or no web to search.
+    /// Gives `None` if no engine is set, or if jobs may not reach the web.
     pub fn new(settings: &Settings, policy: &Policy) -> Result<Option<Self>> {
         let key = settings.get("BRAVE_API_KEY").or(settings.stored_key("BRAVE_API_KEY"));
         let (setting, path, key) = match (settings.get("HARNESS2_SEARXNG_URL"), key) {
@@ -46,35 +45,54 @@ impl Search {
             (None, Some(key)) => ("BRAVE_BASE_URL", "web/search", Some(key.to_owned())),
             (None, None) => return Ok(None),
         };
-        let base = settings
-            .get(setting)
-            .unwrap_or(BRAVE)
-            .trim_end_matches('/')
-            .trim_end_matches("/search");
-        let url = Url::parse(&format!("{base}/{path}"))
-            .ok()
-            .filter(|url| url.scheme().starts_with("http"));
-        let url = url.ok_or_else(|| {
-            Error::fatal(format!("{setting} is not a web address"))
-                .hint("write it like http://127.0.0.1:8888")
-        })?;
-        let filter = (policy.network == Network::Filtered).then(|| Filter::new(&policy.deny_hosts));
+        let base = settings.get(setting).unwrap_or(BRAVE);
+        let base = base.trim_end_matches('/').trim_end_matches("/search");
+        let url = Url::parse(&format!("{base}/{path}")).ok();
+        let Some(url) = url.filter(|url| url.scheme().starts_with("http")) else {
+            let why = format!("{setting} is not a web address");
+            return Err(Error::fatal(why).hint("write it like http://127.0.0.1:8888"));
+        };
+        let filter =
+            (policy.network == Network::Filtered).then(|| HostFilter::new(&policy.deny_hosts));
         Ok(Some(Self { url, key, filter, is_required: true }))
     }
 
-    async fn ask(&self, client: &reqwest::Client, query: &str) -> Result<Value, String> {
+    /// Searches for a job. Gives a status, and text for its model.
+    pub(super) async fn answer(
+        &self,
+        account: &Account,
+        upstream: &Upstream,
+        query: &str,
+    ) -> (StatusCode, String) {
+        if account.count_search() > MAX_SEARCHES {
+            return (StatusCode::FORBIDDEN, format!("All {MAX_SEARCHES} searches are used up."));
+        }
+        // Brave limits a query to 400 characters and 50 words.
+        let query = text::head(query.trim(), 400).split_whitespace().take(50).join(" ");
+        match self.ask(upstream, &query).await {
+            Ok(answer) => (StatusCode::OK, self.render(&answer)),
+            Err(why) => {
+                let message = format!("the search engine failed: {why}");
+                if self.is_required {
+                    let hint = "mend HARNESS2_SEARXNG_URL or BRAVE_API_KEY, or unset both";
+                    account.fail(Error::failed(&message).hint(hint));
+                }
+                (StatusCode::BAD_GATEWAY, message)
+            }
+        }
+    }
+
+    async fn ask(&self, upstream: &Upstream, query: &str) -> Result<Value, String> {
+        let client = upstream.client(&self.url).await.map_err(|error| error.message)?;
         let mut attempt = 0;
         loop {
             attempt += 1;
             let pause = tokio::time::sleep(Duration::from_secs(attempt.into()));
-            let request = client
-                .get(self.url.clone())
-                .query(&[("q", query)])
-                .header("accept", "application/json");
-            let request = self
-                .key
-                .iter()
-                .fold(request, |request, key| request.header("x-subscription-token", key));
+            let mut request = client.get(self.url.clone()).query(&[("q", query)]);
+            request = request.header("accept", "application/json");
+            if let Some(key) = &self.key {
+                request = request.header("x-subscription-token", key);
+            }
             let response = match request.timeout(TIMEOUT).send().await {
                 Ok(response) => response,
                 Err(error) if attempt == ATTEMPTS => return Err(with_causes(&error.without_url())),
@@ -83,22 +101,17 @@ impl Search {
                     continue;
                 }
             };
-            match response.status() {
-                status
-                    if (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error())
-                        && attempt < ATTEMPTS =>
-                {
-                    pause.await
-                }
-                // The query is the model's own. Brave answers a bad key with 422, so that is not among these.
+            let status = response.status();
+            let is_temporary = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
+            match status {
+                _ if is_temporary && attempt < ATTEMPTS => pause.await,
+                // A bad query is the model's doing. Brave answers a bad key with 422, not 400.
                 StatusCode::BAD_REQUEST => return Ok(Value::Null),
                 StatusCode::FORBIDDEN if self.key.is_none() => {
-                    return Err(
-                        "SearXNG refused; add `json` to `search.formats` in its settings.yml"
-                            .to_owned(),
-                    );
+                    let why = "SearXNG refused; add `json` to `search.formats` in its settings.yml";
+                    return Err(why.to_owned());
                 }
-                status if !status.is_success() => return Err(format!("it answered {status}")),
+                _ if !status.is_success() => return Err(format!("it answered {status}")),
                 _ => {
                     let body = read_body(response).await.unwrap_or_default();
                     let answer: Value =
@@ -118,66 +131,20 @@ impl Search {
     }
 
     fn render(&self, answer: &Value) -> String {
-        let (results, snippet) = if self.key.is_some() {
-            (&answer["web"]["results"], "description")
-        } else {
-            (&answer["results"], "content")
+        let (results, snippet) = match self.key {
+            Some(_) => (&answer["web"]["results"], "description"),
+            None => (&answer["results"], "content"),
         };
         let is_allowed = |result: &&Value| {
-            let host = super::parse_host(string(&result["url"]));
-            host.is_ok_and(|host| {
-                self.filter.as_ref().is_none_or(|filter| filter.allows_name(&host))
-            })
+            let Ok(host) = parse_host(string(&result["url"])) else { return false };
+            self.filter.as_ref().is_none_or(|filter| filter.allows_name(&host))
         };
-        let shown = items(results).filter(is_allowed).take(MAX_RESULTS).map(|result| {
-            let lines = ["title", "url", snippet].map(|field| {
-                text::one_line(&EMPHASIS.replace_all(text::head(string(&result[field]), 500), ""))
-            });
-            lines.join("\n")
-        });
-        Some(shown.collect::<Vec<_>>().join("\n\n"))
-            .filter(|text| !text.is_empty())
-            .unwrap_or_else(|| "Nothing was found.".to_owned())
-    }
-}
-
-/// Brave refuses a longer one.
-fn bounded(query: &str) -> String {
-    text::head(query.trim(), 400).split_whitespace().take(50).collect::<Vec<_>>().join(" ")
-}
-
-/// The request's body is the query, and the answer is text for a model.
-pub(super) async fn handle(
-    State(shared): State<Arc<Shared>>,
-    headers: HeaderMap,
-    query: String,
-) -> (StatusCode, String) {
-    let search = shared.options.search.as_ref().filter(|_| !query.trim().is_empty());
-    let (Some(account), Some(search)) = (shared.account(&headers), search) else {
-        return (StatusCode::FORBIDDEN, "There is no query, or no search engine.".to_owned());
-    };
-    if account.searched() > MAX_SEARCHES {
-        return (StatusCode::FORBIDDEN, format!("All {MAX_SEARCHES} searches are used up."));
-    }
-    let answer = async {
-        search
-            .ask(
-                shared.upstream.client(&search.url).await.map_err(|error| error.message)?,
-                &bounded(&query),
-            )
-            .await
-    };
-    match answer.await {
-        Ok(answer) => (StatusCode::OK, search.render(&answer)),
-        Err(why) => {
-            let message = format!("the search engine failed: {why}");
-            if search.is_required {
-                account.fail(
-                    Error::failed(&message)
-                        .hint("mend HARNESS2_SEARXNG_URL or BRAVE_API_KEY, or unset both"),
-                );
-            }
-            (StatusCode::BAD_GATEWAY, message)
-        }
+        let plain = |field: &Value| {
+            text::one_line(&EMPHASIS.replace_all(text::head(string(field), 500), ""))
+        };
+        let entry =
+            |result: &Value| ["title", "url", snippet].map(|name| plain(&result[name])).join("\n");
+        let shown = items(results).filter(is_allowed).take(MAX_RESULTS).map(entry).join("\n\n");
+        if shown.is_empty() { "Nothing was found.".to_owned() } else { shown }
     }
 }

@@ -1,5 +1,5 @@
 //! After a 429 every job that uses the provider pauses, and then half as many calls run at once.
-//! Each round of answers lets one more through, until the old width is back.
+//! Each round of answers lets one more through, until as many run at once as before.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::store::lock::lock;
+use crate::base::store::lock::lock;
 
 #[derive(Default)]
 pub(super) struct Throttle {
     state: Mutex<State>,
-    line: tokio::sync::Mutex<()>,
+    queue: tokio::sync::Mutex<()>,
     freed: Notify,
 }
 
@@ -20,36 +20,36 @@ pub(super) struct Throttle {
 struct State {
     in_flight: usize,
     paused_until: Option<Instant>,
-    slowed: Option<Slowed>,
-    /// Counts the cuts, so that calls which were refused together cut the width once.
+    slowdown: Option<Slowdown>,
+    /// How often the width was cut, so that calls which were refused together cut it only once.
     cuts: u64,
 }
 
-struct Slowed {
+struct Slowdown {
+    /// How many calls may run at once.
     width: usize,
     answers: usize,
     old_width: usize,
 }
 
 /// The right to have one call in flight.
-pub(super) struct Turn {
+pub(super) struct Permit {
     throttle: Arc<Throttle>,
     cuts: u64,
 }
 
 impl Throttle {
-    pub async fn turn(self: &Arc<Self>) -> Turn {
-        let _place = self.line.lock().await;
+    pub async fn permit(self: &Arc<Self>) -> Permit {
+        let _place = self.queue.lock().await;
         loop {
             let freed = self.freed.notified();
             let pause = {
                 let mut state = lock(&self.state);
                 let pause = state.paused_until.filter(|until| *until > Instant::now());
-                if pause.is_none()
-                    && state.slowed.as_ref().is_none_or(|slowed| state.in_flight < slowed.width)
-                {
+                let width = state.slowdown.as_ref().map_or(usize::MAX, |slowdown| slowdown.width);
+                if pause.is_none() && state.in_flight < width {
                     state.in_flight += 1;
-                    return Turn { throttle: Arc::clone(self), cuts: state.cuts };
+                    return Permit { throttle: Arc::clone(self), cuts: state.cuts };
                 }
                 pause
             };
@@ -61,8 +61,8 @@ impl Throttle {
     }
 }
 
-impl Turn {
-    /// Gives the new width, if this refusal has cut it.
+impl Permit {
+    /// Pauses all calls after a 429. Gives the new number of calls at once, if this refusal has cut it.
     pub fn rate_limited(&self, pause: Duration) -> Option<usize> {
         let mut state = lock(&self.throttle.state);
         state.paused_until = state.paused_until.max(Some(Instant::now() + pause));
@@ -70,28 +70,28 @@ impl Turn {
             return None;
         }
         let old_width =
-            state.slowed.as_ref().map_or(0, |slowed| slowed.old_width).max(state.in_flight);
+            state.slowdown.as_ref().map_or(0, |slowdown| slowdown.old_width).max(state.in_flight);
         let width = (state.in_flight / 2).max(1);
-        (state.slowed, state.cuts) =
-            (Some(Slowed { width, answers: 0, old_width }), state.cuts + 1);
+        state.slowdown = Some(Slowdown { width, answers: 0, old_width });
+        state.cuts += 1;
         Some(width)
     }
 
-    /// Says whether this answer has ended the slowdown.
+    /// Counts an answer, and says whether it has ended the slowdown.
     pub fn answered(&self) -> bool {
         let mut state = lock(&self.throttle.state);
         let is_current = self.cuts == state.cuts;
-        let Some(slowed) = state.slowed.as_mut().filter(|_| is_current) else { return false };
-        slowed.answers += 1;
-        if slowed.answers >= slowed.width {
-            (slowed.width, slowed.answers) = (slowed.width + 1, 0);
+        let Some(slowdown) = state.slowdown.as_mut().filter(|_| is_current) else { return false };
+        slowdown.answers += 1;
+        if slowdown.answers >= slowdown.width {
+            (slowdown.width, slowdown.answers) = (slowdown.width + 1, 0);
             self.throttle.freed.notify_waiters();
         }
-        state.slowed.take_if(|slowed| slowed.width > slowed.old_width).is_some()
+        state.slowdown.take_if(|slowdown| slowdown.width > slowdown.old_width).is_some()
     }
 }
 
-impl Drop for Turn {
+impl Drop for Permit {
     fn drop(&mut self) {
         lock(&self.throttle.state).in_flight -= 1;
         self.throttle.freed.notify_waiters();
@@ -108,14 +108,12 @@ mod tests {
     fn one_burst_of_refusals_halves_the_width_and_answers_restore_it() {
         let throttle = Arc::new(Throttle::default());
         let round =
-            || std::iter::from_fn(|| throttle.turn().now_or_never()).take(8).collect::<Vec<_>>();
+            || std::iter::from_fn(|| throttle.permit().now_or_never()).take(8).collect::<Vec<_>>();
         let cuts: Vec<_> =
-            round().iter().filter_map(|turn| turn.rate_limited(Duration::ZERO)).collect();
+            round().iter().filter_map(|permit| permit.rate_limited(Duration::ZERO)).collect();
         assert_eq!(cuts, [4]);
-        let answers = |turns: Vec<Turn>| (turns.len(), turns.iter().any(Turn::answered));
-        assert_eq!(
-            [(); 5].map(|()| answers(round())),
-            [(4, false), (5, false), (6, false), (7, false), (8, true)]
-        );
+        let answers = |permits: Vec<Permit>| (permits.len(), permits.iter().any(Permit::answered));
+        let rounds = [(); 5].map(|()| answers(round()));
+        assert_eq!(rounds, [(4, false), (5, false), (6, false), (7, false), (8, true)]);
     }
 }

@@ -1,52 +1,48 @@
-//! The way to the provider: connections, credentials, and what each model has turned down.
+//! Requests to providers: connections, credentials, and the parameters that each model has rejected.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, Url, header};
+use reqwest::{RequestBuilder, Url};
 use tokio::sync::OnceCell;
 
 use super::account::Account;
 use super::bounds::OwnLimit;
 use super::request::Request;
 use super::throttle::Throttle;
-use crate::error::{Error, Result, with_causes};
-use crate::model::{Credential, Model, Wire};
-use crate::store::hash::Key;
-use crate::store::lock::lock;
-use crate::text::pattern;
+use super::upstream_error::UpstreamError;
+use crate::base::error::{Error, Result, with_causes};
+use crate::base::store::hash::Key;
+use crate::base::store::lock::lock;
+use crate::base::text::pattern;
+use crate::gateway::model::{Credential, Model, Wire};
 
-/// A thinking model may be silent for minutes, but a dead connection is silent for ever.
-const SILENCE: Duration = Duration::from_secs(900);
+/// The most that is held in memory: a whole reply, or one line of a stream.
+const MAX_HELD_BYTES: usize = 32 << 20;
+/// The longest silence on a connection. A thinking model may be silent for minutes.
+const READ_TIMEOUT: Duration = Duration::from_secs(900);
 
 pattern!(
     REJECTION,
     r"(?i)not (be )?support|n't support|unsupported|unrecogni[sz]ed|unknown|not (permitted|allowed)|deprecated|only the default"
 );
 
+const EFFORT_WORDS: &[&str] = &[
+    "reasoning_effort",
+    "reasoning.effort",
+    "reasoning effort",
+    "effort parameter",
+    "thinking",
+    "'reasoning'",
+    "encrypted content",
+];
+const EFFORT_KEYS: &[&str] =
+    &["reasoning_effort", "reasoning", "include", "thinking", "output_config", "thinkingConfig"];
+
 /// Parameters that only some models take: the name for users, words in a rejection, and the keys.
 const OPTIONAL: [(&str, &[&str], &[&str]); 5] = [
-    (
-        "reasoning effort",
-        &[
-            "reasoning_effort",
-            "reasoning.effort",
-            "reasoning effort",
-            "effort parameter",
-            "thinking",
-            "'reasoning'",
-            "encrypted content",
-        ],
-        &[
-            "reasoning_effort",
-            "reasoning",
-            "include",
-            "thinking",
-            "output_config",
-            "thinkingConfig",
-        ],
-    ),
+    ("reasoning effort", EFFORT_WORDS, EFFORT_KEYS),
     (
         "a reply's schema",
         &["json_schema", "output_config.format", "output format"],
@@ -59,15 +55,15 @@ const OPTIONAL: [(&str, &[&str], &[&str]); 5] = [
 
 #[derive(Default)]
 pub(super) struct Upstream {
-    /// For plain HTTP on this machine, which needs no certificates and must bypass any proxy.
+    /// The client for plain HTTP on this machine, which needs no certificates and must bypass any proxy.
     local: OnceCell<reqwest::Client>,
     remote: OnceCell<reqwest::Client>,
     google: OnceCell<Arc<dyn gcp_auth::TokenProvider>>,
     /// Each model's name, with an optional parameter that it has rejected.
     rejected: Mutex<HashSet<(String, &'static str)>>,
-    /// By model, where the first one was turned down.
+    /// The output limit to use for each model that has rejected an earlier one.
     own_limits: Mutex<HashMap<String, OwnLimit>>,
-    /// By address, since the models of one provider may share its rate limit.
+    /// The throttle of each address, since the models of one provider may share its rate limit.
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
 }
 
@@ -79,7 +75,7 @@ impl Upstream {
             let builder = reqwest::Client::builder()
                 .user_agent(concat!("harness2/", env!("CARGO_PKG_VERSION")))
                 .connect_timeout(Duration::from_secs(30))
-                .read_timeout(SILENCE)
+                .read_timeout(READ_TIMEOUT)
                 // A redirect would carry the key to another host.
                 .redirect(reqwest::redirect::Policy::none());
             let builder = if is_local { builder.no_proxy().tls_certs_only([]) } else { builder };
@@ -119,23 +115,16 @@ impl Upstream {
         Arc::clone(lock(&self.throttles).entry(model.address()).or_default())
     }
 
-    pub async fn prepare(
-        &self,
-        account: &Account,
-        request: &mut Request,
-    ) -> Result<RequestBuilder> {
+    /// Builds the HTTP request, with its credential and without the parameters that the model has rejected.
+    pub async fn build(&self, account: &Account, request: &mut Request) -> Result<RequestBuilder> {
         let model = &account.model;
         for (name, _, keys) in OPTIONAL {
             if lock(&self.rejected).contains(&(model.name.clone(), name)) {
                 request.remove(keys);
             }
         }
-        let mut builder = self
-            .client(&request.url)
-            .await?
-            .post(request.url.clone())
-            .headers(request.headers.clone())
-            .json(&request.body);
+        let post = self.client(&request.url).await?.post(request.url.clone());
+        let mut builder = post.headers(request.headers.clone()).json(&request.body);
         if model.provider == "opencode-go" || request.url.host_str() == Some("opencode.ai") {
             let session =
                 Key::of([account.payer.job.clone(), std::process::id().to_string()]).finish();
@@ -148,9 +137,7 @@ impl Upstream {
             (Credential::Key(key), Wire::Anthropic) if !model.is_vertex() => {
                 builder.header("x-api-key", key)
             }
-            (Credential::Key(key), _) => {
-                builder.header(header::AUTHORIZATION, format!("Bearer {key}"))
-            }
+            (Credential::Key(key), _) => builder.header("authorization", format!("Bearer {key}")),
         };
         Ok(builder.headers(model.headers.clone()))
     }
@@ -165,4 +152,20 @@ impl Upstream {
                 .hint("run `gcloud auth application-default login`, or export GOOGLE_APPLICATION_CREDENTIALS")
         })
     }
+}
+
+pub(super) async fn read_body(mut response: reqwest::Response) -> Result<Vec<u8>, UpstreamError> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        append_bounded(&mut body, &chunk)?;
+    }
+    Ok(body)
+}
+
+pub(super) fn append_bounded(held: &mut Vec<u8>, chunk: &[u8]) -> Result<(), UpstreamError> {
+    held.extend_from_slice(chunk);
+    if held.len() > MAX_HELD_BYTES {
+        return Err(UpstreamError::new("the reply is too large"));
+    }
+    Ok(())
 }

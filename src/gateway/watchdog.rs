@@ -5,11 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use crate::trajectory::Outcome;
+use crate::formats::trajectory::Outcome;
 
 const WINDOW: usize = 100;
 const MAX_REPEATS: usize = 25;
-/// These differ between two turns that are otherwise the same.
+/// The fields that differ between two turns that are otherwise the same.
 const INCIDENTAL: [&str; 8] = [
     "id",
     "call_id",
@@ -21,6 +21,7 @@ const INCIDENTAL: [&str; 8] = [
     "cache_control",
 ];
 
+#[derive(Default)]
 pub(super) struct Watchdog {
     calls_left: u64,
     recent: VecDeque<u64>,
@@ -31,8 +32,8 @@ impl Watchdog {
         Self { calls_left: max_calls, recent: VecDeque::new() }
     }
 
-    /// `turn` is `None` for a request that repeats one which the provider failed.
-    pub fn sees(&mut self, turn: Option<u64>) -> Option<Outcome> {
+    /// Counts a request, and gives the outcome if the job must end. `turn` is `None` for a retry of a failed one.
+    pub fn check(&mut self, turn: Option<u64>) -> Option<Outcome> {
         let Some(calls_left) = self.calls_left.checked_sub(1) else {
             return Some(Outcome::StepLimit);
         };
@@ -83,7 +84,7 @@ mod tests {
         (1..).find_map(|step| {
             let messages =
                 json!([step, {"role": "assistant", "id": step, "command": command_of(step)}, {"tool_call_id": step}, {}]);
-            Some((step, watchdog.sees(Some(latest_turn(&messages)))?))
+            Some((step, watchdog.check(Some(latest_turn(&messages)))?))
         })
     }
 
@@ -91,9 +92,7 @@ mod tests {
     fn a_loop_is_ended_early_and_long_work_late() {
         assert_eq!(ends_at(|_| 0), Some((26, Outcome::Stuck)));
         assert_eq!(ends_at(|step| step % 3), Some((76, Outcome::Stuck)));
-        assert_eq!(
-            ends_at(|step| if step % 5 == 0 { 0 } else { step }),
-            Some((301, Outcome::StepLimit))
-        );
+        let mostly_new = |step: usize| if step.is_multiple_of(5) { 0 } else { step };
+        assert_eq!(ends_at(mostly_new), Some((301, Outcome::StepLimit)));
     }
 }

@@ -3,23 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Metric, Score, Verdict};
-use crate::bench::Task;
-use crate::bench::deliverables::{self, OUTPUT};
-use crate::error::Result;
-use crate::queue::Attempt;
+use super::score::{Graded, MAX_REASON, Score};
+use crate::base::error::Result;
+use crate::base::store::files;
+use crate::base::store::hash::{Key, fingerprint_dir, fingerprint_files};
+use crate::base::text::{self, pattern};
+use crate::runtime::Attempt;
 use crate::sandbox::{self, Ended, Exit, Program, Terms};
-use crate::store::files;
-use crate::store::hash::{Key, fingerprint_dir, fingerprint_files};
-use crate::text::{self, pattern};
+use crate::tasks::Task;
+use crate::tasks::deliverables::{self, OUTPUT};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 const OPEN_FIRST_ARGUMENT: &str = "import sys; open(sys.argv[1])";
-const MAX_REASON: usize = 2_000;
 
 pattern!(FRAME, r#"(?m)^\s*File "(.*)", line \d+"#);
 pattern!(MISSING_MODULE, r"^ModuleNotFoundError: No module named '(\w+)");
-// The second is what the first version of Landlock makes of a rename between folders.
+// Errno 18 is how the first version of Landlock refuses a rename between folders.
 pattern!(
     DENIED,
     r#"\[Errno 1[38]\] (?:Permission denied|Invalid cross-device link)(?:: ['"]([^'"\n]+)['"])?"#
@@ -32,18 +31,16 @@ pub fn key(script: &Path, terms: &Terms) -> Result<Key> {
     let mut dirs = script.ancestors().skip(1);
     let mut key = Key::of(dirs.next().map(fingerprint_dir).transpose()?);
     for dir in dirs.take(2) {
-        let helpers = files::list(dir)?
-            .into_iter()
-            .filter(|path| path.is_file() && path.extension().is_some_and(|kind| kind == "py"));
-        key = key.with(fingerprint_files(
-            dir,
-            &helpers.map(|path| files::relative(&path, dir)).collect::<Vec<_>>(),
-        )?);
+        let mut helpers = files::list(dir)?;
+        helpers.retain(|path| path.is_file() && path.extension().is_some_and(|kind| kind == "py"));
+        let names: Vec<_> = helpers.iter().map(|path| files::relative(path, dir)).collect();
+        key = key.with(fingerprint_files(dir, &names)?);
     }
-    Ok(with_reach(key, terms))
+    Ok(with_sandbox_access(key, terms))
 }
 
-pub fn with_reach(key: Key, terms: &Terms) -> Key {
+/// Adds to a key what the sandbox lets a check reach.
+pub fn with_sandbox_access(key: Key, terms: &Terms) -> Key {
     let policy = &terms.policy;
     let opened =
         policy.allow_read.iter().chain(&policy.allow_write).map(|path| files::name_of(path));
@@ -52,7 +49,7 @@ pub fn with_reach(key: Key, terms: &Terms) -> Key {
     reach.chain(policy.deny_hosts.iter().chain(&policy.pass_env).cloned()).fold(key, Key::with)
 }
 
-/// The folder of all tasks, and wherever the links in this one lead.
+/// What a check may read: its task's folder, the two above it, and the targets of the task's links.
 fn readable(script: &Path) -> Vec<PathBuf> {
     let dirs: Vec<_> = script.ancestors().skip(1).take(3).map(Path::to_owned).collect();
     let entries =
@@ -67,19 +64,15 @@ pub async fn run(
     script: &Path,
     task: &Task,
     output: &Path,
-) -> Result<Verdict<Score>> {
+) -> Result<Graded<Score>> {
     let (copy, names) = (attempt.work.workspace(), files::walk(output)?);
     files::copy_dir(output, &copy)?;
     let before = fingerprint_files(&copy, &names)?;
-    let ended = attempt
-        .run(
-            Program::new(python).reading(readable(script)).arg(script).arg(&copy).heavy(),
-            "",
-            sandbox::after(TIMEOUT),
-        )
-        .await?;
+    let interpreter = || Program::new(python).reading(readable(script));
+    let program = interpreter().arg(script).arg(&copy).heavy();
+    let ended = attempt.run(program, "", sandbox::after(TIMEOUT)).await?;
 
-    let unscored = |why: String| Ok(Verdict::Unscored(format!("check.py {why}")));
+    let unscored = |why: String| Ok(Graded::Unscored(format!("check.py {why}")));
     let Exit::Code(code) = ended.exit else { return unscored(ended.exit.to_string()) };
     let still_files = names.iter().all(|name| {
         deliverables::inside(&copy.join(name), &copy).is_some_and(|path| path.is_file())
@@ -90,33 +83,26 @@ pub async fn run(
     if let Some(bug) = own_failure(&ended.stderr, script, task).filter(|_| code != 0) {
         return unscored(format!("cannot run: {bug}"));
     }
-    if code != 0
-        && let Some(denial) = denial(&ended, attempt)
-    {
+    if let Some(denial) = denial(&ended, attempt).filter(|_| code != 0) {
         return unscored(format!(
             "was denied something ({denial}); --allow-read or --allow-write opens a path"
         ));
     }
     if code != 0 && ended.stdout.is_empty() && !FRAME.is_match(&ended.stderr) {
         // Such a failure looks the same if Python never got as far as the check.
-        let control = Program::new(python)
-            .reading(readable(script))
-            .args(["-c", OPEN_FIRST_ARGUMENT])
-            .arg(script);
+        let control = interpreter().args(["-c", OPEN_FIRST_ARGUMENT]).arg(script);
         let control = attempt.run(control, "", sandbox::after(TIMEOUT)).await?;
         if control.exit != Exit::Code(0) {
-            return unscored(format!(
-                "cannot start: {}",
-                text::one_line(text::tail(&control.stderr, 300))
-            ));
+            let said = text::one_line(text::tail(&control.stderr, 300));
+            return unscored(format!("cannot start: {said}"));
         }
     }
     let said = if ended.stdout.trim().is_empty() { &ended.stderr } else { &ended.stdout };
     let reason = text::tail(said.trim(), MAX_REASON).replace(&*copy.to_string_lossy(), OUTPUT);
-    Ok(Verdict::Scored(Score::new(f64::from(code == 0), 1.0, Metric::Check, reason)))
+    Ok(Graded::Scored(Score::of_check(code == 0, reason)))
 }
 
-/// Python's words for a refusal that may be the sandbox's. One about a deliverable is not.
+/// Finds a permission error that the sandbox may have caused. One about a deliverable is ignored.
 fn denial<'a>(ended: &'a Ended, attempt: &Attempt) -> Option<&'a str> {
     let is_delivered = |path: &str| {
         let workspace = attempt.work.workspace();
@@ -128,9 +114,7 @@ fn denial<'a>(ended: &'a Ended, attempt: &Attempt) -> Option<&'a str> {
         denial[0].contains("Errno 18")
             || !denial.get(1).is_some_and(|path| is_delivered(path.as_str()))
     });
-    denial
-        .filter(|_| attempt.sandbox().terms.confines_files())
-        .map(|denial| denial.get_match().as_str())
+    attempt.sandbox().terms.confines_files().then_some(denial?.get_match().as_str())
 }
 
 /// The last line of a traceback that no deliverable could have avoided. Other exceptions, such as
@@ -145,9 +129,8 @@ fn own_failure<'a>(stderr: &'a str, script: &Path, task: &Task) -> Option<&'a st
     // A module that the brief asks for is a deliverable.
     let lacks_library = MISSING_MODULE.captures(last_line).is_some_and(|module| {
         let name = &module[1];
-        ![format!("{name}.py"), format!("{name}/"), format!("`{name}`")]
-            .iter()
-            .any(|mention| task.text.contains(mention))
+        let mentions = [format!("{name}.py"), format!("{name}/"), format!("`{name}`")];
+        !mentions.iter().any(|mention| task.text.contains(mention))
     });
     (is_in_check && (lacks_library || OWN_BUG.is_match(last_line))).then_some(last_line)
 }

@@ -2,48 +2,41 @@
 
 use std::path::Path;
 
-use super::{Metric, Score, Verdict};
-use crate::bench::{CheckCommand, Task};
-use crate::error::{At, Result};
-use crate::queue::Attempt;
-use crate::repository::{self, DIFF, diagnosis};
+use super::score::{Graded, MAX_REASON, Score};
+use crate::base::error::{At, Result};
+use crate::base::store::files;
+use crate::base::store::hash::{Key, fingerprint_dir};
+use crate::base::store::scratch::WorkDir;
+use crate::base::text;
+use crate::runtime::Attempt;
 use crate::sandbox::{self, Ended, Exit, Terms};
-use crate::store::files;
-use crate::store::hash::{Key, fingerprint_dir};
-use crate::store::scratch::WorkDir;
-use crate::text;
-
-const MAX_REASON: usize = 2_000;
+use crate::tasks::repository::{self, DIFF, diagnosis};
+use crate::tasks::{CheckCommand, Task};
 
 pub fn key(check: &CheckCommand, terms: &Terms) -> Result<Key> {
     let hidden = check.hidden.as_deref().map(fingerprint_dir).transpose()?;
-    Ok(super::check::with_reach(Key::of([&check.command].into_iter().chain(&hidden)), terms))
+    let key = Key::of([&check.command].into_iter().chain(&hidden));
+    Ok(super::check::with_sandbox_access(key, terms))
 }
 
-/// Without `output` it runs on the task as it is given.
+/// Runs the check on the work in `output`, or on the untouched task if there is none.
 pub async fn run(
     attempt: &Attempt<'_>,
     check: &CheckCommand,
     task: &Task,
     output: Option<&Path>,
-) -> Result<Verdict<Score>> {
+) -> Result<Graded<Score>> {
     let ended = execute(attempt, &attempt.work, check, task, output).await?;
     if let Some(found) = diagnosis::of(&ended, attempt.sandbox(), attempt.work.path()) {
         // If the untouched task fares better, then it was the work that broke the check.
         let is_unable = output.is_none() || {
             let control = attempt.sandbox().work_dir()?;
-            diagnosis::of(
-                &execute(attempt, &control, check, task, None).await?,
-                attempt.sandbox(),
-                control.path(),
-            )
-            .is_some()
+            let ended = execute(attempt, &control, check, task, None).await?;
+            diagnosis::of(&ended, attempt.sandbox(), control.path()).is_some()
         };
         if is_unable {
-            return Ok(Verdict::Unscored(format!(
-                "the check cannot run: {} ({})",
-                found.sign, found.advice
-            )));
+            let reason = format!("the check cannot run: {} ({})", found.sign, found.advice);
+            return Ok(Graded::Unscored(reason));
         }
     }
     let said = format!("{}\n{}", ended.stderr.trim(), ended.stdout.trim())
@@ -54,12 +47,7 @@ pub async fn run(
         }
         (said, _) => said.to_owned(),
     };
-    Ok(Verdict::Scored(Score::new(
-        f64::from(ended.exit == Exit::Code(0)),
-        1.0,
-        Metric::Check,
-        reason,
-    )))
+    Ok(Graded::Scored(Score::of_check(ended.exit == Exit::Code(0), reason)))
 }
 
 async fn execute(
@@ -85,10 +73,8 @@ async fn execute(
     if let Some(hidden) = &check.hidden {
         for name in files::walk(hidden)? {
             files::clear_way(&copy, &name)?;
-            files::write_runnable(
-                &copy.join(&name),
-                &std::fs::read(hidden.join(&name)).at(&name)?,
-            )?;
+            let content = std::fs::read(hidden.join(&name)).at(&name)?;
+            files::write_runnable(&copy.join(&name), &content)?;
         }
     }
     attempt.run_in(work, program.heavy(), sandbox::after(check.timeout)).await

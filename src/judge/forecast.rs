@@ -4,29 +4,28 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::panel::{Panel, Work};
-use super::rows::Target;
-use crate::error::Result;
-use crate::model::{Question, Tokens};
-use crate::queue::Job;
+use super::grader::{Grader, Method, Submission};
+use crate::base::error::Result;
+use crate::gateway::model::{Question, Tokens};
+use crate::runtime::Job;
 
 const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_IMAGE: usize = 1_500;
 const TOKENS_PER_VERDICT: usize = 250;
-/// Providers cache nothing shorter.
+/// Providers cache no prefix with fewer tokens than this.
 const LEAST_CACHED: u64 = 1_024;
 
 #[derive(Default, Serialize)]
 pub struct Forecast {
     pub rollouts: usize,
     pub checks: usize,
-    /// Still to be made, retries aside.
+    /// The calls that are still to be made, retries aside.
     pub calls: usize,
-    /// Made earlier, and kept.
+    /// The calls that were made earlier, and kept.
     pub stored_calls: usize,
     pub input_tokens: u64,
     pub output_tokens: u64,
-    /// If the provider caches what the calls about one answer share.
+    /// The cost if the provider caches what the calls about one answer share.
     pub usd: Option<f64>,
     pub usd_without_cache: Option<f64>,
     /// Why some rollouts cannot be scored.
@@ -34,13 +33,18 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    pub fn of(panel: &Panel, targets: &[Target]) -> Self {
-        let free = panel.model.and_then(|model| model.price.as_ref()).map(|_| 0.0);
-        let mut forecast =
-            Self { rollouts: targets.len(), usd: free, usd_without_cache: free, ..Self::default() };
-        for target in targets {
-            if let Err(error) = forecast.add(panel, target) {
-                forecast.problems.insert(format!("{}: {error}", target.summary.task_id));
+    /// Each submission comes with its task's id, or is the reason why that task has none.
+    pub fn of<'a>(
+        grader: &Grader,
+        submissions: impl ExactSizeIterator<Item = (&'a str, Result<Submission<'a>>)>,
+    ) -> Self {
+        let free = grader.model.and_then(|model| model.price.as_ref()).map(|_| 0.0);
+        let rollouts = submissions.len();
+        let mut forecast = Self { rollouts, usd: free, usd_without_cache: free, ..Self::default() };
+        for (task, submission) in submissions {
+            let added = submission.and_then(|submission| forecast.add(grader, &submission));
+            if let Err(error) = added {
+                forecast.problems.insert(format!("{task}: {error}"));
             }
         }
         forecast
@@ -50,28 +54,24 @@ impl Forecast {
         self.checks + self.calls + self.stored_calls
     }
 
-    fn add(&mut self, panel: &Panel, target: &Target) -> Result<()> {
-        let case = panel.case(target.summary, target.mode, target.run_dir()?)?;
-        match panel.work(&case)? {
-            Work::Settled(_) => {}
-            Work::Check(_) | Work::Command(_) => self.checks += 1,
-            Work::Rating(model, prompt) => {
+    fn add(&mut self, grader: &Grader, submission: &Submission) -> Result<()> {
+        match grader.method(submission)? {
+            Method::Known(_) => {}
+            Method::Check(_) | Method::Command(_) => self.checks += 1,
+            Method::Rating(model, prompt) => {
                 let question = Question { text: &prompt, ..Question::default() };
-                self.add_call(panel, &case.rating_job(model, &prompt), &question, 1, false);
+                let job = grader.rating_job(submission, model, &prompt);
+                self.add_call(grader, &job, &question, 1, false);
             }
-            Work::Sheet(model, sheet) => {
-                for calls in sheet.calls(panel.batch)? {
+            Method::Sheet(model, sheet) => {
+                for calls in sheet.calls(grader.batch)? {
                     let before = self.calls;
                     for call in &calls {
                         let verdicts =
                             call.points.iter().map(|at| sheet.points[*at].criteria).sum();
-                        self.add_call(
-                            panel,
-                            &case.call_job(model, call),
-                            &call.question(),
-                            verdicts,
-                            self.calls > before,
-                        );
+                        let job = grader.call_job(submission, model, call);
+                        let is_cached = self.calls > before;
+                        self.add_call(grader, &job, &call.question(), verdicts, is_cached);
                     }
                 }
             }
@@ -81,7 +81,7 @@ impl Forecast {
 
     fn add_call(
         &mut self,
-        panel: &Panel,
+        grader: &Grader,
         job: &Job,
         question: &Question,
         verdicts: usize,
@@ -106,7 +106,7 @@ impl Forecast {
         self.calls += 1;
         self.input_tokens += fresh.input;
         self.output_tokens += fresh.output;
-        let price = panel.model.and_then(|model| model.price.as_ref());
+        let price = grader.model.and_then(|model| model.price.as_ref());
         for (sum, tokens) in [(&mut self.usd, cached), (&mut self.usd_without_cache, fresh)] {
             *sum = sum.zip(price).map(|(sum, price)| sum + price.of(&tokens));
         }

@@ -4,16 +4,17 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::sheet::{Exhibit, Finding, Manner, Point, Sheet};
-use super::{Metric, Score, ask};
-use crate::bench::jb::Rubric;
-use crate::document::{self, Document, images};
-use crate::error::{At, Result};
-use crate::json::items;
-use crate::method::Rollout;
-use crate::model::Effort;
-use crate::store::files;
-use crate::text::{self, pattern};
+use super::ask;
+use super::score::{Metric, Score};
+use super::sheet::{Excerpt, Finding, JudgeSpec, Point, Sheet};
+use crate::base::error::{At, Result};
+use crate::base::json::items;
+use crate::base::store::files;
+use crate::base::text::{self, pattern};
+use crate::formats::document::{self, Document, images};
+use crate::gateway::model::Effort;
+use crate::rollout::Rollout;
+use crate::tasks::jb::Rubric;
 
 const MAX_FILE: usize = 200_000;
 const MAX_IMAGES: usize = 8;
@@ -26,12 +27,12 @@ pattern!(
     r"(?i)\b(plot|figure|visuali[sz]ation|visuali[sz]e|heatmap|histogram|scatterplot|biplot|diagram|q[- ]?q)\b"
 );
 
-static MANNER: Manner = Manner {
+static SPEC: JudgeSpec = JudgeSpec {
     system: Some(
         "You check work against a rubric. Reply with bare JSON: no prose and no code fence.",
     ),
     template: include_str!("prompts/jb_question.md"),
-    // With less, a model that thinks may use it all up.
+    // A lower limit may be used up by reasoning before the model replies.
     output_tokens: 65_536,
     effort: Some(Effort::Low),
     chances: 3,
@@ -48,15 +49,15 @@ pub fn sheet(rubrics: &Path, rollout: &Rollout) -> Result<Sheet> {
         rubric.criteria().iter().chain([&rubric.question]).any(|text| ABOUT_PICTURES.is_match(text))
     };
     let (names, output) = (rollout.names(), rollout.output());
-    let exhibit = |images| {
+    let excerpt = |images| {
         let sections = names.iter().map(|name| Ok((files::name_of(name), shown(rollout, name)?)));
-        Exhibit::new(include_str!("prompts/jb_work.md"), "", sections, images)
+        Excerpt::new(include_str!("prompts/jb_work.md"), "", sections, images)
     };
-    let mut exhibits = vec![exhibit(Vec::new())?];
+    let mut excerpts = vec![excerpt(Vec::new())?];
     if rubrics.iter().any(wants_pictures) {
         let paths: Vec<_> = names.iter().map(|name| output.join(name)).collect();
         let images = images::find(&paths, MAX_IMAGES);
-        exhibits.extend((!images.is_empty()).then(|| exhibit(images)).transpose()?);
+        excerpts.extend((!images.is_empty()).then(|| excerpt(images)).transpose()?);
     }
     let points = rubrics.iter().enumerate().map(|(index, rubric)| {
         let criteria = rubric.criteria().iter().enumerate();
@@ -68,10 +69,10 @@ pub fn sheet(rubrics: &Path, rollout: &Rollout) -> Result<Sheet> {
             wording: format!("{}\n\nIts criteria:\n{criteria}", rubric.question),
             weight: rubric.weight,
             criteria: rubric.criteria().len(),
-            exhibit: if wants_pictures(rubric) { exhibits.len() - 1 } else { 0 },
+            excerpt: if wants_pictures(rubric) { excerpts.len() - 1 } else { 0 },
         }
     });
-    Ok(Sheet { manner: &MANNER, points: points.collect(), exhibits })
+    Ok(Sheet { spec: &SPEC, points: points.collect(), excerpts })
 }
 
 fn shown(rollout: &Rollout, name: &Path) -> Result<String> {
@@ -91,11 +92,10 @@ fn shown(rollout: &Rollout, name: &Path) -> Result<String> {
     })
 }
 
-/// Entries go by position, and a missing one fails. The score follows `rubric_passed`, even against them.
+/// Criteria are matched by position, and a missing one fails. `rubric_passed` alone sets the score.
 fn read(verdict: &Value, point: &Point) -> Result<Finding, &'static str> {
-    let passed = verdict["rubric_passed"]
-        .as_bool()
-        .ok_or("held no `rubric_passed` that is true or false")?;
+    let passed = verdict["rubric_passed"].as_bool();
+    let passed = passed.ok_or("held no `rubric_passed` that is true or false")?;
     let entries = items(&verdict["criteria_results"]).take(point.criteria);
     let criteria_passed = entries.filter(|entry| entry["passed"] == true).count();
     Ok(Finding { passed, criteria_passed, reply: verdict.clone() })
@@ -109,19 +109,12 @@ fn add_up(points: &[Point], findings: &[Finding]) -> (Score, Value) {
     let met: usize = findings.iter().map(|finding| finding.criteria_passed).sum();
     let criteria: usize = points.iter().map(|point| point.criteria).sum();
     let tally = format!("{} of {} rubrics passed", passed().count(), points.len());
-    let score = match weight > 0.0 {
-        true => Score::new(
-            earned,
-            weight,
-            Metric::Weight,
-            format!("{earned} of {weight} by weight; {tally}"),
-        ),
-        false => Score::new(
-            met as f64,
-            criteria as f64,
-            Metric::Criteria,
-            format!("{met} of {criteria} criteria; {tally}"),
-        ),
+    let score = if weight > 0.0 {
+        let reason = format!("{earned} of {weight} by weight; {tally}");
+        Score::new(earned, weight, Metric::Weight, reason)
+    } else {
+        let reason = format!("{met} of {criteria} criteria; {tally}");
+        Score::new(met as f64, criteria as f64, Metric::Criteria, reason)
     };
     let rubrics = marked().map(|(point, finding)| {
         json!({

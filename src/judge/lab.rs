@@ -5,20 +5,21 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::sheet::{Exhibit, Finding, Manner, Point, Sheet};
-use super::{Metric, Score, ask, matching};
-use crate::bench::lab::{Criterion, Matter};
-use crate::document::{self, Document, Reader, Revisions};
-use crate::error::Result;
-use crate::json::string;
-use crate::method::Rollout;
-use crate::store::files;
-use crate::text::pattern;
+use super::score::{Metric, Score};
+use super::sheet::{Excerpt, Finding, JudgeSpec, Point, Sheet};
+use super::{ask, matching};
+use crate::base::error::Result;
+use crate::base::json::string;
+use crate::base::store::files;
+use crate::base::text::pattern;
+use crate::formats::document::{self, Document, Reader, Revisions};
+use crate::rollout::Rollout;
+use crate::tasks::lab::{Criterion, Matter};
 
-// With a bar after it, it only repeats the form of a reply.
+// A verdict followed by `|` only quotes the requested format, and does not count.
 pattern!(VERDICT, r#"(?i)"verdict"\s*:\s*"(pass|fail)"\s*(\|)?"#);
 
-static MANNER: Manner = Manner {
+static SPEC: JudgeSpec = JudgeSpec {
     system: None,
     template: include_str!("prompts/lab_question.md"),
     output_tokens: 16_384,
@@ -36,53 +37,41 @@ static MANNER: Manner = Manner {
 pub fn sheet(task_file: &Path, rollout: &Rollout) -> Result<Sheet> {
     let matter = Matter::load(task_file)?;
     let mut produced = rollout.names();
-    produced.retain(|name| !is_clutter(name));
+    produced.retain(|name| !is_generated(name));
     let expected: BTreeSet<_> = matter.criteria.iter().flat_map(Criterion::files).collect();
     let matches = matching::resolve(&expected, &produced);
-    let text = |name: &PathBuf, redlines: bool| {
-        match redlines && document::extension(name) == "docx" {
-            true => Document::read_with(
-                &rollout.output().join(name),
-                &mut Reader::new(Revisions::Marked),
-            ),
-            false => rollout.document(name),
-        }
-        .map(|document| document.render(usize::MAX))
-    };
 
-    let (mut points, mut exhibits, mut known) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let (mut points, mut excerpts, mut known) = (Vec::new(), Vec::new(), BTreeMap::new());
     for criterion in &matter.criteria {
         let (files, redlines) = (Vec::from_iter(criterion.files()), criterion.wants_redlines());
-        let exhibit = *known.entry((files.clone(), redlines)).or_insert(exhibits.len());
-        if exhibit == exhibits.len() {
+        let excerpt = *known.entry((files.clone(), redlines)).or_insert(excerpts.len());
+        if excerpt == excerpts.len() {
             let named = files.iter().map(|name| (name.to_string(), matches.get(name).copied()));
-            let all = produced
-                .iter()
-                .filter(|_| files.is_empty())
-                .map(|name| (name.display().to_string(), Some(name)));
-            let sections = named.chain(all).map(|(heading, name)| {
-                Ok((
-                    heading,
-                    name.map_or(Ok("(This file was not found.)".to_owned()), |name| {
-                        text(name, redlines)
-                    })?,
-                ))
-            });
-            exhibits.push(Exhibit::new(
-                include_str!("prompts/lab_work.md"),
-                &matter.title,
-                sections,
-                Vec::new(),
-            )?);
+            let all = produced.iter().map(|name| (name.display().to_string(), Some(name)));
+            let shown = named.chain(all.filter(|_| files.is_empty()));
+            let sections =
+                shown.map(|(heading, name)| Ok((heading, text_of(rollout, name, redlines)?)));
+            let template = include_str!("prompts/lab_work.md");
+            excerpts.push(Excerpt::new(template, &matter.title, sections, Vec::new())?);
         }
         let (id, title) = (criterion.id.clone(), criterion.title.clone());
         let wording = format!("{title}\n\n{}", criterion.match_criteria);
-        points.push(Point { id, title, wording, weight: 1.0, criteria: 1, exhibit });
+        points.push(Point { id, title, wording, weight: 1.0, criteria: 1, excerpt });
     }
-    Ok(Sheet { manner: &MANNER, points, exhibits })
+    Ok(Sheet { spec: &SPEC, points, excerpts })
 }
 
-fn is_clutter(name: &Path) -> bool {
+fn text_of(rollout: &Rollout, name: Option<&PathBuf>, redlines: bool) -> Result<String> {
+    let Some(name) = name else { return Ok("(This file was not found.)".to_owned()) };
+    let document = if redlines && document::extension(name) == "docx" {
+        Document::read_with(&rollout.output().join(name), &mut Reader::new(Revisions::Marked))?
+    } else {
+        rollout.document(name)?
+    };
+    Ok(document.render(usize::MAX))
+}
+
+fn is_generated(name: &Path) -> bool {
     name.iter().any(files::is_tool_folder)
         || ["lock", "map"].contains(&&*document::extension(name))
         || name.ends_with("package-lock.json")
@@ -91,13 +80,9 @@ fn is_clutter(name: &Path) -> bool {
 /// Every verdict in the reply must agree. That also rescues one whose reasoning is not valid JSON.
 fn find(reply: &str) -> Result<Value, &'static str> {
     let stated = VERDICT.captures_iter(reply).filter(|found| found.get(2).is_none());
-    let mut stated: BTreeSet<_> = stated.map(|found| found[1].to_lowercase()).collect();
-    match (stated.pop_first(), stated.is_empty()) {
-        (None, _) => Err(ask::NO_VERDICT),
-        (_, false) => Err(ask::SEVERAL),
-        (Some(verdict), true) => Ok(ask::sole_object(reply, "verdict")
-            .unwrap_or_else(|_| json!({"verdict": verdict, "reasoning": reply}))),
-    }
+    let verdict = ask::sole(stated.map(|found| found[1].to_lowercase()).collect::<BTreeSet<_>>())?;
+    let object = ask::sole_object(reply, "verdict");
+    Ok(object.unwrap_or_else(|_| json!({"verdict": verdict, "reasoning": reply})))
 }
 
 fn read(verdict: &Value, _: &Point) -> Result<Finding, &'static str> {
@@ -119,15 +104,8 @@ fn add_up(points: &[Point], findings: &[Finding]) -> (Score, Value) {
         "all_pass": passed == all, "n_criteria": all, "n_passed": passed,
         "criteria_results": results.collect::<Vec<_>>(),
     });
-    (
-        Score::new(
-            passed as f64,
-            all as f64,
-            Metric::Criteria,
-            format!("{passed} of {all} criteria"),
-        ),
-        record,
-    )
+    let reason = format!("{passed} of {all} criteria");
+    (Score::new(passed as f64, all as f64, Metric::Criteria, reason), record)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::document::extension;
+use crate::formats::document::extension;
 
 /// Exact names first, then the others in sorted order. No file is taken twice.
 pub fn resolve<'e, 'p>(
@@ -27,7 +27,7 @@ fn by_path(name: &Path, left: &[&PathBuf]) -> Option<usize> {
     left.iter().position(|file| *file == name)
 }
 
-/// Agents do write `output/output/memo.docx`.
+/// Matches the name in any folder, since agents write paths like `output/output/memo.docx`.
 fn by_name(name: &Path, left: &[&PathBuf]) -> Option<usize> {
     left.iter().position(|file| file.ends_with(name))
 }

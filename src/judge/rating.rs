@@ -2,15 +2,16 @@
 
 use serde_json::json;
 
-use super::{Metric, Score, Verdict, ask};
-use crate::bench::Task;
-use crate::document::{self, Document, Room};
-use crate::error::Result;
-use crate::method::Rollout;
-use crate::model::{Answer, Model, Question};
-use crate::queue::Attempt;
-use crate::store::files;
-use crate::text;
+use super::ask;
+use super::score::{Graded, MAX_REASON, Metric, Score};
+use crate::base::error::Result;
+use crate::base::store::files;
+use crate::base::text;
+use crate::formats::document::{self, Document, TextLimits};
+use crate::gateway::model::{Answer, Model, Question};
+use crate::rollout::Rollout;
+use crate::runtime::Attempt;
+use crate::tasks::Task;
 
 const MAX_WORK: usize = 120_000;
 const MAX_INPUTS: usize = 60_000;
@@ -20,12 +21,10 @@ const CHANCES: u32 = 3;
 
 pub fn prompt(task: &Task, rollout: &Rollout) -> Result<String> {
     let (assignment, inputs) = (task.text.trim(), inputs(task)?);
-    let work = rollout.render(Room { total: MAX_WORK, each: MAX_WORK })?;
-    let fenced: Vec<_> = [assignment, &work]
-        .into_iter()
-        .chain(inputs.as_deref())
-        .chain(task.criteria.as_deref())
-        .collect();
+    let work = rollout.render(TextLimits { total: MAX_WORK, each: MAX_WORK })?;
+    let mut fenced = vec![assignment, work.as_str()];
+    fenced.extend(inputs.as_deref());
+    fenced.extend(task.criteria.as_deref());
     let values = json!({"fence": ask::fence(&fenced), "assignment": assignment, "inputs": inputs, "criteria": task.criteria, "work": work});
     ask::fill(include_str!("prompts/rating.md"), &values)
 }
@@ -34,9 +33,9 @@ fn inputs(task: &Task) -> Result<Option<String>> {
     let Some(dir) = &task.source else { return Ok(None) };
     let names = files::walk(dir)?;
     let (shown, others) = names.split_at(names.len().min(MAX_INPUT_FILES));
-    let room = Room { total: MAX_INPUTS, each: MAX_INPUTS };
+    let limits = TextLimits { total: MAX_INPUTS, each: MAX_INPUTS };
     let mut text =
-        document::render_files(dir, shown, room, |name| Document::read(&dir.join(name)))?;
+        document::render_files(dir, shown, limits, |name| Document::read(&dir.join(name)))?;
     if !others.is_empty() {
         text +=
             &format!("\n\n(and {} that you are not shown)", text::count(others.len(), "more file"));
@@ -44,7 +43,7 @@ fn inputs(task: &Task) -> Result<Option<String>> {
     Ok(Some(text).filter(|text| !text.is_empty()))
 }
 
-pub async fn run(attempt: &Attempt<'_>, model: &Model, prompt: &str) -> Result<Verdict<Score>> {
+pub async fn run(attempt: &Attempt<'_>, model: &Model, prompt: &str) -> Result<Graded<Score>> {
     let question =
         Question { text: prompt, output_tokens: MAX_OUTPUT_TOKENS, ..Question::default() };
     let score = |answer: Answer| {
@@ -58,11 +57,8 @@ pub async fn run(attempt: &Attempt<'_>, model: &Model, prompt: &str) -> Result<V
 
 fn read(reply: &str) -> Result<(u8, String), &'static str> {
     let verdict = ask::sole_object(reply, "score")?;
-    let score = verdict["score"]
-        .as_u64()
-        .and_then(|score| u8::try_from(score).ok())
-        .filter(|score| *score <= 100);
-    let reason = text::head(verdict["rationale"].as_str().unwrap_or_default(), 2_000);
+    let score = verdict["score"].as_u64().filter(|score| *score <= 100).map(|score| score as u8);
+    let reason = text::head(verdict["rationale"].as_str().unwrap_or_default(), MAX_REASON);
     Ok((score.ok_or("held no whole score from 0 to 100")?, reason.to_owned()))
 }
 

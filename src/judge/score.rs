@@ -4,6 +4,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::{Error, Result};
+
+/// The most characters that are kept of the reason for a score.
+pub const MAX_REASON: usize = 2_000;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Score {
     pub n_passed: f64,
@@ -12,23 +17,20 @@ pub struct Score {
     pub raw: Raw,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Raw {
     /// `None` where nothing was delivered, which is a zero in any unit.
+    #[serialize_always]
     pub metric: Option<Metric>,
     pub reason: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<u8>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge: Option<String>,
     /// WorkBuddy's score before it is rounded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub raw_score: Option<f64>,
     /// How many criteria went in one call, if more than one did.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub judge_batch: Option<usize>,
     /// The file with every verdict and its reasoning.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdicts: Option<PathBuf>,
 }
 
@@ -37,11 +39,11 @@ pub struct Raw {
 pub enum Metric {
     Check,
     Rating,
-    /// Of the rubrics that passed.
+    /// The weight of the rubrics that passed.
     Weight,
-    /// The number that passed.
+    /// The number of criteria that passed.
     Criteria,
-    /// From a container's verifier.
+    /// The reward from a container's verifier.
     Reward,
 }
 
@@ -63,12 +65,37 @@ impl Score {
         Self { n_passed, n_criteria, all_pass: n_passed == n_criteria, raw }
     }
 
-    /// For an agent that delivered nothing.
+    /// The score of a check that passes or fails.
+    pub(super) fn of_check(passed: bool, reason: String) -> Self {
+        Self::new(passed.into(), 1.0, Metric::Check, reason)
+    }
+
+    /// The score of an agent that delivered nothing.
     pub(super) fn zero(n_criteria: f64, reason: String) -> Self {
         Self { n_passed: 0.0, n_criteria, all_pass: false, raw: Raw { reason, ..Raw::default() } }
     }
 
     pub fn fraction(&self) -> f64 {
         self.n_passed / self.n_criteria
+    }
+}
+
+/// What a check or a call to the judge came to.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Graded<T> {
+    Scored(T),
+    /// There is no score, for this reason.
+    Unscored(String),
+    /// The work does not fit the judge's context, so no other question about it would fare better.
+    TooLong(String),
+}
+
+impl<T> Graded<T> {
+    pub fn into_result(self) -> Result<T> {
+        match self {
+            Self::Scored(value) => Ok(value),
+            Self::Unscored(reason) | Self::TooLong(reason) => Err(Error::failed(reason)),
+        }
     }
 }

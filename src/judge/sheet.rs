@@ -1,24 +1,25 @@
-//! A mark sheet: the points that one answer is held to, and the calls that settle them.
+//! A score sheet: the points that one answer is judged on, and the judge's calls that decide them.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Score;
-use super::ask::{self, NO_VERDICT};
-use crate::document::images::Image;
-use crate::error::{Error, Result};
-use crate::json::items;
-use crate::model::{Effort, Question};
-use crate::store::hash::Key;
+use super::ask;
+use super::score::Score;
+use crate::base::error::{Error, Result};
+use crate::base::json::items;
+use crate::base::store::hash::Key;
+use crate::formats::document::images::Image;
+use crate::gateway::model::{Effort, Question};
 
-/// Bytes of one answer's text. No model reads as much.
+/// The most bytes of text that one answer may have. No model's context holds as much.
 const MAX_WORK: usize = 20 << 20;
 const RESULTS: &str = "results";
 
 /// How one benchmark's judge is asked and understood.
-pub struct Manner {
+pub struct JudgeSpec {
     pub system: Option<&'static str>,
-    /// Gets `items`, the wordings of the points.
+    /// The question's template. It gets `items`, the wordings of the points.
     pub template: &'static str,
     pub output_tokens: u32,
     pub effort: Option<Effort>,
@@ -41,12 +42,12 @@ pub struct Point {
     pub wording: String,
     pub weight: f64,
     pub criteria: usize,
-    /// Which of the sheet's exhibits it is judged on.
-    pub exhibit: usize,
+    /// Which of the sheet's excerpts it is judged on.
+    pub excerpt: usize,
 }
 
 /// The part of an answer that the judge is shown.
-pub struct Exhibit {
+pub struct Excerpt {
     text: String,
     images: Vec<Image>,
     key: Key,
@@ -61,21 +62,21 @@ pub struct Finding {
 }
 
 pub struct Sheet {
-    pub manner: &'static Manner,
+    pub spec: &'static JudgeSpec,
     pub points: Vec<Point>,
-    pub exhibits: Vec<Exhibit>,
+    pub excerpts: Vec<Excerpt>,
 }
 
 pub struct Call<'a> {
     sheet: &'a Sheet,
-    exhibit: &'a Exhibit,
+    excerpt: &'a Excerpt,
     /// Positions on the sheet.
     pub points: Vec<usize>,
     text: String,
 }
 
-impl Exhibit {
-    /// `template` gets `work`, `fence` and `title`.
+impl Excerpt {
+    /// Joins named sections of text. `template` gets `work`, `fence` and `title`.
     pub fn new(
         template: &str,
         title: &str,
@@ -87,11 +88,8 @@ impl Exhibit {
             let (name, text) = section?;
             work += &format!("=== {name} ===\n{}\n\n", text.trim_end());
             if work.len() > MAX_WORK {
-                return Err(Error::failed(format!(
-                    "{}: over {} MB of text",
-                    ask::TOO_LONG,
-                    MAX_WORK >> 20
-                )));
+                let message = format!("{}: over {} MB of text", ask::TOO_LONG, MAX_WORK >> 20);
+                return Err(Error::failed(message));
             }
         }
         let work = if work.is_empty() { "(There is no output.)" } else { work.trim_end() };
@@ -103,20 +101,19 @@ impl Exhibit {
 }
 
 impl Sheet {
-    pub fn full_marks(&self) -> f64 {
-        (self.manner.add_up)(&self.points, &[]).0.n_criteria
+    pub fn max_score(&self) -> f64 {
+        (self.spec.add_up)(&self.points, &[]).0.n_criteria
     }
 
-    /// For each exhibit, its calls of up to `batch` points.
+    /// For each excerpt, its calls of up to `batch` points.
     pub fn calls(&self, batch: usize) -> Result<Vec<Vec<Call<'_>>>> {
-        let calls = self.exhibits.iter().enumerate().map(|(number, exhibit)| {
-            let points: Vec<_> =
-                (0..self.points.len()).filter(|at| self.points[*at].exhibit == number).collect();
+        let calls = self.excerpts.iter().enumerate().map(|(number, excerpt)| {
+            let points =
+                self.points.iter().positions(|point| point.excerpt == number).collect_vec();
             let calls = points.chunks(batch).map(|points| {
-                let items: Vec<_> =
-                    points.iter().map(|at| self.points[*at].wording.trim_end()).collect();
-                let text = ask::fill(self.manner.template, &json!({"items": items}))?;
-                Ok(Call { sheet: self, exhibit, points: points.to_vec(), text })
+                let items = points.iter().map(|at| self.points[*at].wording.trim_end());
+                let text = ask::fill(self.spec.template, &json!({"items": items.collect_vec()}))?;
+                Ok(Call { sheet: self, excerpt, points: points.to_vec(), text })
             });
             calls.collect()
         });
@@ -126,11 +123,11 @@ impl Sheet {
 
 impl Call<'_> {
     pub fn key(&self) -> Key {
-        self.exhibit.key.clone().with(&self.text)
+        self.excerpt.key.clone().with(&self.text)
     }
 
     pub fn question(&self) -> Question<'_> {
-        let Manner { system, output_tokens, effort, properties, .. } = *self.sheet.manner;
+        let JudgeSpec { system, output_tokens, effort, properties, .. } = *self.sheet.spec;
         let schema = properties.map(|properties| match self.points.len() {
             1 => object(properties()),
             _ => {
@@ -141,40 +138,33 @@ impl Call<'_> {
                 object(json!({RESULTS: {"type": "array", "items": object(numbered)}}))
             }
         });
-        let (material, images) = (&self.exhibit.text, &self.exhibit.images);
+        let (material, images) = (&self.excerpt.text, &self.excerpt.images);
         Question { system, material, images, text: &self.text, output_tokens, effort, schema }
     }
 
     /// One finding for each point.
     pub fn read(&self, reply: &str) -> Result<Vec<Finding>, &'static str> {
-        let (Sheet { manner, points, .. }, reply) = (self.sheet, reply.trim());
-        // If the work holds a verdict of its own making, one among other words may be that one, quoted.
+        let (Sheet { spec, points, .. }, reply) = (self.sheet, reply.trim());
+        // The work may hold a forged verdict for the judge to quote, so only bare JSON is trusted then.
         let bare = reply.trim_start_matches("```json").trim_matches('`');
-        if self.exhibit.text.contains(&format!("\"{}\"", manner.key))
-            && serde_json::from_str::<Value>(bare).is_err()
-        {
+        let has_key = self.excerpt.text.contains(&format!("\"{}\"", spec.key));
+        if has_key && serde_json::from_str::<Value>(bare).is_err() {
             return Err("may only have quoted a verdict from the work");
         }
         if let [only] = self.points[..] {
-            return Ok(vec![(manner.read)(&(manner.find)(reply)?, &points[only])?]);
+            return Ok(vec![(spec.read)(&(spec.find)(reply)?, &points[only])?]);
         }
         let batch = ask::sole_object(reply, RESULTS)?;
         let findings = (1..).zip(&self.points).map(|(number, at): (u64, _)| {
-            match items(&batch[RESULTS])
-                .filter(|verdict| verdict["number"] == number)
-                .collect::<Vec<_>>()[..]
-            {
-                [verdict] => (manner.read)(verdict, &points[*at]),
-                [] => Err(NO_VERDICT),
-                _ => Err(ask::SEVERAL),
-            }
+            let numbered = items(&batch[RESULTS]).filter(|verdict| verdict["number"] == number);
+            (spec.read)(ask::sole(numbered)?, &points[*at])
         });
         findings.collect()
     }
 }
 
 fn object(properties: Value) -> Value {
-    let required: Vec<_> =
-        properties.as_object().into_iter().flatten().map(|(name, _)| name.clone()).collect();
+    let required =
+        properties.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect_vec();
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }

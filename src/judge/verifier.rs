@@ -1,18 +1,16 @@
-//! Reveals the score that a container task's own verifier gave when the rollout ran.
+//! Reads the score that a container task's own verifier gave when the rollout ran.
 
 use serde_json::Value;
 
-use super::{Metric, Score};
-use crate::container::{Grading, Spec};
-use crate::error::{Error, Result};
-use crate::method::Rollout;
-use crate::store::files;
-use crate::text;
-
-const MAX_REASON: usize = 2_000;
+use super::score::{MAX_REASON, Metric, Score};
+use crate::base::error::{Error, Result};
+use crate::base::store::files;
+use crate::base::text;
+use crate::rollout::Rollout;
+use crate::runtime::container::{Spec, VerifierResult};
 
 pub fn score(spec: &Spec, rollout: &Rollout) -> Result<Score> {
-    let grading: Grading = files::read_json(&rollout.dir.join(Grading::FILE))?
+    let grading: VerifierResult = files::read_json(&rollout.dir.join(VerifierResult::FILE))?
         .ok_or_else(|| Error::failed("it has no grading"))?;
     let scored = match grading.problem {
         Some(problem) => Err(problem),
@@ -33,24 +31,19 @@ fn of_rewards(rewards: &Value, output: &str) -> Result<Score, String> {
         format!("{} holds no `reward` from 0 to 1", text::head(&rewards.to_string(), 200))
     })?;
     let reason = Some(text::tail(output.trim(), MAX_REASON)).filter(|said| !said.is_empty());
-    Ok(Score::new(
-        reward,
-        1.0,
-        Metric::Reward,
-        reason.map_or_else(|| format!("reward {reward}"), str::to_owned),
-    ))
+    let reason = reason.map_or_else(|| format!("reward {reward}"), str::to_owned);
+    Ok(Score::new(reward, 1.0, Metric::Reward, reason))
 }
 
 fn of_workbuddy(file: Option<&str>) -> Result<Score, String> {
     let record: Value = serde_json::from_str(file.ok_or("it wrote no score.json")?)
         .map_err(|_| "its score.json is damaged")?;
-    // It reports this with a reward of 0.
+    // WorkBuddy reports a failed judge with a reward of 0, which is not a real score.
     if record["test_status"] == "judge_error" {
         return Err("its judge failed".to_owned());
     }
-    let counts = record["tests_passed"]
-        .as_f64()
-        .zip(record["tests_total"].as_f64().filter(|total| *total > 0.0));
+    let total = record["tests_total"].as_f64().filter(|total| *total > 0.0);
+    let counts = record["tests_passed"].as_f64().zip(total);
     let stated =
         ["reward", "overall", "test_pass_rate"].into_iter().find_map(|key| share(&record[key]));
     let raw = stated

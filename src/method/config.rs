@@ -1,23 +1,27 @@
 //! `config.json`: what a run was made with. A run may grow, but its models may not change.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::context::RunContext;
 use super::recipe::Recipe;
-use crate::bench::split::Part;
-use crate::console;
-use crate::error::{Error, Result};
-use crate::harness::export::Ancestry;
-use crate::model::{Effort, Model};
-use crate::queue::Worker;
+use crate::base::console;
+use crate::base::error::{Error, Result};
+use crate::base::store::layout::{Identity, Layout};
+use crate::base::store::{FormatVersion, files};
+use crate::formats::harness::export::Ancestry;
+use crate::gateway::model::{Effort, Model};
+use crate::runtime::{JobKind, Worker, stored_results};
 use crate::sandbox::Terms;
-use crate::store::layout::{Identity, Layout};
-use crate::store::{FormatVersion, files};
 use crate::substrate::Name;
+use crate::tasks::choice::Chosen;
 
 pub const FILE: &str = "config.json";
-pub const METHOD_VERSION: u32 = 2;
+const METHOD_VERSION: u32 = 2;
+const ANY_RESULT: &[JobKind] = &[JobKind::Rollout, JobKind::Improver, JobKind::Verdict];
+const IMPROVER: &[JobKind] = &[JobKind::Improver];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Config {
@@ -28,37 +32,32 @@ pub struct Config {
     #[serde(flatten)]
     pub models: Models,
     pub judge: Option<String>,
-    /// Of the latest `run` command. Each job's result says what held for it.
+    /// The sandbox of the latest `run` command. Each job's result records its own.
     #[serde(default)]
     pub sandbox: Option<Terms>,
-    /// The choice of tasks in the latest run, as ordered pairs of domain and id.
-    pub tasks: Vec<(String, String)>,
-    pub split: Part,
-    pub max_tasks: Option<usize>,
-    pub domains: Vec<String>,
+    /// The tasks of the latest command.
+    #[serde(flatten)]
+    pub chosen: Chosen,
     pub last_run_at: jiff::Timestamp,
-    /// Of the seed.
+    /// Where the seed came from.
     #[serde(default)]
     pub ancestry: Ancestry,
     #[serde(default, flatten)]
     pub recipe: Recipe,
-    /// It was begun when `paper` was the default on every benchmark, so a command that names no
-    /// protocol resumes it.
-    #[serde(default = "is_unmarked")]
-    pub predates_guarded: bool,
 }
 
-fn is_unmarked() -> bool {
-    true
+/// Whether the run has a stored job of one of these kinds.
+fn has_jobs(layout: &Layout, kinds: &[JobKind]) -> bool {
+    #[derive(Deserialize)]
+    struct Stored {
+        kind: JobKind,
+    }
+    let mut stored =
+        layout.own_jobs_dirs().into_iter().flat_map(stored_results::<Stored>).flatten();
+    stored.any(|job| kinds.contains(&job.kind))
 }
 
-/// Whether a finished job has `mark` in its name.
-fn is_used(layout: &Layout, mark: &str) -> bool {
-    let mut names = layout.job_names();
-    names.any(|name| name.contains(mark) && !name.contains(".valid.") && !name.contains(".aside"))
-}
-
-fn refusal(layout: &Layout, differences: &[String]) -> Result<()> {
+fn refuse_differences(layout: &Layout, differences: &[String]) -> Result<()> {
     if differences.is_empty() {
         return Ok(());
     }
@@ -71,16 +70,16 @@ fn refusal(layout: &Layout, differences: &[String]) -> Result<()> {
 }
 
 impl Recipe {
-    pub fn require_same(&self, recorded: &Self, layout: &Layout) -> Result<()> {
+    fn require_same(&self, recorded: &Self, layout: &Layout) -> Result<()> {
         let was_set = |flag: &str| recorded.flags().iter().any(|set| set.starts_with(flag));
         let differences =
-            self.differences(recorded).into_iter().filter(|_| is_used(layout, ".a1."));
+            self.differences(recorded).into_iter().filter(|_| has_jobs(layout, IMPROVER));
         let in_words = |flag| match was_set(flag) {
             _ if flag == "--window" => format!("it had --window {}", recorded.window()),
             true => format!("it had another {flag}, which its {FILE} records"),
             false => format!("it had no {flag}"),
         };
-        refusal(layout, &Vec::from_iter(differences.map(in_words)))
+        refuse_differences(layout, &Vec::from_iter(differences.map(in_words)))
     }
 }
 
@@ -91,13 +90,13 @@ pub struct Models {
     pub improver: String,
     improver_effort: Effort,
     improver_channel: String,
-    /// The judge, where it grades with the rollout.
+    /// The judge model, if it grades as part of each rollout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grader: Option<String>,
 }
 
 impl Models {
-    pub fn of(solver: &Worker, improver: &Worker, grader: Option<&Model>) -> Self {
+    fn of(solver: &Worker, improver: &Worker, grader: Option<&Model>) -> Self {
         Self {
             grader: grader.map(|model| model.name.clone()),
             executor: solver.route.name().to_owned(),
@@ -108,36 +107,75 @@ impl Models {
         }
     }
 
-    /// Each setting, with a part of the name of the jobs that depend on it.
-    fn named(&self) -> [(&'static str, String, &'static str); 6] {
+    /// Each setting, with the kinds of job that depend on it.
+    fn named(&self) -> [(&'static str, String, &'static [JobKind]); 6] {
         [
-            ("solver model", self.executor.clone(), ""),
-            ("judge model", self.grader.clone().unwrap_or_else(|| "none".to_owned()), ""),
-            ("solver effort", self.executor_effort.to_string(), ""),
-            ("improver model", self.improver.clone(), ".a1."),
-            ("improver effort", self.improver_effort.to_string(), ".a1."),
-            ("improver channel", self.improver_channel.clone(), ".a1."),
+            ("solver model", self.executor.clone(), ANY_RESULT),
+            ("judge model", self.grader.clone().unwrap_or_else(|| "none".to_owned()), ANY_RESULT),
+            ("solver effort", self.executor_effort.to_string(), ANY_RESULT),
+            ("improver model", self.improver.clone(), IMPROVER),
+            ("improver effort", self.improver_effort.to_string(), IMPROVER),
+            ("improver channel", self.improver_channel.clone(), IMPROVER),
         ]
     }
 
     /// Results of different models in one run would not compare. A setting that no result rests
     /// on yet, such as a misspelt name, may be put right.
-    pub fn require_same(&self, recorded: &Self, layout: &Layout) -> Result<()> {
-        let pairs = recorded
-            .named()
-            .into_iter()
-            .zip(self.named())
-            .filter(|(then, now)| then != now && is_used(layout, then.2));
-        let differences: Vec<_> = pairs
-            .map(|((name, then, _), (_, now, _))| {
-                format!("the {name} was `{then}` and is now `{now}`")
-            })
-            .collect();
-        refusal(layout, &differences)
+    fn require_same(&self, recorded: &Self, layout: &Layout) -> Result<()> {
+        let mut differences = Vec::new();
+        for ((name, then, kinds), (_, now, _)) in recorded.named().into_iter().zip(self.named()) {
+            if then != now && has_jobs(layout, kinds) {
+                differences.push(format!("the {name} was `{then}` and is now `{now}`"));
+            }
+        }
+        refuse_differences(layout, &differences)
     }
 }
 
 impl Config {
+    /// Records what a command refines, and with what. It refuses models or a recipe that the run's
+    /// stored jobs were not made with. `judge` replaces the recorded one, if it is given.
+    pub fn record(
+        context: &RunContext,
+        chosen: Chosen,
+        ancestry: &Ancestry,
+        judge: Option<&Model>,
+    ) -> Result<Self> {
+        let RunContext { layout, recipe, rollouts, .. } = *context;
+        let models = Models::of(rollouts.solver, context.improver.worker, rollouts.grader);
+        let (terms, mut judge) = (context.runtime.terms(), judge.map(|judge| judge.name.clone()));
+        if let Some(recorded) = Self::load(layout)? {
+            models.require_same(&recorded.models, layout)?;
+            recipe.require_same(&recorded.recipe, layout)?;
+            let then = recorded.sandbox.map(|terms| terms.policy.network);
+            let now = terms.policy.network;
+            if let Some(then) = then.filter(|then| *then != now && has_jobs(layout, ANY_RESULT)) {
+                console::warn(format!(
+                    "this run's last jobs had --network {then}, and the next ones get {now}"
+                ));
+            }
+            judge = judge.or(recorded.judge);
+        }
+        let config = Self {
+            format_version: FormatVersion,
+            method_version: METHOD_VERSION,
+            identity: layout.identity.clone(),
+            models,
+            judge,
+            sandbox: Some(terms.clone()),
+            chosen,
+            last_run_at: jiff::Timestamp::now(),
+            ancestry: ancestry.clone(),
+            recipe: recipe.clone(),
+        };
+        config.store(layout).map(|()| config)
+    }
+
+    /// The `--window` that a run began with. It stays, however many slots later commands have.
+    pub fn recorded_window(layout: &Layout) -> Option<NonZeroUsize> {
+        Self::load(layout).ok()?.map(|config| config.recipe.window.unwrap_or(NonZeroUsize::MIN))
+    }
+
     pub fn path(layout: &Layout) -> PathBuf {
         layout.run_dir().join(FILE)
     }

@@ -1,30 +1,32 @@
 //! The folder of evidence that an improver call is given.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::checks;
+use super::candidate::{Candidate, Observed};
 use super::library::{self, Shown};
-use super::rollout::Rollout;
-use super::trial::Candidate;
-use crate::bench::harbor::handover;
-use crate::bench::{Inputs, Limits, Task};
-use crate::document::{Document, Room, images};
-use crate::error::{At, Error, Result};
-use crate::harness::Tree;
-use crate::queue::Run;
+use crate::base::error::{At, Error, Result};
+use crate::base::store::hash::Key;
+use crate::base::store::layout::slug;
+use crate::base::store::{blocking, files};
+use crate::base::text;
+use crate::formats::document::{Document, TextLimits, images};
+use crate::formats::harness::Tree;
+use crate::formats::trajectory::{Trajectory, render};
+use crate::rollout::Rollout;
+use crate::runtime::Run;
 use crate::sandbox::{Sandbox, View};
-use crate::store::hash::Key;
-use crate::store::layout::slug;
-use crate::store::{blocking, files};
-use crate::text;
-use crate::trajectory::{Trajectory, render};
+use crate::tasks::harbor::handover;
+use crate::tasks::{Inputs, Limits, Task};
 
 const SOURCE: &str = "source";
 const LIBRARY: &str = "library";
+/// The folder that holds the results of checks, under `--use-checks`.
+pub const CHECKS: &str = "checks";
 pub const WORKING_COPY: &str = "harness";
-/// Characters of all that one rollout delivered.
+/// The most characters that are shown of one rollout's deliverables together.
 const MAX_DELIVERED: usize = 1_000_000;
 const MAX_IMAGES: usize = 8;
 
@@ -34,7 +36,7 @@ pub struct Evidence {
     /// Files that are not text, each with the fingerprint of the job that it is in.
     raw: BTreeMap<String, (PathBuf, String)>,
     inputs: Inputs,
-    library: Shown,
+    pub library: Shown,
 }
 
 impl Evidence {
@@ -64,15 +66,11 @@ impl Evidence {
         evidence
     }
 
-    pub fn show_library(&mut self, shown: &Shown) {
-        self.library = shown.clone();
-    }
-
     pub fn add_base(&mut self, base: &Rollout, limits: &Limits) -> Result<()> {
         let (label, names) = (&base.result.label, &base.result.delivery.deliverables);
         self.add(format!("rollouts/{label}.md"), &trajectory_text(base, limits.trajectory)?);
         if !base.delivered() || limits.names_only {
-            self.add(format!("deliverables/{label}.md"), &for_editors(base, limits)?);
+            self.add(format!("deliverables/{label}.md"), &deliverables_page(base, limits)?);
             return Ok(());
         }
         let (dir, mut index, mut images) =
@@ -85,10 +83,8 @@ impl Evidence {
                 flat.push('_');
             }
             let mut place = format!("{flat}.txt");
-            self.add(
-                format!("{dir}/{place}"),
-                &document.render(limits.delivered_file.min(MAX_DELIVERED / names.len())),
-            );
+            let limit = limits.delivered_file.min(MAX_DELIVERED / names.len());
+            self.add(format!("{dir}/{place}"), &document.render(limit));
             if !matches!(document, Document::Text(_)) {
                 let is_image = images::is_image(&path);
                 images += usize::from(is_image);
@@ -99,17 +95,13 @@ impl Evidence {
                 };
                 self.raw.insert(format!("{dir}/{place}"), (path.clone(), base.fingerprint.clone()));
             }
-            let text = if let Document::Converted(_) = document {
-                format!(", and as text `{flat}.txt`")
-            } else {
-                String::new()
-            };
-            index += &format!(
-                "- {name} ({} bytes): `{place}`{text}\n",
-                path.metadata().at(&path)?.len()
-            );
+            let is_converted = matches!(document, Document::Converted(_));
+            let text =
+                if is_converted { format!(", and as text `{flat}.txt`") } else { String::new() };
+            let bytes = path.metadata().at(&path)?.len();
+            index += &format!("- {name} ({bytes} bytes): `{place}`{text}\n");
         }
-        self.add(format!("{dir}/INDEX.md"), &(index + &refusals(base)));
+        self.add(format!("{dir}/INDEX.md"), &(index + &refused_files_note(base)));
         Ok(())
     }
 
@@ -121,20 +113,17 @@ impl Evidence {
     ) -> Result<()> {
         let (label, stage) = (&candidate.label, &candidate.stage);
         self.add_tree(&format!("pool/{label}/harness"), &stage.tree);
-        let diff = start.diff("current", &stage.tree, label);
-        self.add(
-            format!("pool/{label}/harness.diff"),
-            if diff.is_empty() { "(no difference)\n" } else { &diff },
-        );
+        let diff = start.diff("current", &stage.tree, &label.to_string());
+        let diff = if diff.is_empty() { "(no difference)\n" } else { &diff };
+        self.add(format!("pool/{label}/harness.diff"), diff);
         let (rollout, produced) = if candidate.has_own_rollout() {
-            (
-                trajectory_text(&candidate.rollout, limits.trajectory)?,
-                for_editors(&candidate.rollout, limits)?,
-            )
+            let trajectory = trajectory_text(&candidate.rollout, limits.trajectory)?;
+            (trajectory, deliverables_page(&candidate.rollout, limits)?)
         } else {
-            let twin = &candidate.rollout.result.label;
-            let note =
-                format!("This is the harness that {twin} ran with, so it got no run of its own.\n");
+            let label = &candidate.rollout.result.label;
+            let note = format!(
+                "This is the harness that {label} ran with, so it got no run of its own.\n"
+            );
             (note.clone(), note)
         };
         self.add(format!("pool/{label}/rollout.md"), &rollout);
@@ -150,20 +139,18 @@ impl Evidence {
         Ok(())
     }
 
-    pub fn add_check(&mut self, name: &str, result: Option<String>) {
-        result.iter().for_each(|result| self.add(format!("{}/{name}.md", checks::DIR), result));
+    pub fn add_check(&mut self, name: impl Display, rollout: &Observed) {
+        rollout.check.iter().for_each(|page| self.add(format!("{CHECKS}/{name}.md"), page));
     }
 
-    /// A rollout's deliverables under an id that says nothing of where they came from.
+    /// Adds a rollout's deliverables under an id that says nothing of where they came from.
     pub fn add_anonymous(&mut self, id: &str, rollout: &Rollout) -> Result<()> {
-        let (names, text) =
-            (&rollout.result.delivery.deliverables, delivered_text(rollout, MAX_DELIVERED)?);
-        let size = format!(
-            "{}, {}",
-            text::count(names.len(), "file"),
-            text::count(text::length(&text), "character")
-        );
-        self.add(format!("candidates/{id}.md"), &format!("# Candidate {id} ({size})\n\n{text}"));
+        let names = &rollout.result.delivery.deliverables;
+        let text = delivered_text(rollout, MAX_DELIVERED)?;
+        let count = text::count(names.len(), "file");
+        let length = text::count(text::length(&text), "character");
+        let page = format!("# Candidate {id} ({count}, {length})\n\n{text}");
+        self.add(format!("candidates/{id}.md"), &page);
         for name in names {
             let path = rollout.output().join(name);
             if !matches!(rollout.document(name.as_ref())?, Document::Text(_)) {
@@ -174,7 +161,7 @@ impl Evidence {
         Ok(())
     }
 
-    /// All but the task's own files and the library, with the text of those that have one.
+    /// Every file other than the task's own and the library's, with its text if it has one.
     pub fn files(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         let texts = self.texts.iter().map(|(path, text)| (path.as_str(), Some(&**text)));
         texts.chain(self.raw.keys().map(|path| (path.as_str(), None)))
@@ -183,12 +170,12 @@ impl Evidence {
     pub fn fingerprint(&self) -> String {
         let texts = self.texts.iter().flat_map(|(path, text)| [path.as_str(), text]);
         let raw = self.raw.iter().flat_map(|(path, (_, job))| [path.as_str(), job]);
-        let entries = self.library.marks();
+        let entries = self.library.key_parts();
         Key::of(texts.chain(raw).chain(entries)).with(&self.inputs.fingerprint).finish()
     }
 
-    /// Writes the folder that the improver works in. Library entries are shown, not copied.
-    pub async fn hand_over(&self, sandbox: &Sandbox, dir: PathBuf) -> Result<Vec<View>> {
+    /// Writes the folder that the improver works in. Library entries are linked or mounted, not copied.
+    pub async fn write_for_job(&self, sandbox: &Sandbox, dir: PathBuf) -> Result<Vec<View>> {
         let (evidence, source, library) = (self.clone(), dir.join(SOURCE), dir.join(LIBRARY));
         blocking(move || evidence.write(&dir, files::copy, files::link)).await?;
         let mut views = Vec::new();
@@ -201,7 +188,7 @@ impl Evidence {
         Ok(views)
     }
 
-    /// What [`Self::hand_over`] links to.
+    /// The folders that [`Self::write_for_job`] links to.
     pub fn linked_dirs(&self) -> Vec<PathBuf> {
         self.library.few().iter().map(|entry| entry.dir.clone()).collect()
     }
@@ -226,18 +213,17 @@ impl Evidence {
     fn write(
         &self,
         dir: &Path,
-        bring: impl Fn(&Path, &Path) -> Result<()>,
-        show: impl Fn(&Path, &Path) -> Result<()>,
+        place_file: impl Fn(&Path, &Path) -> Result<()>,
+        link_entry: impl Fn(&Path, &Path) -> Result<()>,
     ) -> Result<()> {
         self.texts.iter().try_for_each(|(path, text)| files::write(&dir.join(path), &**text))?;
-        self.raw.iter().try_for_each(|(path, (from, _))| bring(from, &dir.join(path)))?;
+        self.raw.iter().try_for_each(|(path, (from, _))| place_file(from, &dir.join(path)))?;
         let entries = self.library.few();
+        let root = dir.join(LIBRARY);
         if !entries.is_empty() {
-            files::write(&dir.join(LIBRARY).join(library::INDEX), library::index(entries))?;
+            files::write(&root.join(library::INDEX), library::index(entries))?;
         }
-        entries
-            .iter()
-            .try_for_each(|entry| show(&entry.dir, &dir.join(LIBRARY).join(entry.place())))
+        entries.iter().try_for_each(|entry| link_entry(&entry.dir, &root.join(entry.place())))
     }
 }
 
@@ -248,30 +234,26 @@ fn trajectory_text(rollout: &Rollout, limit: usize) -> Result<String> {
     Ok(render::render(&trajectory, limit))
 }
 
-fn for_editors(rollout: &Rollout, limits: &Limits) -> Result<String> {
+fn deliverables_page(rollout: &Rollout, limits: &Limits) -> Result<String> {
     if !limits.names_only || !rollout.delivered() {
         return delivered_text(rollout, limits.delivered_file);
     }
     let patch = rollout.document(handover::PATCH.as_ref())?;
-    let headers = patch
-        .text()
-        .unwrap_or_default()
-        .lines()
-        .filter_map(|line| line.strip_prefix("diff --git ")?.rsplit_once(" b/"));
-    Ok(headers.fold("The agent changed these files:\n".to_owned(), |text, (_, name)| {
-        format!("{text}- {name}\n")
-    }))
+    let lines = patch.text().unwrap_or_default().lines();
+    let headers = lines.filter_map(|line| line.strip_prefix("diff --git ")?.rsplit_once(" b/"));
+    let list: String = headers.map(|(_, name)| format!("- {name}\n")).collect();
+    Ok(format!("The agent changed these files:\n{list}"))
 }
 
 fn delivered_text(rollout: &Rollout, each: usize) -> Result<String> {
     let text = match rollout.delivered() {
-        true => rollout.render(Room { total: MAX_DELIVERED, each })?,
+        true => rollout.render(TextLimits { total: MAX_DELIVERED, each })?,
         false => format!("Nothing was handed in. The agent {}.\n", rollout.result.run.outcome),
     };
-    Ok(text + &refusals(rollout))
+    Ok(text + &refused_files_note(rollout))
 }
 
-fn refusals(rollout: &Rollout) -> String {
+fn refused_files_note(rollout: &Rollout) -> String {
     match rollout.result.delivery.refused.as_slice() {
         [] => String::new(),
         refused => format!("\nNot accepted as deliverables: {}\n", text::some_names(refused)),

@@ -1,34 +1,34 @@
 //! What is left of a run, and what it will cost if jobs go on as the measured ones did.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
-use super::recipe::Recipe;
+use super::call::{CallLabel, Choice, StageLabel, VoteLabel};
+use super::recipe::{Recipe, chain_length, composer};
 use super::records::Summary;
-use super::trial::chain_length;
-use crate::bench::order::Domain;
-use crate::bench::{Bench, Inputs, Task};
-use crate::model::{Price, Spend};
-use crate::queue::{Averages, JobKind, Plan};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::layout::{Layout, Mode, Protocol};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::layout::{Layout, Mode, Protocol, TaskScope};
+use crate::gateway::model::{Price, Spend};
+use crate::rollout::{Label, LabelKind};
+use crate::runtime::{Averages, JobCount, JobKind, stored_results};
+use crate::tasks::order::Domain;
+use crate::tasks::{Bench, Inputs, Task};
 
-/// More jobs would slow the command and hardly move the mean.
-const MAX_READ: usize = 2_000;
+/// How many stored jobs are averaged. More would slow the command and hardly move the mean.
+const MAX_SAMPLES: usize = 2_000;
+/// How many stored jobs are read to find samples. Most may be the judge's, which do not count.
+const MAX_READ: usize = 20_000;
 
-/// Whose jobs the forecast may go by.
-pub struct Cast<'a> {
+/// The models whose stored jobs the forecast goes by.
+pub struct ModelNames<'a> {
     pub solver: &'a str,
     pub improver: &'a str,
 }
 
 #[derive(Serialize)]
 pub struct Forecast {
-    pub left: Plan,
-    pub measured: Plan,
+    pub left: JobCount,
+    pub measured: JobCount,
     pub usd: Option<f64>,
     pub tokens: Option<u64>,
     pub seconds: Option<f64>,
@@ -43,7 +43,8 @@ struct Sample {
     wall_clock_seconds: f64,
 }
 
-pub struct Question<'a> {
+/// The work that a `run` command asks for.
+pub struct Workload<'a> {
     pub layout: &'a Layout,
     pub bench: &'a dyn Bench,
     pub domains: &'a [Domain],
@@ -55,34 +56,30 @@ pub struct Question<'a> {
     pub seed: Option<String>,
 }
 
-impl Question<'_> {
-    pub fn forecast(&self, cast: Option<Cast>, settings: &Settings) -> Forecast {
-        let by_domain: Vec<Vec<_>> = self
-            .domains
-            .iter()
-            .map(|domain| domain.tasks.iter().map(|task| self.left_of(task)).collect())
-            .collect();
+impl Workload<'_> {
+    pub fn forecast(&self, models: Option<ModelNames>, settings: &Settings) -> Forecast {
+        let left_in =
+            |domain: &Domain| domain.tasks.iter().map(|task| self.left_of(task)).collect();
+        let by_domain: Vec<Vec<_>> = self.domains.iter().map(left_in).collect();
         let left = by_domain.iter().flatten().copied().sum();
-        let averages = cast.map(|cast| self.measure(&cast, settings)).unwrap_or_default();
+        let averages = models.map(|models| self.measure(&models, settings)).unwrap_or_default();
         let estimate = averages.estimate(left);
-        let longest_chain =
-            by_domain.iter().filter_map(|tasks| averages.estimate(self.chain(tasks)));
-        let longest_chain = longest_chain.map(|chain| chain.seconds).fold(0.0, f64::max);
+        let chains = by_domain.iter().filter_map(|tasks| averages.estimate(self.chain(tasks)));
+        let longest = chains.map(|chain| chain.seconds).fold(0.0, f64::max);
         Forecast {
             left,
             measured: averages.measured(),
             usd: estimate.filter(|estimate| estimate.is_priced).map(|estimate| estimate.amount.usd),
             tokens: estimate.map(|estimate| estimate.amount.tokens),
-            seconds: estimate
-                .map(|estimate| longest_chain.max(estimate.seconds / self.slots as f64)),
+            seconds: estimate.map(|estimate| longest.max(estimate.seconds / self.slots as f64)),
         }
     }
 
-    pub fn per_task(&self) -> Plan {
-        self.recipe.plan(&self.layout.identity, self.modes.len(), self.has_control)
+    pub fn per_task(&self) -> JobCount {
+        self.recipe.jobs(&self.layout.identity, self.modes.len(), self.has_control)
     }
 
-    fn left_of(&self, task: &Task) -> Plan {
+    fn left_of(&self, task: &Task) -> JobCount {
         let (mut modes, mut has_control) = (self.modes.to_vec(), self.has_control);
         if let Ok(Some(summary)) = files::read_json::<Summary>(&self.layout.summary(&task.id)) {
             let inputs = Inputs::fingerprint_of(task, self.bench.answer_keys()).ok();
@@ -95,68 +92,75 @@ impl Question<'_> {
             has_control &= summary.control.is_none();
         }
         if modes.is_empty() && !has_control {
-            return Plan::default();
+            return JobCount::default();
         }
-        let identity = &self.layout.identity;
-        let mut plan = self.recipe.plan(identity, modes.len(), has_control);
-        let labels = |layout: &Layout, mode| -> BTreeSet<_> {
-            let dirs = files::list(&layout.task_jobs_dir(mode, &task.id)).unwrap_or_default();
-            dirs.iter().filter_map(|dir| Some(dir.file_stem()?.to_str()?.to_owned())).collect()
-        };
-        let shared = labels(&self.layout.of_bases(), Mode::Parallel);
-        let bases = 1..=self.recipe.plan(identity, 0, has_control).rollouts;
-        let done = bases.filter(|number| shared.contains(&format!("base{number}")));
-        done.for_each(|_| plan.count_off(JobKind::Rollout));
-        for label in modes.iter().flat_map(|mode| labels(self.layout, *mode)) {
-            match label.split('.').collect::<Vec<_>>()[..] {
-                ["select", "control"] if !has_control => {}
-                [rollout] if !rollout.starts_with("base") => plan.count_off(JobKind::Rollout),
-                [_, "a1"] | ["select" | "experience", _] => plan.count_off(JobKind::Improver),
-                _ => {}
+        let (layout, k) = (self.layout, self.layout.identity.k);
+        let mut left = self.recipe.jobs(&layout.identity, modes.len(), has_control);
+        let mut count_off = |scope: TaskScope, jobs: Vec<(JobKind, String)>| {
+            let stored = files::folders(&scope.jobs).unwrap_or_default();
+            for (kind, label) in jobs {
+                if stored.iter().any(|dir| dir.file_stem() == Some(label.as_ref())) {
+                    left.count_off(kind);
+                }
             }
+        };
+        let rollout = |label: Label| (JobKind::Rollout, label.to_string());
+        let call = |label: CallLabel| (JobKind::Improver, label.to_string());
+        let vote = |choice, is_second| call(CallLabel::Vote(VoteLabel { choice, is_second }));
+
+        let bases = 1..=self.recipe.jobs(&layout.identity, 0, has_control).rollouts;
+        let bases = bases.map(|number| rollout(LabelKind::Base.numbered(number)));
+        count_off(layout.of_bases().scope(&task.id), bases.collect());
+        let control_vote = has_control.then(|| vote(Choice::Control, false));
+        count_off(layout.scope(&task.id), Vec::from_iter(control_vote));
+        for mode in modes {
+            let finals = Choice::Finals { mode, k };
+            let mut jobs =
+                vec![vote(finals, false), vote(finals, true), call(CallLabel::Reflect { mode, k })];
+            for round in 1..=k {
+                let proposers = self.recipe.proposers(round);
+                for label in proposers.into_iter().chain([composer(mode, round)]) {
+                    let stage = StageLabel::Candidate(label);
+                    jobs.extend([rollout(label), call(CallLabel::Edit { stage, attempt: 1 })]);
+                }
+            }
+            count_off(layout.scope_in(mode, &task.id), jobs);
         }
-        plan
+        left
     }
 
     /// The jobs of a domain that must wait for each other.
-    fn chain(&self, tasks: &[Plan]) -> Plan {
+    fn chain(&self, tasks: &[JobCount]) -> JobCount {
         let k = self.layout.identity.k;
         let steps = self.modes.iter().map(|mode| chain_length(*mode, k)).max().unwrap_or(0);
         let selects = k > 1 || self.layout.identity.protocol == Protocol::Guarded;
         let (rollouts, improver_calls) = (steps / 2 - 1, steps / 2 + usize::from(selects));
-        let each = tasks.iter().map(|left| Plan {
+        let each = tasks.iter().map(|left| JobCount {
             rollouts: rollouts.min(left.rollouts),
             improver_calls: improver_calls.min(left.improver_calls),
         });
-        let first_base = tasks
-            .iter()
-            .find(|left| **left != Plan::default())
-            .is_some_and(|left| left.rollouts > rollouts);
-        each.step_by(self.recipe.window())
-            .chain([Plan { rollouts: first_base.into(), improver_calls: 0 }])
-            .sum()
+        let first_unfinished = tasks.iter().find(|left| **left != JobCount::default());
+        let needs_base = first_unfinished.is_some_and(|left| left.rollouts > rollouts);
+        let base = JobCount { rollouts: needs_base.into(), improver_calls: 0 };
+        each.step_by(self.recipe.window()).chain([base]).sum()
     }
 
-    /// Goes by the stored jobs of the same models, in this run first and then in any other.
-    fn measure(&self, cast: &Cast, settings: &Settings) -> Averages {
-        let within = |dir: &Path| files::list(dir).unwrap_or_default();
-        let own = Mode::BOTH.map(|mode| self.layout.identity.namespace(mode));
-        let mut namespaces = within(self.layout.jobs_dir());
-        namespaces.sort_by_key(|dir| !own.contains(&files::name_of(dir)));
-        let jobs = namespaces.iter().flat_map(|dir| within(dir)).flat_map(|task| within(&task));
+    /// Averages the stored jobs of the same models, in this run first and then in any other.
+    fn measure(&self, models: &ModelNames, settings: &Settings) -> Averages {
+        let own = self.layout.own_jobs_dirs();
+        let mut namespaces = files::folders(self.layout.jobs_dir()).unwrap_or_default();
+        namespaces.sort_by_key(|dir| !own.contains(dir));
+        let samples = namespaces.into_iter().flat_map(stored_results::<Sample>).take(MAX_READ);
         let mut averages = Averages::default();
-        for job in jobs.filter(|job| !files::name_of(job).starts_with("verdict.")).take(MAX_READ) {
-            let Ok(Some(mut sample)) = files::read_json::<Sample>(&job.join("result.json")) else {
-                continue;
-            };
+        for mut sample in samples.flatten().take(MAX_SAMPLES) {
             let is_alike = match sample.kind {
                 JobKind::Rollout => {
-                    sample.model == cast.solver && sample.runner == self.layout.identity.substrate
+                    sample.model == models.solver && sample.runner == self.layout.identity.substrate
                 }
-                _ => sample.model == cast.improver,
+                _ => sample.model == models.improver,
             };
             let usage = &mut sample.usage;
-            // The price may have been given since.
+            // The model's price may have been set after the job ran.
             if usage.unpriced_calls == usage.calls
                 && let Ok(Some(price)) = Price::find(settings, &sample.model, &sample.model)
             {

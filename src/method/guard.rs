@@ -6,13 +6,14 @@ use std::path::Path;
 
 use globset::GlobSet;
 
-use super::checks;
-use super::evidence::Evidence;
-use crate::bench::{Inputs, Task};
-use crate::document::Document;
-use crate::harness::Tree;
-use crate::store::files;
+use super::evidence::{CHECKS, Evidence};
+use crate::base::error::Result;
+use crate::base::store::files;
+use crate::formats::document::Document;
+use crate::formats::harness::Tree;
+use crate::tasks::{Inputs, Task};
 
+/// Strings that show a text to come from a judge's verdict.
 const MARKERS: [&str; 7] = [
     "deterministic_eval_summary",
     "deterministic_eval_result",
@@ -28,8 +29,8 @@ pub struct Guard<'a> {
     inputs: &'a Inputs,
     seed: &'a Tree,
     answer_keys: &'a GlobSet,
-    /// The markers that are this task's own words. Found at the first hit, as it reads every input.
-    honest: OnceCell<Vec<&'static str>>,
+    /// The markers that the task itself uses. Finding them reads every input, so it is done lazily.
+    allowed_markers: OnceCell<Vec<&'static str>>,
 }
 
 impl<'a> Guard<'a> {
@@ -39,42 +40,36 @@ impl<'a> Guard<'a> {
         seed: &'a Tree,
         answer_keys: &'a GlobSet,
     ) -> Self {
-        Self { task, inputs, seed, answer_keys, honest: OnceCell::new() }
+        Self { task, inputs, seed, answer_keys, allowed_markers: OnceCell::new() }
     }
 
     pub fn check_evidence(&self, evidence: &Evidence) -> Result<(), String> {
         // The user asked for the results of checks to be shown.
-        let mut files =
-            evidence.files().filter(|(path, _)| !Path::new(path).starts_with(checks::DIR));
+        let mut files = evidence.files().filter(|(path, _)| !Path::new(path).starts_with(CHECKS));
         files.try_for_each(|(path, text)| {
             if self.answer_keys.is_match(path) {
                 return Err(format!(
                     "the evidence holds `{path}`, which has the name of an answer key"
                 ));
             }
-            self.check_text(path, path)
-                .and_then(|()| self.check_text(path, text.unwrap_or_default()))
+            self.check_text(path, path)?;
+            self.check_text(path, text.unwrap_or_default())
         })
     }
 
     pub fn check_tree(&self, tree: &Tree) -> Result<(), String> {
-        let checked = tree
-            .files()
-            .try_for_each(|(path, text)| self.check_text(path, &format!("{path}\n{text}")));
+        let check = |path: &str, text: &str| self.check_text(path, &format!("{path}\n{text}"));
+        let checked = tree.files().try_for_each(|(path, text)| check(path, text));
         checked.map_err(|leak| format!("{leak}. Take it out."))
     }
 
     pub fn check_text(&self, name: &str, text: &str) -> Result<(), String> {
         let is_leak = |marker: &&str| {
             text.contains(marker)
-                && !self.honest.get_or_init(|| self.own_markers()).contains(marker)
+                && !self.allowed_markers.get_or_init(|| self.own_markers()).contains(marker)
         };
-        match MARKERS.into_iter().find(is_leak) {
-            Some(marker) => {
-                Err(format!("`{name}` holds `{marker}`, which marks a judge's verdict"))
-            }
-            None => Ok(()),
-        }
+        let Some(marker) = MARKERS.into_iter().find(is_leak) else { return Ok(()) };
+        Err(format!("`{name}` holds `{marker}`, which marks a judge's verdict"))
     }
 
     /// A task about pass rates will have `"pass_rate"` in its answer, however its brief spells it.
@@ -89,9 +84,8 @@ impl<'a> Guard<'a> {
         let sources = self.inputs.dir.iter().flat_map(|dir| {
             files::walk(dir).unwrap_or_default().into_iter().map(move |name| read(&dir.join(name)))
         });
-        let given = [self.task.text.clone()]
-            .into_iter()
-            .chain(self.seed.contents().map(|(_, content)| crate::text::decode(content)));
+        let seed = self.seed.contents().map(|(_, content)| crate::base::text::decode(content));
+        let given = [self.task.text.clone()].into_iter().chain(seed);
         let mut own = Vec::new();
         for text in given.chain(sources).map(|text| plain(&text)) {
             own.extend(MARKERS.into_iter().filter(|marker| text.contains(&plain(marker))));
@@ -103,8 +97,8 @@ impl<'a> Guard<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::answer_key_globs;
-    use crate::harness::NATIVE;
+    use crate::formats::harness::NATIVE;
+    use crate::tasks::answer_key_globs;
 
     fn check(brief: &str, path: &str, text: &str) -> Result<(), String> {
         let task =

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
 use minijinja::syntax::SyntaxConfig;
@@ -10,19 +11,29 @@ use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::bench::{Profile, Task};
-use crate::error::{Error, Result};
-use crate::harness::{Plugins, Surface};
-use crate::json::items;
-use crate::store::files;
+use crate::base::error::{Error, Result};
+use crate::base::json::items;
+use crate::base::store::files;
+use crate::formats::harness::{Plugins, Surface};
+use crate::substrate::Name;
+use crate::tasks::{Profile, Task};
 
-pub static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/method/prompts");
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/method/prompts");
+
+/// The built-in templates by name: those in `prompts/`, and each agent program's note.
+static BUILT_IN: LazyLock<BTreeMap<String, &str>> = LazyLock::new(|| {
+    let files = TEMPLATES.files().chain(TEMPLATES.dirs().flat_map(Dir::files));
+    let common =
+        files.filter_map(|file| Some((file.path().display().to_string(), file.contents_utf8()?)));
+    let note = |name: &Name| (format!("substrates/{}.md", name.as_str()), name.descriptor().note);
+    common.chain(Name::ALL.iter().map(note)).collect()
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     General,
     Domain,
-    /// Stands for both, where the split is ablated.
+    /// The one kind of proposer, when the split into general and domain is ablated.
     Sole,
     Composer,
     Selector,
@@ -40,7 +51,7 @@ const ROLES: [(Role, &str); 7] = [
     (Role::Distiller, "distill.md"),
 ];
 
-/// Plain text, in which a missing variable is an error.
+/// An environment for templates of plain text, in which a missing variable is an error.
 pub fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
     let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
@@ -57,7 +68,7 @@ pub struct Facts {
     pub sequential: bool,
     /// Which of the k proposers or composers this is.
     pub number: usize,
-    /// 1 in parallel mode.
+    /// The round, which is 1 in parallel mode.
     pub round: usize,
     pub guarded: bool,
     pub guidance: Option<String>,
@@ -65,26 +76,26 @@ pub struct Facts {
     pub lacks_composer: bool,
     pub has_source: bool,
     pub has_repository: bool,
-    /// What of the harness may not be edited.
+    /// The paths of the harness that may not be edited.
     pub locked: Vec<String>,
     pub always_on_cap: usize,
     pub has_documents: bool,
     pub bases: Vec<String>,
     pub pool: Vec<String>,
-    /// The number of entries in view.
+    /// The number of the library's entries that the role is shown.
     pub library: usize,
     pub always_on_length: usize,
-    /// Characters of all files together.
+    /// The most characters that the harness's files may have together.
     pub size_limit: Option<usize>,
     /// What was wrong with the last attempt.
     pub problems: Vec<String>,
-    /// That attempt's edits were not kept.
+    /// The last attempt's edits were not kept.
     pub restarted: bool,
     pub ids: Vec<String>,
     pub chosen: String,
 }
 
-/// The user's templates, by file name. Ours stand in for the rest.
+/// The user's templates, by file name. The built-in ones are used for the rest.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Templates(BTreeMap<String, String>);
 
@@ -97,14 +108,12 @@ impl Templates {
         let mut templates = BTreeMap::new();
         for path in if dir.is_dir() { files::walk(dir)? } else { Vec::new() } {
             let (name, shown) = (path.to_string_lossy().to_lowercase(), dir.join(&path));
-            if name.starts_with('.')
-                || name == "readme.md"
-                || files::is_litter(&files::name_of(&path))
-            {
+            let is_leftover = files::is_leftover(&files::name_of(&path));
+            if name.starts_with('.') || name == "readme.md" || is_leftover {
                 continue;
             }
-            // A part of the user's own is named as ours are. Any other name is a slip.
-            if !name.starts_with('_') && TEMPLATES.get_file(&name).is_none() {
+            // The user's own partial templates start with `_`. Any other unknown name is a mistake.
+            if !name.starts_with('_') && !BUILT_IN.contains_key(&name) {
                 let known = ROLES.map(|(_, name)| name).join(", ");
                 return refuse(format!("`{}` is none of the templates ({known})", shown.display()));
             }
@@ -120,12 +129,19 @@ impl Templates {
         Ok(Self(templates))
     }
 
+    /// Writes the built-in templates that `dir` lacks, and counts them.
+    pub fn write_built_in(dir: &Path) -> Result<usize> {
+        let missing =
+            BUILT_IN.iter().filter(|(name, _)| dir.join(name).symlink_metadata().is_err());
+        missing.map(|(name, text)| files::write(&dir.join(name), text).map(|()| 1)).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Renders every role, so that a slip in a template is found before anything is paid for.
-    pub fn vet(&self, profile: &Profile, task: &Task, surface: &Surface) -> Result<()> {
+    /// Renders every role, so that a mistake in a template is found before anything is paid for.
+    pub fn check(&self, profile: &Profile, task: &Task, surface: &Surface) -> Result<()> {
         let some = vec!["x".to_owned()];
         let full = Facts {
             k: 2,
@@ -139,11 +155,12 @@ impl Templates {
             problems: some,
             ..Facts::default()
         };
-        [Facts::default(), full].iter().try_for_each(|facts| {
-            ROLES.iter().try_for_each(|(role, _)| {
-                self.render(*role, profile, task, surface, facts).map(drop)
-            })
-        })
+        for facts in [Facts::default(), full] {
+            for (role, _) in ROLES {
+                self.render(role, profile, task, surface, &facts)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn render(
@@ -156,12 +173,8 @@ impl Templates {
     ) -> Result<String> {
         let mut context = json!(facts);
         context["profile"] = json!(profile);
-        context["lens"] = json!(
-            [&task.domain]
-                .into_iter()
-                .chain(&task.work_type)
-                .find_map(|name| profile.lenses.get(name))
-        );
+        let mut topics = [&task.domain].into_iter().chain(&task.work_type);
+        context["lens"] = json!(topics.find_map(|name| profile.lenses.get(name)));
         context["surface"] = json!({
             "name": surface.name,
             "skills_dir": surface.skills_dir,
@@ -181,13 +194,11 @@ impl Templates {
             json!(if role == Role::Reflector { "the base" } else { "the one that you start from" });
         let (_, template) = ROLES.iter().find(|(known, _)| *known == role).expect("all are listed");
         self.fill(template, &context).map_err(|error| {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-                error.source()
-            });
-            Error::fatal(format!(
-                "a prompt template is not valid: {}",
-                causes.last().unwrap_or(&error)
-            ))
+            let mut cause: &dyn std::error::Error = &error;
+            while let Some(source) = cause.source() {
+                cause = source;
+            }
+            Error::fatal(format!("a prompt template is not valid: {cause}"))
         })
     }
 
@@ -195,7 +206,7 @@ impl Templates {
         let mut environment = environment();
         let own = self.0.clone();
         environment.set_loader(move |name| {
-            let ours = TEMPLATES.get_file(name).and_then(|file| file.contents_utf8());
+            let ours = BUILT_IN.get(name).copied();
             Ok(own.get(&name.to_lowercase()).cloned().or(ours.map(str::to_owned)))
         });
         environment.get_template(template)?.render(Serde(context))
@@ -204,10 +215,7 @@ impl Templates {
 
 #[cfg(test)]
 mod tests {
-    use clap::ValueEnum;
-
     use super::*;
-    use crate::substrate::Name;
 
     fn prompt(role: Role, pack: &str, substrate: Name, facts: &Facts) -> String {
         let profile = include_str!("../../benchmarks/custom/profile.toml").replace("adapt", pack)
@@ -234,9 +242,7 @@ mod tests {
     #[test]
     fn every_variant_renders_with_the_ground_rules_and_lists_only_what_exists() {
         for (role, pack, substrate) in ROLES.into_iter().flat_map(|(role, _)| {
-            Name::value_variants()
-                .iter()
-                .flat_map(move |name| ["adapt", "tts"].map(|pack| (role, pack, *name)))
+            Name::ALL.iter().flat_map(move |name| ["adapt", "tts"].map(|pack| (role, pack, *name)))
         }) {
             for facts in [
                 facts(1, false, 1),
@@ -295,26 +301,14 @@ mod tests {
         ] {
             assert!(has(Role::General, "adapt", Name::Native, words), "{words}");
         }
-        assert!(
-            has(Role::Domain, "adapt", Name::Native, "D-HINT")
-                && !has(Role::Domain, "adapt", Name::Native, "**Script**")
-        );
-        assert!(
-            has(Role::General, "adapt", Name::Pi, ".pi/extensions")
-                && ["sub_agents", "plugin"].iter().all(|part| !has(
-                    Role::General,
-                    "adapt",
-                    Name::Cmd,
-                    part
-                ))
-        );
-        assert!(
-            has(Role::Composer, "tts", Name::Pi, "nothing specific")
-                && !has(Role::Composer, "tts", Name::Pi, "Local to this task")
-        );
-        assert!(
-            has(Role::Composer, "adapt", Name::Pi, "last round")
-                && has(Role::Selector, "adapt", Name::Pi, "1. LEAD")
-        );
+        assert!(has(Role::Domain, "adapt", Name::Native, "D-HINT"));
+        assert!(!has(Role::Domain, "adapt", Name::Native, "**Script**"));
+        assert!(has(Role::General, "adapt", Name::Pi, ".pi/extensions"));
+        assert!(!has(Role::General, "adapt", Name::Cmd, "sub_agents"));
+        assert!(!has(Role::General, "adapt", Name::Cmd, "plugin"));
+        assert!(has(Role::Composer, "tts", Name::Pi, "nothing specific"));
+        assert!(!has(Role::Composer, "tts", Name::Pi, "Local to this task"));
+        assert!(has(Role::Composer, "adapt", Name::Pi, "last round"));
+        assert!(has(Role::Selector, "adapt", Name::Pi, "1. LEAD"));
     }
 }

@@ -1,67 +1,52 @@
 //! `summary.json` and its parts. The field names are those of the Python reference.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
-use crate::model::Spend;
-use crate::store::layout::{Layout, Mode};
-use crate::store::{FormatVersion, files};
-use crate::trajectory::Outcome;
+use crate::base::error::Result;
+use crate::base::store::layout::{Layout, Mode};
+use crate::base::store::{FormatVersion, files};
+use crate::formats::harness::{Surface, Tree};
+use crate::formats::trajectory::Outcome;
+use crate::gateway::model::Spend;
+use crate::rollout::{Label, Rollout};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Status {
     Ok,
+    #[default]
     Partial,
     BaseFailed,
-    /// Finished in an earlier run.
+    /// The task was finished by an earlier command.
     Skipped,
     /// The run ended before the task did.
     Stopped,
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ok => "ok",
-            Self::Partial => "partial",
-            Self::BaseFailed => "base-failed",
-            Self::Skipped => "skipped",
-            Self::Stopped => "stopped",
-        })
-    }
-}
-
 /// What became of the harness.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Refinement {
+    #[display("refined")]
     Refined,
     /// Edits were tried, and the base was judged better.
+    #[display("base preferred to the edits")]
     BasePreferred,
+    #[display("no edit proposed")]
     NoEdits,
     /// The base stayed because a stage brought no valid tree.
+    #[display("fell back to the base")]
     FellBack,
+    #[display("improver failed")]
     ImproverFailed,
 }
 
-impl fmt::Display for Refinement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Refined => "refined",
-            Self::BasePreferred => "base preferred to the edits",
-            Self::NoEdits => "no edit proposed",
-            Self::FellBack => "fell back to the base",
-            Self::ImproverFailed => "improver failed",
-        })
-    }
-}
-
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub format_version: FormatVersion,
     pub task_id: String,
@@ -69,14 +54,14 @@ pub struct Summary {
     pub k: usize,
     pub seed: Option<i64>,
     pub status: Status,
-    /// Of the task's text and source files.
+    /// The fingerprint of the task's text and source files.
     pub task_fingerprint: String,
     pub base_fingerprint: String,
     pub base: Vec<RolloutRecord>,
     pub modes: BTreeMap<Mode, ModeRecord>,
     pub selections: BTreeMap<Mode, Selection>,
     pub errors: Vec<String>,
-    /// The improver and the selector saw the results of the task's check.
+    /// Whether the improver and the selector saw the results of the task's check.
     #[serde(default)]
     pub used_check: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -87,7 +72,7 @@ pub struct Summary {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Control {
-    /// The run's own base rollouts first.
+    /// All that the selector chose among, the run's own base rollouts first.
     pub rollouts: Vec<RolloutRecord>,
     pub selection: Selection,
 }
@@ -116,16 +101,20 @@ impl Summary {
         self.selections.get(&mode).filter(|selection| selection.ok)
     }
 
-    /// The base's, and those of these modes.
+    /// The answer of the first of these modes that has one.
+    pub fn first_answer(&self, modes: &[Mode]) -> Option<&Selection> {
+        modes.iter().find_map(|mode| self.answer(*mode))
+    }
+
+    /// The base rollouts, and the rollouts of these modes.
     pub fn rollouts<'a>(&'a self, modes: &'a [Mode]) -> impl Iterator<Item = &'a RolloutRecord> {
         let records = modes.iter().filter_map(|mode| self.modes.get(mode));
         self.base.iter().chain(records.flat_map(ModeRecord::rollouts))
     }
 
     pub fn improver_usage(&self, modes: &[Mode]) -> Spend {
-        let stages = modes
-            .iter()
-            .filter_map(|mode| Some(self.modes.get(mode)?.ledger.as_ref()?.session_usage));
+        let ledgers = modes.iter().filter_map(|mode| self.modes.get(mode)?.ledger.as_ref());
+        let stages = ledgers.map(|ledger| ledger.session_usage);
         let closing = modes.iter().filter_map(|mode| Some(self.selections.get(mode)?.usage));
         stages.chain(closing).sum()
     }
@@ -143,7 +132,7 @@ impl Summary {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RolloutRecord {
-    pub label: String,
+    pub label: Label,
     pub run_id: String,
     pub run_dir: PathBuf,
     pub outcome: Outcome,
@@ -153,6 +142,20 @@ pub struct RolloutRecord {
     pub usage: Spend,
 }
 
+impl RolloutRecord {
+    pub fn of(rollout: &Rollout, layout: &Layout) -> Self {
+        Self {
+            label: rollout.label(),
+            run_id: rollout.run_id.clone(),
+            run_dir: layout.relative(&rollout.dir),
+            outcome: rollout.result.run.outcome,
+            delivered: rollout.delivered(),
+            confined: rollout.confined,
+            usage: rollout.usage,
+        }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ModeRecord {
     pub mode: Mode,
@@ -160,18 +163,18 @@ pub struct ModeRecord {
     pub k: usize,
     pub ok: bool,
     pub refinement: Option<Refinement>,
-    pub finals: Vec<String>,
-    pub fell_back: Vec<String>,
-    pub kept_base: Vec<String>,
+    pub finals: Vec<Label>,
+    pub fell_back: Vec<Label>,
+    pub kept_base: Vec<Label>,
     pub stages: Vec<StageRecord>,
     pub similarity: Option<Similarity>,
-    pub ledger: Option<Ledger>,
+    pub ledger: Option<Counts>,
     pub error: Option<String>,
     pub errors: Vec<String>,
 }
 
 impl ModeRecord {
-    /// Without those that a stage took over because it changed nothing.
+    /// The mode's rollouts, without those that a stage reused because it changed nothing.
     pub fn rollouts(&self) -> impl Iterator<Item = &RolloutRecord> {
         let own = self.stages.iter().filter(|stage| stage.rollout.label == stage.label);
         own.map(|stage| &stage.rollout)
@@ -198,7 +201,7 @@ impl ModeRecord {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StageRecord {
-    pub label: String,
+    pub label: Label,
     pub dim: String,
     pub fell_back: bool,
     pub kept_base: bool,
@@ -217,8 +220,9 @@ pub struct Similarity {
     pub mean_line_jaccard: f64,
 }
 
+/// The jobs of one mode, beside the numbers that the paper expects.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Ledger {
+pub struct Counts {
     pub mode: Mode,
     pub task_id: String,
     pub k: usize,
@@ -235,8 +239,8 @@ pub struct Ledger {
     pub rollout_usd: Option<f64>,
     pub session_usd: Option<f64>,
     pub session_usage: Spend,
-    pub rollouts: Vec<String>,
-    pub sessions: Vec<String>,
+    pub rollouts: Vec<Label>,
+    pub sessions: Vec<Label>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -245,7 +249,7 @@ pub struct Selection {
     pub mode: Mode,
     pub k: usize,
     pub chosen_id: Option<String>,
-    pub chosen_label: String,
+    pub chosen_label: Label,
     pub chosen_run_id: String,
     pub chosen_run_dir: PathBuf,
     pub chosen_is_base: bool,
@@ -254,8 +258,8 @@ pub struct Selection {
     pub outcome: Outcome,
     pub delivered: bool,
     pub why: String,
-    pub id_map: BTreeMap<String, String>,
-    pub dropped: Vec<String>,
+    pub id_map: BTreeMap<String, Label>,
+    pub dropped: Vec<Label>,
     pub n_candidates: usize,
     pub evidence: String,
     pub ok: bool,
@@ -264,8 +268,8 @@ pub struct Selection {
     pub trivial: bool,
     /// The selector's pick in each order, where it saw two.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub votes: Vec<String>,
-    /// Of the selector and the reflector.
+    pub votes: Vec<Label>,
+    /// The cost of the selector and the reflector.
     pub usd: Option<f64>,
     pub usage: Spend,
     pub experience: Option<Experience>,
@@ -276,8 +280,13 @@ pub struct Selection {
 impl Selection {
     /// The folder of the adopted harness.
     pub fn harness_dir(&self, layout: &Layout) -> PathBuf {
-        let label = if self.chosen_is_base { "base" } else { &self.chosen_label };
-        layout.harness_dir(self.mode, &self.task_id, label)
+        let scope = layout.scope_in(self.mode, &self.task_id);
+        if self.chosen_is_base { scope.seed_dir() } else { scope.harness_dir(self.chosen_label) }
+    }
+
+    /// Reads the seed that the task was refined from.
+    pub fn seed(&self, layout: &Layout, surface: &'static Surface) -> Result<Tree> {
+        Ok(Tree::load(&layout.scope_in(self.mode, &self.task_id).seed_dir(), surface)?.tree)
     }
 }
 

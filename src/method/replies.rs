@@ -1,7 +1,7 @@
 //! Reads the improver's replies: notes, a choice, and a reflection.
 
 use super::records::Experience;
-use crate::text::{self, pattern};
+use crate::base::text::{self, pattern};
 
 const MAX_NOTES: usize = 8_000;
 const MAX_WHY: usize = 2_000;
@@ -25,11 +25,8 @@ pub fn choice(reply: &str, ids: &[String]) -> Result<(usize, String), String> {
     let id = choice[1].trim().trim_end_matches(".md").trim_matches(['<', '>', '"', '*', '.']);
     let position = ids.iter().position(|known| known.eq_ignore_ascii_case(id));
     let position = position.ok_or_else(|| {
-        format!(
-            "the choice `{}` is not one of {}",
-            text::head(&text::one_line(id), 40),
-            ids.join(", ")
-        )
+        let line = text::one_line(id);
+        format!("the choice `{}` is not one of {}", text::head(&line, 40), ids.join(", "))
     })?;
     Ok((position, text::head(block(reply, "why").unwrap_or_default(), MAX_WHY).to_owned()))
 }

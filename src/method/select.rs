@@ -1,131 +1,129 @@
-//! Blind selection among rollouts.
+//! Picks a task's answer among its rollouts, and records why.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use serde_json::json;
 use sha1::{Digest, Sha1};
 
-use super::evidence::Evidence;
-use super::improver::{self, Answer, Request};
-use super::prompts::{Facts, Role};
+use super::call::Choice;
+use super::candidate::{Candidate, Observed};
+use super::recipe::CLOSING_STEPS;
 use super::records::Selection;
-use super::rollout::Rollout;
-use super::trial::{CLOSING_STEPS, Candidate, Trial};
-use super::{all, replies};
-use crate::bench::shuffle;
-use crate::error::{Error, Result};
-use crate::harness::Tree;
-use crate::model::Spend;
-use crate::store::layout::Mode;
+use super::selector::{Selector, Vote, has_content, letters};
+use super::task_run::TaskRun;
+use crate::base::error::Result;
+use crate::base::store::layout::Mode;
+use crate::formats::harness::Tree;
+use crate::gateway::model::Spend;
+use crate::rollout::Label;
+use crate::tasks::shuffle;
 
 /// A rollout that may become the answer, and its harness.
 #[derive(Clone, Copy)]
 pub struct Entrant<'a> {
-    pub rollout: &'a Rollout,
+    pub rollout: &'a Observed,
     pub tree: &'a Tree,
 }
 
 impl<'a> Entrant<'a> {
-    pub fn base(rollout: &'a Rollout, tree: &'a Tree) -> Self {
-        Self { rollout, tree }
-    }
-
     pub fn of(candidate: &'a Candidate) -> Self {
         Self { rollout: &candidate.rollout, tree: &candidate.stage.tree }
     }
 
-    pub fn label(self) -> &'a str {
-        &self.rollout.result.label
+    pub fn label(self) -> Label {
+        self.rollout.label()
     }
 }
 
-/// The selector's pick among the entrants in one order, and its reason.
-struct Vote<'a> {
-    order: Vec<Entrant<'a>>,
-    picked: Result<(Entrant<'a>, String), String>,
-    usage: Spend,
-}
-
-/// `name` tells this selection from the task's others.
 pub async fn select<'c>(
-    trial: &Trial<'_>,
-    name: &str,
+    run: &TaskRun<'_>,
+    choice: Choice,
+    bases: &[Observed],
     entrants: &[Entrant<'c>],
 ) -> Result<(Entrant<'c>, Selection)> {
+    let TaskRun { context, task, guard, .. } = run;
+    let mode = if let Choice::Finals { mode, .. } = choice { mode } else { Mode::Parallel };
     let (mut pool, mut dropped) = (Vec::new(), Vec::new());
     for &entrant in entrants {
         if has_content(entrant.rollout)? { &mut pool } else { &mut dropped }.push(entrant);
     }
-    pool.sort_by_key(|entrant| entrant.label());
+    pool.sort_by_key(|entrant| entrant.label().to_string());
     // With nothing to choose from, the empty answer stands and will score zero.
     let default = pool.first().copied().unwrap_or(entrants[0]);
-    blind(&mut pool, &trial.case.task.id, trial.k(), trial.mode);
-    let least = if trial.case.lab.is_guarded() { 2 } else { 1 };
+    shuffle_repeatably(&mut pool, &task.id, context.k(), mode);
+    let least = if context.is_guarded() { 2 } else { 1 };
     let trivial = entrants.len() == 1 || pool.len() < least;
 
-    let mut votes = if trivial {
-        let why = match (pool.len(), entrants.len()) {
-            (0, _) => "No final delivered anything.",
-            (_, 1) => "It is the only final.",
-            _ => "Nothing else was delivered.",
-        };
-        vec![Vote { order: pool, picked: Ok((default, why.to_owned())), usage: Spend::default() }]
+    let (orders, votes) = if trivial {
+        (vec![pool], Vec::new())
     } else {
-        vote_in_each(trial, name, orders(pool)).await?
+        let selector = Selector {
+            improver: &context.improver,
+            task,
+            guard,
+            scope: context.layout.scope_in(mode, &task.id),
+            facts: run.facts(mode, bases),
+            urgency: run.urgency(CLOSING_STEPS),
+        };
+        let orders = orders(pool);
+        let shown =
+            orders.iter().map(|order| order.iter().map(|entrant| entrant.rollout).collect());
+        let votes = selector.vote_in_each(choice, shown).await?;
+        (orders, votes)
     };
     let usage: Spend = votes.iter().map(|vote| vote.usage).sum();
-    let picks = || votes.iter().map(|vote| vote.picked.as_ref().ok().map(|(entrant, _)| *entrant));
-    let labels = picks().flatten().filter(|_| votes.len() > 1).map(|pick| pick.label().to_owned());
-    let labels = labels.collect();
-    // One vote for the base keeps it.
-    let deciding = picks()
-        .position(|pick| pick.is_none())
-        .or(picks().flatten().position(|pick| pick.rollout.is_base()));
-    let is_void = deciding.is_none() && went_by_place(&votes);
-    let Vote { order, mut picked, .. } = votes.swap_remove(deciding.unwrap_or(0));
-    if is_void {
-        picked = Ok((order[0], "The selector named the same place in both orders.".to_owned()));
-    }
-    let error = picked.as_ref().err().map(|failure| format!("selection failed: {failure}"));
-    let (chosen, why) = picked.unwrap_or((default, String::new()));
+    let picks = orders.iter().zip(&votes).map(|(order, vote)| Some(order[vote.place()?]));
+    let picks: Vec<_> = picks.collect();
+    // A failed vote fails the selection, and one vote for the base keeps the base.
+    let for_base = picks.iter().flatten().position(|pick| pick.rollout.is_base());
+    let deciding = picks.iter().position(Option::is_none).or(for_base);
+    let order = &orders[deciding.unwrap_or(0)];
+    let (chosen, why, error) = match votes.get(deciding.unwrap_or(0)).map(|vote| &vote.picked) {
+        None if order.is_empty() => (default, "No final delivered anything.", None),
+        None if entrants.len() == 1 => (default, "It is the only final.", None),
+        None => (default, "Nothing else was delivered.", None),
+        Some(_) if deciding.is_none() && has_position_bias(&votes) => {
+            (order[0], "The selector named the same place in both orders.", None)
+        }
+        Some(Ok((place, why))) => (order[*place], why.as_str(), None),
+        Some(Err(failure)) => (default, "", Some(format!("selection failed: {failure}"))),
+    };
 
-    let lab = trial.case.lab;
     let id_map: BTreeMap<_, _> =
-        (0..).map(letters).zip(order.iter().map(|entrant| entrant.label().to_owned())).collect();
-    let reason = error.as_deref().or(Some(why.as_str()).filter(|why| !why.is_empty()));
-    let (job, folder) = (&chosen.rollout.run_id, lab.layout.relative(&chosen.rollout.dir));
-    lab.queue.decide(
+        (0..).map(letters).zip(order.iter().map(|entrant| entrant.label())).collect();
+    let reason = error.as_deref().or(Some(why).filter(|why| !why.is_empty()));
+    let (job, folder) = (&chosen.rollout.run_id, context.layout.relative(&chosen.rollout.dir));
+    let details = json!({"job": job, "candidates": id_map.len(), "folder": folder});
+    context.runtime.log_decision(
         "selected",
         reason.unwrap_or("the selector gave no reason"),
-        json!({"job": job, "candidates": id_map.len(), "folder": folder}),
+        details,
     );
+    let chosen_entry = id_map.iter().find(|(_, label)| **label == chosen.label());
+    let picked_labels = picks.iter().flatten().map(|pick| pick.label());
     let selection = Selection {
-        task_id: trial.case.task.id.clone(),
-        mode: trial.mode,
-        k: trial.k(),
-        chosen_id: id_map
-            .iter()
-            .find(|(_, label)| *label == chosen.label())
-            .map(|(id, _)| id.clone()),
-        chosen_label: chosen.label().to_owned(),
+        task_id: task.id.clone(),
+        mode,
+        k: context.k(),
+        chosen_id: chosen_entry.map(|(id, _)| id.clone()),
+        chosen_label: chosen.label(),
         chosen_run_id: chosen.rollout.run_id.clone(),
-        chosen_run_dir: lab.layout.relative(&chosen.rollout.dir),
+        chosen_run_dir: context.layout.relative(&chosen.rollout.dir),
         chosen_is_base: chosen.rollout.is_base(),
-        chosen_tree_is_base: chosen.tree == lab.base,
+        chosen_tree_is_base: chosen.tree == context.seed,
         harness_fingerprint: chosen.tree.fingerprint(),
         outcome: chosen.rollout.result.run.outcome,
         delivered: chosen.rollout.delivered(),
-        why,
+        why: why.to_owned(),
         n_candidates: id_map.len(),
         evidence: if id_map.is_empty() { "none" } else { "deliverable" }.to_owned(),
         id_map,
-        dropped: dropped.iter().map(|entrant| entrant.label().to_owned()).collect(),
+        dropped: dropped.iter().map(|entrant| entrant.label()).collect(),
         ok: error.is_none(),
         fallback: error.is_some(),
         error,
         trivial,
-        votes: labels,
+        votes: if votes.len() > 1 { picked_labels.collect() } else { Vec::new() },
         usd: usage.usd(),
         usage,
         experience: None,
@@ -135,29 +133,7 @@ pub async fn select<'c>(
     Ok((chosen, selection))
 }
 
-/// `Greater` if the first is preferred in both orders. What needs no selector is decided without one.
-pub async fn compare(trial: &Trial<'_>, name: &str, [a, b]: [Entrant<'_>; 2]) -> Result<Ordering> {
-    let delivered = [has_content(a.rollout)?, has_content(b.rollout)?];
-    if delivered != [true, true] || a.rollout.delivered_same(b.rollout)? {
-        return Ok(delivered[0].cmp(&delivered[1]));
-    }
-    let votes = vote_in_each(trial, name, vec![vec![a, b], vec![b, a]]).await?;
-    let picks = votes.into_iter().map(|vote| Ok(vote.picked.map_err(Error::failed)?.0.label()));
-    let picks: Vec<_> = picks.collect::<Result<_>>()?;
-    Ok(picks.iter().filter(|pick| **pick == a.label()).count().cmp(&1))
-}
-
-/// For one order or two. Stored jobs go by these names.
-async fn vote_in_each<'c>(
-    trial: &Trial<'_>,
-    name: &str,
-    orders: Vec<Vec<Entrant<'c>>>,
-) -> Result<Vec<Vote<'c>>> {
-    let names = [name.to_owned(), format!("{name}-reversed")];
-    all(names.iter().zip(orders).map(|(name, order)| vote(trial, name, order))).await
-}
-
-/// Two where refinements meet the base: with the bases first and then last, so that all change places.
+/// The orders to show. A pool with both bases and finals gets two: bases first, then bases last.
 fn orders(mut pool: Vec<Entrant<'_>>) -> Vec<Vec<Entrant<'_>>> {
     pool.sort_by_key(|entrant| !entrant.rollout.is_base());
     let (bases, finals) = pool.split_at(pool.partition_point(|entrant| entrant.rollout.is_base()));
@@ -165,61 +141,14 @@ fn orders(mut pool: Vec<Entrant<'_>>) -> Vec<Vec<Entrant<'_>>> {
     [pool].into_iter().chain(second).collect()
 }
 
-/// A selector that names the same place in both orders has shown a liking for the place.
-fn went_by_place(votes: &[Vote]) -> bool {
-    let place = |vote: &Vote| {
-        let (pick, _) = vote.picked.as_ref().ok()?;
-        vote.order.iter().position(|entrant| entrant.label() == pick.label())
-    };
-    matches!(votes, [first, second] if place(first) == place(second))
+/// Whether the selector named the same place in both orders, which shows a bias for that position.
+fn has_position_bias(votes: &[Vote]) -> bool {
+    matches!(votes, [first, second] if first.place() == second.place())
 }
 
-async fn vote<'c>(trial: &Trial<'_>, name: &str, order: Vec<Entrant<'c>>) -> Result<Vote<'c>> {
-    let ids: Vec<_> = (0..order.len()).map(letters).collect();
-    let mut evidence = Evidence::of_task(trial.case.task, trial.case.inputs.clone());
-    for (id, entrant) in ids.iter().zip(&order) {
-        evidence.add_anonymous(id, entrant.rollout)?;
-        evidence.add_check(id, trial.case.check_of(entrant.rollout));
-    }
-    trial.case.guard.check_evidence(&evidence).map_err(Error::failed)?;
-    evidence.store(&trial.dir().join("selection").join(name))?;
-    let request = Request {
-        label: format!("select.{name}"),
-        role: Role::Selector,
-        facts: Facts { ids: ids.clone(), ..trial.facts(&[]) },
-        evidence: &evidence,
-        editing: None,
-        steps_left: CLOSING_STEPS,
-        expected: true,
-    };
-    let mut calls = Vec::new();
-    let read = async |answer: Answer| Ok(replies::choice(&answer.reply, &ids));
-    let choice = improver::consult(trial, request, &mut calls, read).await?;
-    if let Err(failure) = &choice {
-        trial.forget(&calls, failure)?;
-    }
-    let picked = choice.map(|(position, why)| (order[position], why));
-    Ok(Vote { order, picked, usage: calls.iter().map(|call| call.usage).sum() })
-}
-
-fn has_content(rollout: &Rollout) -> Result<bool> {
-    for name in rollout.result.delivery.deliverables.iter().filter(|_| rollout.delivered()) {
-        if !rollout.document(name.as_ref())?.is_blank() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Puts what is sorted by label in an order that says nothing of it, and is the same in every run.
-fn blind<T>(sorted: &mut [T], task: &str, k: usize, mode: Mode) {
+/// Shuffles entrants so that their order does not reveal their labels, the same way in every run.
+fn shuffle_repeatably<T>(sorted: &mut [T], task: &str, k: usize, mode: Mode) {
     shuffle::with_integer(sorted, &Sha1::digest(format!("{task}|{k}|{}", mode.tag()))[..6]);
-}
-
-/// A, B, … Z, AA, AB, …
-fn letters(position: usize) -> String {
-    let before = if position < 26 { String::new() } else { letters(position / 26 - 1) };
-    format!("{before}{}", char::from(b'A' + (position % 26) as u8))
 }
 
 #[cfg(test)]
@@ -229,7 +158,7 @@ mod tests {
     #[test]
     fn blinding_matches_the_reference() {
         let order = |mut labels: Vec<&'static str>, mode| {
-            blind(&mut labels, "writing/t1", 3, mode);
+            shuffle_repeatably(&mut labels, "writing/t1", 3, mode);
             labels
         };
         assert_eq!(order(vec!["agg1", "agg2", "agg3"], Mode::Parallel), ["agg1", "agg3", "agg2"]);

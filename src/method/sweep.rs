@@ -5,20 +5,21 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use futures::StreamExt;
-use futures::future::{FutureExt, join, join_all};
+use futures::future::{FutureExt, TryFutureExt, join, join_all};
 use futures::stream::FuturesOrdered;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use super::library::{Entry, Published, Shelf};
+use super::candidate::Observed;
+use super::context::RunContext;
+use super::library::{Catalog, Entry, Published};
+use super::pending::{Libraries, PendingTask};
 use super::records::{Status, Summary};
-use super::task::{Case, Shelves};
-use super::{Lab, Rollout};
-use crate::bench::order::Domain;
-use crate::bench::{Inputs, Task};
-use crate::error::Result;
-use crate::store::layout::{Mode, domain_slug};
-use crate::store::stamps::Stamps;
+use super::task_run::TaskRun;
+use crate::base::error::Result;
+use crate::base::store::layout::{Mode, domain_slug};
+use crate::base::store::stamps::Stamps;
+use crate::tasks::order::Domain;
 
 #[derive(Serialize)]
 pub struct DomainRecord {
@@ -42,154 +43,127 @@ pub struct TaskRecord {
 /// Called as each task ends, with its domain, its position there and its summary.
 pub type Listener<'a> = &'a dyn Fn(&Domain, usize, &TaskRecord, &Summary);
 
-/// `workers` is how many domains may run at once. If the queue stops, the records say how far it got.
+/// `workers` is how many domains may run at once. If the run stops, the records say how far it got.
 pub async fn sweep(
-    lab: &Lab<'_>,
+    context: &RunContext<'_>,
     domains: &[Domain],
     workers: usize,
     listener: Listener<'_>,
 ) -> Result<Vec<DomainRecord>> {
-    let stamps = Stamps::at(lab.layout.stamps());
-    let of_domain =
-        |domain: &Domain| domain.tasks.iter().map(|task| freeze_with(lab, task, &stamps)).collect();
-    let inputs: Vec<Vec<_>> = domains.iter().map(of_domain).collect::<Result<_>>()?;
-    let workers = Semaphore::new(workers.min(domains.len()));
-    let runs = domains.iter().zip(&inputs).map(|(domain, inputs)| {
-        let tasks = domain.tasks.iter().zip(inputs).enumerate();
-        let cases: Vec<_> = tasks
-            .map(|(position, (task, inputs))| {
-                Case::open(
-                    lab,
-                    task,
-                    inputs,
-                    (domain.tasks.len() - position - 1) / lab.recipe.window(),
-                )
-            })
-            .collect();
-        let whole = lab.recipe.plan(&lab.layout.identity, lab.modes.len(), lab.has_control);
-        lab.queue.skip(
-            (whole.rollouts + whole.improver_calls)
-                * cases.iter().filter(|case| case.is_finished()).count(),
-        );
-        for case in cases.iter().filter(|case| !case.is_finished()) {
-            let plan =
-                lab.recipe.plan(&lab.layout.identity, case.pending.len(), case.lacks_control);
-            lab.queue.plan(&case.task.id, plan);
+    let RunContext { runtime, layout, recipe, .. } = context;
+    let stamps = Stamps::at(layout.stamps());
+    let freeze = |task| context.rollouts.freeze_with(task, &stamps);
+    let frozen = domains.iter().map(|domain| domain.tasks.iter().map(freeze).collect());
+    let frozen: Vec<Vec<_>> = frozen.collect::<Result<_>>()?;
+    let workers = &Semaphore::new(workers.min(domains.len()));
+    let runs = domains.iter().zip(&frozen).map(|(domain, tasks)| {
+        let open = |(position, task)| {
+            let followers = (tasks.len() - position - 1) / recipe.window();
+            PendingTask::open(TaskRun::new(context, task, followers))
+        };
+        let tasks: Vec<_> = tasks.iter().enumerate().map(open).collect();
+        let whole = recipe.jobs(&layout.identity, context.modes.len(), context.has_control);
+        for task in &tasks {
+            if task.is_finished() {
+                runtime.progress().skip(whole.total());
+            } else {
+                let left = recipe.jobs(&layout.identity, task.modes.len(), task.lacks_control);
+                runtime.announce(&task.run.task.id, left);
+            }
         }
-        let workers = &workers;
         async move {
             let _worker = workers.acquire().await;
-            run_domain(lab, domain, &cases, listener).await
+            run_domain(context, domain, &tasks, listener).await
         }
     });
     Ok(join_all(runs).await)
 }
 
-/// Fixes what the task's jobs will read.
-pub fn freeze(lab: &Lab, task: &Task) -> Result<Inputs> {
-    freeze_with(lab, task, &Stamps::default())
-}
-
-fn freeze_with(lab: &Lab, task: &Task, stamps: &Stamps) -> Result<Inputs> {
-    // Without money, what has been paid for can still be read.
-    lab.queue
-        .require_running()
-        .or_else(|stop| if stop.is_out_of_money() { Ok(()) } else { Err(stop) })?;
-    task.pin(&lab.layout.root)?;
-    Inputs::freeze(
-        task,
-        lab.bench.answer_keys(),
-        lab.bench.places().is_read_only,
-        &lab.layout.inputs_dir(),
-        stamps,
-    )
-}
-
 async fn run_domain(
-    lab: &Lab<'_>,
+    context: &RunContext<'_>,
     domain: &Domain,
-    cases: &[Case<'_>],
+    pending_tasks: &[PendingTask<'_>],
     listener: Listener<'_>,
 ) -> DomainRecord {
-    let bases: Vec<_> = cases
-        .iter()
-        .map(|case| case.base_rollouts().map(|bases| bases.map(Rc::new)).shared())
-        .collect();
-    let shelves: BTreeMap<_, _> = lab.modes.iter().map(|mode| (*mode, Shelf::default())).collect();
+    let bases = pending_tasks.iter().map(PendingTask::base_rollouts);
+    let bases: Vec<_> = bases.map(|bases| bases.map_ok(Rc::new).shared()).collect();
+    let catalogs: BTreeMap<_, _> =
+        context.modes.iter().map(|mode| (*mode, Catalog::default())).collect();
     let in_turn = async {
         let library_of = |mode: &Mode| {
-            Published::at(lab.layout.library_dir(*mode).join(domain_slug(&domain.name)))
+            Published::at(context.layout.library_dir(*mode).join(domain_slug(&domain.name)))
         };
-        let mut libraries: Vec<_> = lab.modes.iter().map(library_of).collect();
-        let (mut tasks, mut open, mut waiting) =
-            (Vec::new(), FuturesOrdered::new(), cases.iter().zip(&bases).enumerate());
+        let mut libraries: Vec<_> = context.modes.iter().map(library_of).collect();
+        let mut tasks = Vec::new();
+        let mut open = FuturesOrdered::new();
+        let mut waiting = pending_tasks.iter().zip(&bases).enumerate();
         loop {
-            // Lessons are shelved in the tasks' order, so what a task sees does not depend on timing.
-            for (position, (case, bases)) in waiting.by_ref().take(lab.recipe.window() - open.len())
-            {
-                let earlier = shelves.iter().map(|(mode, shelf)| (*mode, shelf.so_far())).collect();
+            // Lessons are added in the tasks' order, so what a task sees does not depend on timing.
+            let free = context.recipe.window() - open.len();
+            for (position, (pending, bases)) in waiting.by_ref().take(free) {
+                let earlier =
+                    catalogs.iter().map(|(mode, catalog)| (*mode, catalog.so_far())).collect();
                 open.push_back(async move {
-                    let (record, summary) = run_task(case, bases.clone().await, &earlier).await;
+                    let (record, summary) = run_task(pending, bases.clone().await, &earlier).await;
                     summary.iter().for_each(|summary| listener(domain, position, &record, summary));
-                    (case.task, record, summary)
+                    (pending.run.task, record, summary)
                 });
             }
             let Some((task, record, summary)) = open.next().await else { return tasks };
-            for ((mode, library), summary) in
-                lab.modes.iter().zip(&mut libraries).zip(summary.iter().cycle())
-            {
+            tasks.push(record);
+            let Some(summary) = summary else { continue };
+            for (mode, library) in context.modes.iter().zip(&mut libraries) {
                 let id = summary.answer(*mode).and_then(|answer| answer.library_entry.as_ref());
-                let entry = id.map(|id| Entry::load(lab.layout, id)).transpose();
-                match entry.and_then(|entry| library.show(&task.id, entry.as_ref()).map(|()| entry))
-                {
-                    Ok(entry) => {
-                        entry.into_iter().for_each(|entry| shelves[mode].add(entry, &task.text))
-                    }
-                    Err(error) => lab.queue.halt(&error),
+                let entry = id.map(|id| Entry::load(context.layout, id)).transpose();
+                let publish =
+                    |entry: Option<Entry>| library.show(&task.id, entry.as_ref()).map(|()| entry);
+                match entry.and_then(publish) {
+                    Ok(Some(entry)) => catalogs[mode].add(entry, &task.text),
+                    Ok(None) => {}
+                    Err(error) => context.runtime.halt(&error),
                 }
             }
-            tasks.push(record);
         }
     };
-    // The base rollouts of later tasks fill the slots that the task in turn leaves idle.
+    // The base rollouts of later tasks fill the slots that the current tasks leave idle.
     let (tasks, _) = join(in_turn, join_all(bases.iter().cloned())).await;
     let count =
         |statuses: [Status; 2]| tasks.iter().filter(|task| statuses.contains(&task.status)).count();
     DomainRecord {
         domain: domain.name.clone(),
         n_tasks: tasks.len(),
-        seed: lab.layout.identity.seed,
+        seed: context.layout.identity.seed,
         done: count([Status::Ok, Status::Skipped]),
         failed: count([Status::Partial, Status::BaseFailed]),
         tasks,
     }
 }
 
-/// There is no summary if the run has stopped.
+/// Gives no summary if the run has stopped.
 async fn run_task(
-    case: &Case<'_>,
-    bases: Result<Rc<Vec<Rollout>>>,
-    shelves: &Shelves<'_, '_>,
+    pending: &PendingTask<'_>,
+    bases: Result<Rc<Vec<Observed>>>,
+    catalogs: &Libraries<'_, '_>,
 ) -> (TaskRecord, Option<Summary>) {
-    let (lab, bases) =
-        (case.lab, bases.as_ref().map(|bases| bases.as_slice()).map_err(Clone::clone));
-    let summary = match lab.queue.require_running() {
-        Err(stop) if !case.is_finished() => Err(stop),
-        _ => case.finish(bases, shelves).await,
+    let TaskRun { context, task, .. } = pending.run;
+    let bases = bases.as_ref().map(|bases| bases.as_slice()).map_err(Clone::clone);
+    let summary = match context.runtime.require_running() {
+        Err(stop) if !pending.is_finished() => Err(stop),
+        _ => pending.finish(bases, catalogs).await,
     };
-    let summary = summary.inspect_err(|error| lab.queue.halt(error)).ok();
+    let summary = summary.inspect_err(|error| context.runtime.halt(error)).ok();
     let error = summary.as_ref().and_then(|summary| {
-        let control = summary.control_error.as_ref().filter(|_| lab.has_control);
-        lab.modes.iter().find_map(|mode| summary.problem(*mode)).or(control).cloned()
+        let control = summary.control_error.as_ref().filter(|_| context.has_control);
+        context.modes.iter().find_map(|mode| summary.problem(*mode)).or(control).cloned()
     });
     let status = match (&summary, &error) {
         (None, _) => Status::Stopped,
         (Some(summary), Some(_)) => summary.status,
-        (Some(_), None) if case.is_finished() => Status::Skipped,
+        (Some(_), None) if pending.is_finished() => Status::Skipped,
         (Some(_), None) => Status::Ok,
     };
-    lab.queue.dismiss(&case.task.id, summary.as_ref().map(|_| error.is_none()));
+    context.runtime.dismiss(&task.id, summary.as_ref().map(|_| error.is_none()));
     let library_entries_before =
-        shelves.iter().map(|(mode, earlier)| (*mode, earlier.count)).collect();
-    (TaskRecord { task: case.task.id.clone(), status, error, library_entries_before }, summary)
+        catalogs.iter().map(|(mode, earlier)| (*mode, earlier.count)).collect();
+    (TaskRecord { task: task.id.clone(), status, error, library_entries_before }, summary)
 }

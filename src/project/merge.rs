@@ -1,10 +1,19 @@
 //! Brings a change to a file that the user may have changed too.
 
 use serde_json::{Value, json};
+use similar::{ConflictStyle, TextDiff, TextMerge};
 
-use crate::text;
+use crate::base::json::items;
+use crate::base::text;
+use crate::formats::harness::Plugins;
+use crate::substrate::Name;
 
-/// An error shows the conflict.
+pub(super) fn is_hooks_file(path: &str) -> bool {
+    let mut plugins = Name::ALL.iter().map(|name| name.surface().plugins);
+    plugins.any(|plugins| matches!(plugins, Plugins::Hooks(file) if file == path))
+}
+
+/// Brings the change from `base` to `wanted` into `current`. `None` is no file, and an error shows the conflict.
 pub fn merge(
     path: &str,
     base: Option<&[u8]>,
@@ -17,11 +26,10 @@ pub fn merge(
         return Ok(current.map(<[u8]>::to_vec));
     }
     let merged = match (text(base), text(current), text(wanted)) {
-        (base, Some(current), wanted) if super::is_hooks_file(path) => {
-            match hooks(base.as_deref(), &current, wanted.as_deref())? {
-                Some(merged) => merged,
-                None => return Ok(None),
-            }
+        (base, Some(current), wanted) if is_hooks_file(path) => {
+            let [base, wanted] = [base, wanted].map(|text| text.unwrap_or("{}".to_owned()));
+            let Some(merged) = hooks(&base, &current, &wanted)? else { return Ok(None) };
+            merged
         }
         (_, Some(_), Some(wanted)) if same(base, current) => wanted,
         _ if same(base, current) => return Ok(wanted.map(<[u8]>::to_vec)),
@@ -33,10 +41,9 @@ pub fn merge(
             return Err("you have changed it, and it is to be deleted".to_owned());
         }
         (_, Some(current), Some(wanted)) => {
-            return Err(format!(
-                "you have another file of this name:\n{}",
-                diffy::create_patch(&current, &wanted)
-            ));
+            let diff = TextDiff::from_lines(&current, &wanted);
+            let diff = diff.unified_diff().header("yours", "the harness's").to_string();
+            return Err(format!("you have another file of this name:\n{diff}"));
         }
         _ => return Err("you have another file of this name".to_owned()),
     };
@@ -46,22 +53,19 @@ pub fn merge(
 fn lines(base: &str, current: &str, wanted: &str) -> Result<String, String> {
     let [base, current, wanted] =
         [base, current, wanted].map(|text| format!("{}\n", text.trim_end_matches('\n')));
-    diffy::merge(&base, &current, &wanted).or_else(|conflict| {
-        at_the_end(&base, &current, &wanted).ok_or_else(|| {
-            let lines =
-                conflict.split_inclusive('\n').skip_while(|line| !line.starts_with("<<<<<<<"));
-            text::cut(
-                &lines
-                    .collect::<String>()
-                    .replace("<<<<<<< ours", "<<<<<<< yours")
-                    .replace(">>>>>>> theirs", ">>>>>>> the harness's"),
-                4_000,
-            )
-        })
+    let mut merged = TextMerge::from_lines(&base, &current, &wanted);
+    let styled = merged.conflict_style(ConflictStyle::Diff3);
+    let text = styled.labels("original", "yours", "the harness's").to_string();
+    if !merged.is_conflicted() {
+        return Ok(text);
+    }
+    at_the_end(&base, &current, &wanted).ok_or_else(|| {
+        let lines = text.split_inclusive('\n').skip_while(|line| !line.starts_with("<<<<<<<"));
+        text::cut(&lines.collect::<String>(), 4_000)
     })
 }
 
-/// Lines that were added at the end, or are taken from there, are at odds with nothing.
+/// Merges a change that only adds lines at the end, or takes lines from there, which conflicts with nothing.
 fn at_the_end(base: &str, current: &str, wanted: &str) -> Option<String> {
     if let Some(added) = wanted.strip_prefix(base) {
         let is_there = places(current, added).len() > places(base, added).len();
@@ -80,58 +84,47 @@ fn places(text: &str, lines: &str) -> Vec<usize> {
     starts.filter(|start| text[*start..].starts_with(lines)).collect()
 }
 
-/// The file may hold other settings, so it is merged hook by hook. `None` if nothing is left of it.
-fn hooks(
-    base: Option<&str>,
-    current: &str,
-    wanted: Option<&str>,
-) -> Result<Option<String>, String> {
-    let parse = |text: Option<&str>| {
-        serde_json::from_str::<Value>(text.unwrap_or("{}"))
-            .ok()
-            .filter(Value::is_object)
-            .ok_or("it is no valid JSON object")
+/// Merges a file hook by hook, since it may hold other settings. `None` if nothing is left of it.
+fn hooks(base: &str, current: &str, wanted: &str) -> Result<Option<String>, String> {
+    let parse = |text: &str| {
+        let file = serde_json::from_str::<Value>(text).ok();
+        file.filter(Value::is_object).ok_or("it is no valid JSON object")
     };
-    let entries = |file: &Value| -> Vec<(String, Value)> {
-        let events = file["hooks"].as_object().into_iter().flatten();
-        events
-            .flat_map(|(event, entries)| {
-                crate::json::items(entries).map(move |entry| (event.clone(), entry.clone()))
-            })
-            .collect()
+    let entries = |file: &Value| {
+        let mut all = Vec::new();
+        for (event, entries) in file["hooks"].as_object().into_iter().flatten() {
+            all.extend(items(entries).map(|entry| (event.clone(), entry.clone())));
+        }
+        all
     };
-    let (mut file, base, wanted) =
-        (parse(Some(current))?, entries(&parse(base)?), entries(&parse(wanted)?));
+    let mut file = parse(current)?;
+    let base = entries(&parse(base)?);
+    let mut wanted = entries(&parse(wanted)?);
     let mut merged = entries(&file);
-    if let Some((event, entry)) =
-        base.iter().find(|entry| !wanted.contains(entry) && !merged.contains(entry))
-    {
+    let conflict = base.iter().find(|entry| !wanted.contains(entry) && !merged.contains(entry));
+    if let Some((event, entry)) = conflict {
         return Err(format!("you and the harness have both changed this {event} hook: {entry}"));
     }
     merged.retain(|entry| wanted.contains(entry) || !base.contains(entry));
-    merged.extend(
-        wanted
-            .into_iter()
-            .filter(|entry| !base.contains(entry) && !merged.contains(entry))
-            .collect::<Vec<_>>(),
-    );
+    wanted.retain(|entry| !base.contains(entry) && !merged.contains(entry));
+    merged.extend(wanted);
     if merged == entries(&file) {
         return Ok(Some(current.to_owned()));
     }
     file.as_object_mut().and_then(|settings| settings.remove("hooks"));
     for (event, entry) in merged {
         let list = &mut file["hooks"][event];
-        *list = crate::json::items(list).cloned().chain([entry]).collect();
+        *list = items(list).cloned().chain([entry]).collect();
     }
     Ok((file != json!({})).then(|| format!("{file:#}\n")))
 }
 
-/// With the line ends and the byte-order mark that the user's file has.
+/// Gives `text` with the line ends and the byte-order mark that the user's file has.
 fn saved_like(before: &[u8], text: &str) -> Vec<u8> {
     let mark = if before.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
     let is_windows = before.windows(2).any(|pair| pair == b"\r\n");
-    format!("{mark}{}", if is_windows { text.replace('\n', "\r\n") } else { text.to_owned() })
-        .into()
+    let line_end = if is_windows { "\r\n" } else { "\n" };
+    format!("{mark}{}", text.replace('\n', line_end)).into()
 }
 
 #[cfg(test)]

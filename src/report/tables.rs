@@ -1,13 +1,13 @@
-//! Comparisons in words and in columns.
+//! Comparisons in columns.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Formatter};
 
-use indicatif::HumanCount;
-
-use super::figures::{Comparison, Cost, Figures};
-use crate::model::dollars;
-use crate::stats::{LEAST_DIFFERING, Paired, Verdict};
-use crate::text::{count, length};
+use super::figures::Figures;
+use super::verdict::p_of;
+use crate::base::stats::Paired;
+use crate::base::text::length;
+use crate::gateway::model::dollars;
+use crate::study::Comparison;
 
 const COLUMNS: [&str; 9] = [
     "tasks",
@@ -22,33 +22,6 @@ const COLUMNS: [&str; 9] = [
 ];
 
 impl Comparison {
-    pub fn in_lines(&self) -> Vec<String> {
-        let Self { tasks, base, refined, paired, base_cost, refined_cost, .. } = self;
-        let Paired { difference, interval: [low, high], wins, ties, losses, verdict, .. } = *paired;
-        let mut lines = vec![
-            format!(
-                "{verdict}: {base:.2} -> {refined:.2} on {}; {}, {}, {losses} {}",
-                count(*tasks, "shared task"),
-                count(wins, "win"),
-                count(ties, "tie"),
-                if losses == 1 { "loss" } else { "losses" }
-            ),
-            format!(
-                "{difference:+.2} points, 95% interval {low:+.2} to {high:+.2}, p {}",
-                p_of(paired)
-            ),
-        ];
-        if base_cost.tokens + refined_cost.tokens > 0 {
-            lines.push(format!("a task costs {base_cost} -> {refined_cost}"));
-        }
-        if wins + losses < LEAST_DIFFERING {
-            lines.push(format!("a verdict takes at least {LEAST_DIFFERING} tasks that differ"));
-        } else if verdict != Verdict::Unclear && (low..=high).contains(&0.0) {
-            lines.push("the interval still holds 0: it allows for a rare large swing".to_owned());
-        }
-        lines
-    }
-
     fn cells(&self) -> [String; COLUMNS.len()] {
         let Paired { difference, interval: [low, high], wins, ties, losses, verdict, .. } =
             self.paired;
@@ -64,17 +37,6 @@ impl Comparison {
             verdict.to_string(),
             cost.usd.map_or_else(|| cost.to_string(), dollars),
         ]
-    }
-}
-
-fn p_of(paired: &Paired) -> String {
-    if paired.p < 0.0001 { "< 0.0001".to_owned() } else { format!("= {:.4}", paired.p) }
-}
-
-impl Display for Cost {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} tokens", HumanCount(self.tokens))?;
-        self.usd.iter().try_for_each(|usd| write!(f, " ({})", dollars(*usd)))
     }
 }
 

@@ -3,10 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::figures::Figures;
+use super::line::{Line, Picks};
 use super::tables::write_table;
-use super::{Line, Picks, Report};
-use crate::budget::Bill;
-use crate::text::count;
+use super::totals::Report;
+use crate::base::text::count;
+use crate::gateway::budget::Bill;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -84,12 +85,9 @@ impl Line {
         let mut head = vec![self.figures.to_string()];
         let remarks =
             [(self.delivered_nothing, "delivered nothing"), (self.timed_out, "ran out of time")];
-        head.extend(
-            remarks
-                .iter()
-                .filter(|(number, _)| *number > 0)
-                .map(|(number, what)| format!("{number} {what}")),
-        );
+        for (number, what) in remarks.iter().filter(|(number, _)| *number > 0) {
+            head.push(format!("{number} {what}"));
+        }
         writeln!(f, "{} k={}: {}", self.mode, self.k, head.join(", "))?;
         self.write_comparisons(f, rival)?;
         if let Some(judge) = &self.judge {
@@ -139,14 +137,14 @@ impl Line {
         }
         self.figures.comparisons().try_for_each(|(against, comparison)| {
             let lines = comparison.in_lines().join("\n                   ");
-            writeln!(f, "  {:<15}  {lines}", label(against, rival))
+            writeln!(f, "  {:<15}  {lines}", against.in_words(rival))
         })
     }
 
     fn write_domains(&self, f: &mut Formatter<'_>, rival: &str) -> fmt::Result {
         let mut kinds: Vec<_> =
             self.figures.comparisons().map(|(against, _)| Some(against)).collect();
-        // The table of scores alone, where no other table has them all.
+        // A table of the scores alone is added where no other table has them all.
         let is_whole = self
             .figures
             .against_base
@@ -156,7 +154,7 @@ impl Line {
             kinds.insert(0, None);
         }
         kinds.into_iter().try_for_each(|kind| {
-            let against = kind.map(|against| format!(", {}", label(against, rival)));
+            let against = kind.map(|against| format!(", {}", against.in_words(rival)));
             writeln!(f, "  by domain{}", against.unwrap_or_default())?;
             let rows = self.domains.iter().map(|(name, figures)| {
                 let found = figures.comparisons().find(|(against, _)| Some(*against) == kind);
@@ -164,14 +162,6 @@ impl Line {
             });
             write_table(f, &Vec::from_iter(rows))
         })
-    }
-}
-
-fn label(against: &str, rival: &str) -> String {
-    match against {
-        "base-all-pass" => "on All-pass".to_owned(),
-        "variant" => format!("against {rival}"),
-        _ => format!("against {against}"),
     }
 }
 

@@ -1,139 +1,169 @@
-//! What an evaluation adds up to.
+//! The words of a verdict. The terminal, Markdown and the page all show these, and no others.
 
 use std::fmt::{self, Display, Formatter};
 
+use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::figures::{Comparison, Cost};
-use crate::stats::{self, Paired, Verdict};
-use crate::store::FormatVersion;
-use crate::study::evaluation::{Evaluation, Pair, Sample};
-use crate::text::{count, some_names};
+use crate::base::stats::{Conclusion, LEAST_DIFFERING, Paired};
+use crate::base::store::layout::bench_flags;
+use crate::base::text::{self, count, some_names};
+use crate::gateway::model::dollars;
+use crate::study::{Comparison, Cost, Measurement, Verdict};
 
-#[derive(Serialize)]
-pub struct Finding {
-    format_version: FormatVersion,
-    #[serde(flatten)]
-    pub paired: Paired,
-    held_out: bool,
-    /// Those with a score in both arms.
-    tasks: usize,
-    planned_tasks: usize,
-    repeats: usize,
-    harness: Arm,
-    against: Arm,
-    /// How many tasks had neither check nor judge, and were compared blind.
-    compared_blind: usize,
-    /// On `unclear`: about how many more would settle it.
-    more_tasks: Option<usize>,
-    left_out: Vec<String>,
-    unscored: Vec<(String, String)>,
-    pairs: Vec<Pair>,
-    #[serde(skip)]
-    lines: Vec<String>,
+#[derive(Default, Serialize)]
+pub struct Statement {
+    /// `None` where there is nothing to conclude from.
+    pub conclusion: Option<Conclusion>,
+    pub sentence: String,
+    /// What was compared, and on which tasks.
+    pub scope: String,
+    pub figures: Vec<String>,
+    pub caveats: Vec<String>,
 }
 
-#[derive(Serialize)]
-struct Arm {
-    name: String,
-    score: f64,
-    /// Of one rollout.
-    cost: Cost,
-}
-
-impl Finding {
-    /// `None` if no task has a score in both arms. `names` has the harness under test first.
-    pub fn of(
-        evaluation: Evaluation,
-        sample: &Sample,
-        names: [String; 2],
-        repeats: usize,
-    ) -> Option<Self> {
-        let Evaluation { pairs, unscored, .. } = evaluation;
-        let by_task = || pairs.chunk_by(|a, b| a.task == b.task);
-        let mean = |repeats: &[Pair], arm: usize| {
-            repeats.iter().map(|pair| pair.scores[arm]).sum::<f64>() / repeats.len() as f64
+impl Statement {
+    pub fn of(verdict: &Verdict) -> Self {
+        let Some(measured) = verdict.measurement() else {
+            let reason = verdict.stopped.as_deref().unwrap_or_default();
+            let sentence = format!("No new harness: {reason}.");
+            return Self { conclusion: Some(Conclusion::Unclear), sentence, ..Self::default() };
         };
-        let means: Vec<_> = by_task().map(|repeats| (mean(repeats, 1), mean(repeats, 0))).collect();
-        let cost = |arm: usize| Cost::of(pairs.iter().map(|pair| pair.usage[arm]));
-        let comparison = Comparison::of_pairs(&means, cost(1), cost(0))?;
-        let mut lines = comparison.in_lines();
-        let differences: Vec<_> =
-            means.iter().map(|(against, harness)| harness - against).collect();
-        let more =
-            (comparison.paired.verdict == Verdict::Unclear).then(|| stats::to_settle(&differences));
-        lines.extend(more.map(|(tasks, points)| {
-            format!(
-                "about {} would settle a difference of {points:.0} points",
-                count(tasks, "more task")
-            )
+        let Measurement { harness, against, repeats, .. } = measured;
+        let (noun, tasks) = match measured.held_out {
+            true => ("held-out task", "held-out tasks"),
+            false => ("task", "tasks that are NOT held out, since a harness was made from them"),
+        };
+        let repeats = if *repeats > 1 { format!(", {repeats} times each") } else { String::new() };
+        let mut statement =
+            Self::of_comparison(&measured.comparison(), ["The harness", &against.name], noun);
+        statement.scope = format!("Under test: {}, on {tasks}{repeats}.", harness.name);
+        statement.figures.extend(measured.to_settle().map(|(tasks, points)| {
+            let tasks = count(tasks, "more task");
+            format!("about {tasks} would settle a difference of {points:.0} points")
         }));
-        let [harness, against] = names;
-        Some(Self {
-            format_version: FormatVersion,
-            held_out: sample.held_out,
-            tasks: comparison.tasks,
-            planned_tasks: sample.tasks.len(),
-            repeats,
-            harness: Arm {
-                name: harness,
-                score: comparison.refined,
-                cost: comparison.refined_cost,
-            },
-            against: Arm { name: against, score: comparison.base, cost: comparison.base_cost },
-            paired: comparison.paired,
-            compared_blind: by_task().filter(|repeats| repeats[0].is_blind).count(),
-            more_tasks: more.map(|(tasks, _)| tasks),
-            left_out: sample.left_out.clone(),
-            unscored,
-            pairs,
-            lines,
-        })
+        Self { caveats: caveats(measured), ..statement }
     }
 
-    pub fn has_gaps(&self) -> bool {
-        !self.unscored.is_empty()
+    /// `noun` names one of the tasks.
+    pub fn of_comparison(comparison: &Comparison, [ours, theirs]: [&str; 2], noun: &str) -> Self {
+        let Comparison { tasks, base, refined, paired, .. } = comparison;
+        let finding = match paired.verdict {
+            Conclusion::Better => "did better than",
+            Conclusion::Worse => "did worse than",
+            Conclusion::Unclear => "is not shown to differ from",
+        };
+        let tasks = count(*tasks, noun);
+        Self {
+            conclusion: Some(paired.verdict),
+            sentence: format!(
+                "{ours} {finding} {theirs} on {tasks}: {refined:.1} against {base:.1}."
+            ),
+            figures: comparison.in_lines(),
+            ..Self::default()
+        }
+    }
+
+    /// What to do with the harness that `improve` has made on the benchmark `bench`.
+    pub fn advice(verdict: &Verdict, bench: &str) -> String {
+        let Some(measured) = verdict.measurement() else {
+            return "The verdict is unclear. Keep your harness as it is.".to_owned();
+        };
+        let dir = text::shell_word(&measured.harness.name);
+        match measured.paired.verdict {
+            Conclusion::Better => format!("To use it: harness2 apply {dir} --to YOUR_PROJECT"),
+            Conclusion::Worse => "It did worse than your harness. Keep yours.".to_owned(),
+            Conclusion::Unclear => format!(
+                "It is not shown to help, so keep your harness. With more tasks: harness2 eval {} --harness {dir}",
+                bench_flags(bench)
+            ),
+        }
+    }
+
+    pub fn to_markdown(&self) -> String {
+        let figures = self.figures.iter().map(|line| format!("- {}\n", escaped(line)));
+        let caveats = self.caveats.iter().map(|caveat| format!("\n{}\n", escaped(caveat)));
+        let list: String = figures.chain(caveats).collect();
+        format!("### {}\n\n{}\n\n{list}", escaped(&self.sentence), escaped(&self.scope))
     }
 }
 
-impl Display for Finding {
+impl Display for Statement {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let tasks = match self.held_out {
-            true => "on held-out tasks",
-            false => "on tasks that are NOT held out, since a harness was made from them",
-        };
-        let repeats =
-            if self.repeats > 1 { format!(", {} times each", self.repeats) } else { String::new() };
-        write!(
-            f,
-            "{} against {}, {tasks}{repeats}:\n  {}",
-            self.harness.name,
-            self.against.name,
-            self.lines.join("\n  ")
-        )?;
-        if self.compared_blind > 0 {
-            write!(
-                f,
-                "\n{} had neither a check nor a judge. The improver compared their deliverables blind and in both\n\
-                 orders, so those scores are its preference: 100 for a win in both, 50 for neither.",
-                count(self.compared_blind, "task")
-            )?;
+        write!(f, "{}", format!("{}\n{}", self.sentence, self.scope).trim_end())?;
+        self.figures.iter().try_for_each(|line| write!(f, "\n  {line}"))?;
+        self.caveats.iter().try_for_each(|caveat| write!(f, "\n{caveat}"))
+    }
+}
+
+fn caveats(measured: &Measurement) -> Vec<String> {
+    let Measurement { tasks, planned_tasks, compared_blind, left_out, .. } = measured;
+    let mut caveats = Vec::new();
+    if *compared_blind > 0 {
+        caveats.push(format!(
+            "{} had neither a check nor a judge. The improver compared their deliverables blind and in both \
+             orders, so those scores are its preference: 100 for a win in both, 50 for neither.",
+            count(*compared_blind, "task")
+        ));
+    }
+    if tasks < planned_tasks {
+        caveats.push(format!(
+            "Not counted, for lack of a score in both arms: {} of {}.",
+            planned_tasks - tasks,
+            count(*planned_tasks, "task")
+        ));
+    }
+    if !left_out.is_empty() {
+        caveats.push(format!(
+            "Left out, as a harness was made from them or they repeat another task: {}.",
+            some_names(left_out)
+        ));
+    }
+    caveats
+}
+
+/// Keeps the names of tasks and folders from being read as Markdown or HTML.
+fn escaped(words: &str) -> String {
+    let escape = |c: char| r"\`*_[]<>&#|~@$!".contains(c).then_some('\\').into_iter().chain([c]);
+    text::one_line(words).chars().flat_map(escape).collect()
+}
+
+impl Comparison {
+    pub fn in_lines(&self) -> Vec<String> {
+        let Self { tasks, base, refined, paired, base_cost, refined_cost, .. } = self;
+        let Paired { difference, interval: [low, high], wins, ties, losses, verdict, .. } = *paired;
+        let mut lines = vec![
+            format!(
+                "{verdict}: {base:.2} -> {refined:.2} on {}; {}, {}, {losses} {}",
+                count(*tasks, "shared task"),
+                count(wins, "win"),
+                count(ties, "tie"),
+                if losses == 1 { "loss" } else { "losses" }
+            ),
+            format!(
+                "{difference:+.2} points, 95% interval {low:+.2} to {high:+.2}, p {}",
+                p_of(paired)
+            ),
+        ];
+        if base_cost.tokens + refined_cost.tokens > 0 {
+            lines.push(format!("a task costs {base_cost} -> {refined_cost}"));
         }
-        if self.tasks < self.planned_tasks {
-            let missing = self.planned_tasks - self.tasks;
-            write!(
-                f,
-                "\nNot counted, for lack of a score in both arms: {missing} of {}.",
-                count(self.planned_tasks, "task")
-            )?;
+        if wins + losses < LEAST_DIFFERING {
+            lines.push(format!("a verdict takes at least {LEAST_DIFFERING} tasks that differ"));
+        } else if verdict != Conclusion::Unclear && (low..=high).contains(&0.0) {
+            lines.push("the interval still holds 0: it allows for a rare large swing".to_owned());
         }
-        if !self.left_out.is_empty() {
-            write!(
-                f,
-                "\nLeft out, as a harness was made from them or they repeat another task: {}.",
-                some_names(&self.left_out)
-            )?;
-        }
-        Ok(())
+        lines
+    }
+}
+
+pub(super) fn p_of(paired: &Paired) -> String {
+    if paired.p < 0.0001 { "< 0.0001".to_owned() } else { format!("= {:.4}", paired.p) }
+}
+
+impl Display for Cost {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} tokens", HumanCount(self.tokens))?;
+        self.usd.iter().try_for_each(|usd| write!(f, " ({})", dollars(*usd)))
     }
 }

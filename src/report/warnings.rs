@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::marks::{Marks, Run};
-use super::{Line, measurements};
+use super::line::{Line, measurements};
+use super::stored_run::{Run, TaskScores};
+use crate::base::store::layout::Mode;
+use crate::base::text::count;
 use crate::method::config::Config;
 use crate::method::records::Refinement;
-use crate::store::layout::Mode;
-use crate::text::count;
 
 const MIXED_BATCHES: &str = "these scores were made with different --judge-batch, and do not \
     compare; judge the answers and the bases with one";
 const MIXED_SEEDS: &str =
     "these tasks did not all start from the same harness; run all of them with the present one";
+const NO_SANDBOX: &str = "ran without a sandbox, and could have read the checks";
 const OWN_JUDGE: &str = "the judge is the model that did the work, and may favour its own";
 const NO_RIVAL: &str =
     "no task has a score in both runs to compare; the other is not judged, or used its checks";
@@ -22,16 +23,10 @@ pub fn of_run(run: &Run) -> Vec<String> {
     let unconfined = rollouts.filter(|rollout| !rollout.confined).count();
     let seeds: BTreeSet<_> =
         run.summaries.iter().map(|summary| &summary.base_fingerprint).collect();
-    let chosen: BTreeSet<_> = run.config.tasks.iter().map(|(_, task)| task).collect();
+    let chosen: BTreeSet<_> = run.config.chosen.tasks.iter().map(|(_, task)| task).collect();
     let others = run.summaries.iter().filter(|summary| !chosen.contains(&summary.task_id)).count();
     let warnings = [
-        (
-            unconfined > 0,
-            format!(
-                "{} ran without a sandbox, and could have read the checks",
-                count(unconfined, "rollout")
-            ),
-        ),
+        (unconfined > 0, format!("{} {NO_SANDBOX}", count(unconfined, "rollout"))),
         (seeds.len() > 1, MIXED_SEEDS.to_owned()),
         (
             others > 0,
@@ -44,7 +39,7 @@ pub fn of_run(run: &Run) -> Vec<String> {
     raised(warnings, &format!("k={}", run.config.identity.k))
 }
 
-/// What the terminal says in a line's own figures.
+/// The remarks that the terminal prints among a line's figures, and the page as warnings.
 pub fn for_page(line: &Line) -> Vec<String> {
     let answers = |number, what| (number > 0, format!("{} {what}", count(number, "answer")));
     let batch = line.judge_batch.unwrap_or_default();
@@ -62,21 +57,26 @@ fn raised(warnings: impl IntoIterator<Item = (bool, String)>, subject: &str) -> 
     raised.map(|(_, warning)| format!("{subject}: {warning}")).collect()
 }
 
-pub fn of_line(line: &Line, marks: &[Marks], config: &Config, has_rival: bool) -> Vec<String> {
-    let metrics: BTreeSet<_> = measurements(marks).filter_map(|raw| raw.metric).collect();
+pub fn of_line(
+    line: &Line,
+    scored: &[TaskScores],
+    config: &Config,
+    has_rival: bool,
+) -> Vec<String> {
+    let metrics: BTreeSet<_> = measurements(scored).filter_map(|raw| raw.metric).collect();
     let metrics: Vec<_> = metrics.into_iter().map(|metric| metric.in_words()).collect();
-    let judged = || measurements(marks).filter(|raw| raw.judge.is_some());
+    let judged = || measurements(scored).filter(|raw| raw.judge.is_some());
     let batches: BTreeSet<_> = judged().map(|raw| raw.judge_batch).collect();
     let judges: BTreeSet<_> = judged().filter_map(|raw| raw.judge.as_deref()).collect();
     let picks = line.picks.finals + line.picks.candidates + line.picks.bases;
     let refined = line.harnesses.get(&Refinement::Refined).copied().unwrap_or(0);
-    let unjudged = marks.iter().filter(|marks| marks.is_unjudged).count();
+    let unjudged = scored.iter().filter(|scored| scored.is_unjudged).count();
     let unpaired =
-        marks.iter().filter(|marks| !marks.refined.is_empty() && marks.base.is_empty()).count();
+        scored.iter().filter(|scored| !scored.refined.is_empty() && scored.base.is_empty()).count();
     let (figures, has) = (&line.figures, if unjudged == 1 { "has" } else { "have" });
     let judge = &line.judge_command;
     let may_compare = figures.checks_seen == 0;
-    let has_control = marks.iter().any(|marks| marks.summary.control.is_some());
+    let has_control = scored.iter().any(|scored| scored.summary.control.is_some());
     let warnings = [
         (
             unjudged > 0,

@@ -1,4 +1,4 @@
-//! How the supervisor confines one job, and the doors that it keeps open in a closed network.
+//! How the supervisor confines one job, and the sockets by which traffic leaves a closed network.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -13,12 +13,12 @@ use super::{Grants, platform};
 
 /// A Unix socket beside the jobs' folders, which reaches across network namespaces.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Door {
+pub enum RelaySocket {
     Gateway,
     Proxy,
 }
 
-impl Door {
+impl RelaySocket {
     pub fn file_name(self) -> &'static str {
         match self {
             Self::Gateway => "gateway.sock",
@@ -26,13 +26,13 @@ impl Door {
         }
     }
 
-    /// Passes every connection to a loopback port on to this door. Gives the port.
-    pub async fn relay_from(self, port: u16, doors: &Path) -> io::Result<u16> {
+    /// Passes every connection to a loopback port on to this socket in `sockets_dir`. Gives the port.
+    pub async fn relay_from(self, port: u16, sockets_dir: &Path) -> io::Result<u16> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let (port, path) = (listener.local_addr()?.port(), doors.join(self.file_name()));
+        let (port, path) = (listener.local_addr()?.port(), sockets_dir.join(self.file_name()));
         tokio::spawn(async move {
             loop {
-                // Running out of descriptors passes, and the job must not lose its model over it.
+                // A lack of descriptors is temporary, and must not cut the job off from its model.
                 let Ok((mut inside, _)) = listener.accept().await else {
                     tokio::time::sleep(std::time::Duration::from_millis(50)).await;
                     continue;
@@ -49,19 +49,19 @@ impl Door {
     }
 }
 
-/// A sandbox's doors, for whoever passes traffic to them.
+/// The folder of a sandbox's relay sockets, for whoever passes traffic to them.
 #[derive(Clone)]
-pub struct Doors(pub(super) PathBuf);
+pub struct RelaySockets(pub(super) PathBuf);
 
-impl Doors {
-    pub async fn connect(&self, door: Door) -> io::Result<UnixStream> {
-        platform::connect_in(&self.0, door.file_name()).await
+impl RelaySockets {
+    pub async fn connect(&self, socket: RelaySocket) -> io::Result<UnixStream> {
+        platform::connect_in(&self.0, socket.file_name()).await
     }
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Confinement {
-    /// `None` without Landlock.
+    /// The files that the job may touch. `None` if it is not confined by Landlock.
     pub grants: Option<Grants>,
     pub own_devices: bool,
     pub closed: Option<ClosedNetwork>,
@@ -69,15 +69,15 @@ pub(super) struct Confinement {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct ClosedNetwork {
-    /// Otherwise Landlock closes all ports but those of the doors.
+    /// Whether the job has a network namespace. If not, Landlock closes all ports but the gateway's and the proxy's.
     pub namespace: bool,
     pub gateway_port: u16,
     pub has_proxy: bool,
 }
 
 impl Confinement {
-    /// The calling process must have one thread, and must be in the job's folder.
-    pub async fn spawn(mut self, mut command: Command, doors: &Path) -> io::Result<Child> {
+    /// Starts `command`, confined. The calling process must have one thread, and must be in the job's folder.
+    pub async fn spawn(mut self, mut command: Command, sockets_dir: &Path) -> io::Result<Child> {
         let own_network = self.closed.is_some_and(|closed| closed.namespace);
         let views = self.grants.iter().flat_map(|grants| &grants.views);
         let mounts: Vec<_> =
@@ -87,10 +87,10 @@ impl Confinement {
         }
         let mut ports = Vec::from_iter(self.closed.map(|closed| closed.gateway_port));
         if own_network {
-            Door::Gateway.relay_from(ports[0], doors).await?;
+            RelaySocket::Gateway.relay_from(ports[0], sockets_dir).await?;
         }
         if self.closed.is_some_and(|closed| closed.has_proxy) {
-            let port = Door::Proxy.relay_from(0, doors).await?;
+            let port = RelaySocket::Proxy.relay_from(0, sockets_dir).await?;
             command.envs(PROXIES.map(|name| (name, format!("http://127.0.0.1:{port}"))));
             command.env("NODE_USE_ENV_PROXY", "1");
             ports.push(port);

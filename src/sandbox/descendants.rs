@@ -1,24 +1,12 @@
 //! Finding and ending every descendant. Linux can promise that; elsewhere only a process group ends.
 
 use std::io;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 const POLL: Duration = Duration::from_millis(5);
-
-#[cfg(target_os = "linux")]
-pub fn own_executable() -> io::Result<PathBuf> {
-    // In a container this process may be a loader that was given our program.
-    let is_guest = std::env::current_exe().is_ok_and(|path| path.starts_with("/.harness2"));
-    Ok(PathBuf::from(if is_guest { super::GUEST_PROGRAM } else { "/proc/self/exe" }))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn own_executable() -> io::Result<PathBuf> {
-    std::env::current_exe()
-}
 
 /// Makes orphaned descendants our children, so that `setsid` and double forks do not escape.
 pub fn adopt_orphans() -> io::Result<()> {
@@ -33,7 +21,7 @@ pub fn end_all(group: Pid, grace: Duration) {
     if reap() {
         signal_all(group, Signal::TERM);
     }
-    // A process of another user, or one stuck in the kernel, cannot be waited out.
+    // The wait has a limit, since a process of another user, or one stuck in the kernel, may never end.
     while reap() && started.elapsed() < grace + Duration::from_secs(30) {
         if started.elapsed() >= grace {
             signal_all(group, Signal::KILL);
@@ -42,7 +30,7 @@ pub fn end_all(group: Pid, grace: Duration) {
     }
 }
 
-/// Kills every descendant but the servers and their own, and `program` in any case.
+/// Kills `program` and every other descendant, except servers and their descendants.
 pub fn end_all_but_servers(program: Pid) {
     for _ in 0..1_000 {
         reap();
@@ -69,26 +57,24 @@ pub fn reap() -> bool {
     }
 }
 
-#[cfg(target_os = "linux")]
-fn signal_all(_group: Pid, signal: Signal) {
+fn signal_all(group: Pid, signal: Signal) {
+    if cfg!(not(target_os = "linux")) {
+        process::kill_process_group(group, signal).ok();
+        return;
+    }
     for pid in descendants(|_| false) {
         process::kill_process(pid, signal).ok();
     }
 }
 
-/// Parents first. One that is spared is left out with all its own.
+/// The descendants of this process, parents first. A spared one is left out with its own descendants.
 fn descendants(is_spared: impl Fn(Pid) -> bool) -> Vec<Pid> {
-    let mut children = std::collections::HashMap::<_, Vec<_>>::new();
-    for (pid, parent) in
-        std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(parentage)
-    {
-        children.entry(parent).or_default().push(pid);
-    }
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut children = processes.filter_map(parent_and_pid).into_group_map();
     let (mut found, mut pending) = (Vec::new(), vec![process::getpid()]);
     while let Some(parent) = pending.pop() {
-        for pid in
-            children.remove(&parent).unwrap_or_default().into_iter().filter(|pid| !is_spared(*pid))
-        {
+        let own = children.remove(&parent).unwrap_or_default();
+        for pid in own.into_iter().filter(|pid| !is_spared(*pid)) {
             found.push(pid);
             pending.push(pid);
         }
@@ -96,15 +82,10 @@ fn descendants(is_spared: impl Fn(Pid) -> bool) -> Vec<Pid> {
     found
 }
 
-fn parentage(entry: std::fs::DirEntry) -> Option<(Pid, Pid)> {
+fn parent_and_pid(entry: std::fs::DirEntry) -> Option<(Pid, Pid)> {
     let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
     let stat = std::fs::read(entry.path().join("stat")).ok()?;
     // The name before the last `)` may hold anything. After it come the state and the parent.
     let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    Some((pid, Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)?))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn signal_all(group: Pid, signal: Signal) {
-    process::kill_process_group(group, signal).ok();
+    Some((Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)?, pid))
 }

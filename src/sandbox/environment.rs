@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Network, Policy};
-use crate::settings::Settings;
-use crate::text::pattern;
+use crate::base::settings::Settings;
+use crate::base::settings::known::is_programs_variable;
+use crate::base::text::pattern;
 
 const PASSED: &[&str] = &[
     "PATH",
@@ -20,7 +21,7 @@ const PASSED: &[&str] = &[
     "PYTHONPATH",
     "PYTHONUSERBASE",
 ];
-/// Also passed. A job may read what they point to.
+/// Variables that are passed too, and whose paths a job may read.
 pub const PATH_VARIABLES: [&str; 7] = [
     "LD_LIBRARY_PATH",
     "JAVA_HOME",
@@ -32,44 +33,35 @@ pub const PATH_VARIABLES: [&str; 7] = [
 ];
 pub const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
 
-// Even without a sandbox: keys, and what would lead an agent program back to the user's own set-up.
+// Withheld even without a sandbox: keys, and what would lead an agent program to the user's own set-up.
 pattern!(
     WITHHELD,
-    "(?i)_API_KEY$|_BASE_URL$|_PROXY$|^(HARNESS2|XDG|PI|DSH|OPENCODE|CODEX|CLAUDE|ANTHROPIC)_|^CLAUDECODE$|^(OLD)?PWD$"
+    "(?i)_API_KEY$|_BASE_URL$|_PROXY$|^(HARNESS2|XDG|ANTHROPIC)_|^CLAUDECODE$|^(OLD)?PWD$"
 );
 
-pub struct Environment {
-    variables: BTreeMap<String, String>,
-}
+pub type Variables = BTreeMap<String, String>;
 
-impl Environment {
-    pub fn new(settings: &Settings, policy: &Policy) -> Self {
-        let value = |name: &str| Some((name.to_owned(), settings.get(name)?.to_owned()));
-        let mut env: BTreeMap<_, _> =
-            PASSED.iter().copied().chain(PATH_VARIABLES).filter_map(value).collect();
-        if policy.lifted {
-            let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-            env.extend(
-                names.filter(|name| !WITHHELD.is_match(name)).filter_map(|name| value(&name)),
-            );
-        }
-        let mut direct = vec!["127.0.0.1", "localhost"];
-        if policy.network == Network::Open {
-            // A proxy address with a password in it is a key like any other.
-            env.extend(PROXIES.into_iter().filter_map(value).filter(|(_, url)| !url.contains('@')));
-            direct.extend(settings.get("no_proxy").or(settings.get("NO_PROXY")));
-        }
-        // A job has a home of its own, but still finds what `pip install --user` put in the real one.
-        if let Some(home) = settings.get("HOME") {
-            env.entry("PYTHONUSERBASE".to_owned()).or_insert_with(|| format!("{home}/.local"));
-        }
-        env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
-        env.extend(policy.pass_env.iter().filter_map(|name| value(name)));
-        env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.join(","))));
-        Self { variables: env }
+pub fn job_variables(settings: &Settings, policy: &Policy) -> Variables {
+    let value = |name: &str| Some((name.to_owned(), settings.get(name)?.to_owned()));
+    let mut env: Variables =
+        PASSED.iter().copied().chain(PATH_VARIABLES).filter_map(value).collect();
+    if policy.lifted {
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let names = names.filter(|name| !WITHHELD.is_match(name) && !is_programs_variable(name));
+        env.extend(names.filter_map(|name| value(&name)));
     }
-
-    pub fn variables(&self) -> &BTreeMap<String, String> {
-        &self.variables
+    let mut direct = vec!["127.0.0.1", "localhost"];
+    if policy.network == Network::Open {
+        // A proxy address with a password in it is a secret, and is not passed.
+        env.extend(PROXIES.into_iter().filter_map(value).filter(|(_, url)| !url.contains('@')));
+        direct.extend(settings.get("no_proxy").or(settings.get("NO_PROXY")));
     }
+    // A job has a home of its own, but still finds what `pip install --user` put in the real one.
+    if let Some(home) = settings.get("HOME") {
+        env.entry("PYTHONUSERBASE".to_owned()).or_insert_with(|| format!("{home}/.local"));
+    }
+    env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
+    env.extend(policy.pass_env.iter().filter_map(|name| value(name)));
+    env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.join(","))));
+    env
 }

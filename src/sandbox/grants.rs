@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::environment::{Environment, PATH_VARIABLES};
+use super::environment::{PATH_VARIABLES, Variables};
+use super::executable::own_executable;
 use super::python::Packages;
-use crate::settings::Settings;
-use crate::store::files;
+use crate::base::settings::Settings;
+use crate::base::store::files;
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -32,7 +33,7 @@ const SYSTEM: &[&str] = &[
 ];
 pub const DEVICES: [&str; 5] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
-/// Root owns these, and so could read them without any privilege.
+/// Secrets that root owns, and so could read without any capability.
 const SYSTEM_SECRETS: &[&str] = &[
     "/etc/shadow",
     "/etc/shadow-",
@@ -42,8 +43,7 @@ const SYSTEM_SECRETS: &[&str] = &[
     "/etc/ssl/private",
     "/etc/krb5.keytab",
 ];
-/// What the programs in a `bin` folder need of its neighbours. `share` is not among them, since
-/// `~/.local/share` holds logins.
+/// What the programs in a `bin` folder need beside it. `share` is left out, since `~/.local/share` holds logins.
 const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ impl Grants {
     pub fn of_converter() -> Self {
         let libraries = ["/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store", "/gnu/store"]
             .map(PathBuf::from);
-        let read = libraries.into_iter().chain(super::descendants::own_executable()).collect();
+        let read = libraries.into_iter().chain(own_executable()).collect();
         Self { read, write: vec![std::env::temp_dir()], ..Self::default() }
     }
 }
@@ -69,18 +69,17 @@ impl Grants {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct View {
     pub(super) of: PathBuf,
-    /// Where it is to be mounted. `None` if a link leads to it.
+    /// Where the folder is to be mounted. `None` if the workspace has a link to it instead.
     pub(super) mount_point: Option<PathBuf>,
 }
 
 /// The places that no job sees unless the user says so.
-pub struct Private(Vec<PathBuf>);
+pub struct PrivatePaths(Vec<PathBuf>);
 
-impl Private {
+impl PrivatePaths {
     pub fn new(settings: &Settings) -> Self {
-        let in_home = ["", ".ssh", ".config", ".local/share", ".local/state"]
-            .into_iter()
-            .filter_map(|name| Some(settings.path("HOME")?.join(name)));
+        let names = ["", ".ssh", ".config", ".local/share", ".local/state"];
+        let in_home = names.iter().filter_map(|name| Some(settings.path("HOME")?.join(name)));
         let places = (settings.private_places().into_iter().map(|(_, path)| path))
             .chain([settings.absolute("")])
             .chain(in_home)
@@ -91,32 +90,27 @@ impl Private {
     }
 
     /// `path`, or its parts if something private lies within it.
-    pub fn around(&self, path: &Path) -> Vec<PathBuf> {
+    pub fn public_parts(&self, path: &Path) -> Vec<PathBuf> {
         let Ok(path) = path.canonicalize() else { return Vec::new() };
         if !self.0.iter().any(|private| private.starts_with(&path) && *private != path) {
             return vec![path];
         }
-        let parts = files::list(&path).unwrap_or_default().into_iter();
-        parts
-            .filter(|part| !part.is_symlink() && !self.0.contains(part))
-            .flat_map(|part| self.around(&part))
-            .collect()
+        let mut parts = files::list(&path).unwrap_or_default();
+        parts.retain(|part| !part.is_symlink() && !self.0.contains(part));
+        parts.iter().flat_map(|part| self.public_parts(part)).collect()
     }
 
-    /// The system, and the programs on the PATH with what they load.
+    /// What every job may read: the system, and the programs on the PATH with what they load.
     pub fn common_reads(
         &self,
         settings: &Settings,
-        environment: &Environment,
+        environment: &Variables,
         packages: Packages,
     ) -> Vec<PathBuf> {
         // A PATH or a PYTHONPATH may name the project or the home itself.
-        let programs = program_places(settings, environment, packages).into_iter().filter(|path| {
-            path.is_absolute()
-                && path
-                    .canonicalize()
-                    .is_ok_and(|real| real.parent().is_some() && !self.0.contains(&real))
-        });
+        let is_public = |real: PathBuf| real.parent().is_some() && !self.0.contains(&real);
+        let mut programs = program_places(settings, environment, packages);
+        programs.retain(|path| path.is_absolute() && path.canonicalize().is_ok_and(is_public));
         // An editable install names a repository's own sources, as they are today.
         let is_source = |path: &PathBuf| {
             let is_installed = path.ancestors().any(|dir| {
@@ -124,14 +118,13 @@ impl Private {
                     || dir.join("pyvenv.cfg").exists()
                     || dir.join("conda-meta").exists()
             });
-            !is_installed
-                && path
-                    .canonicalize()
-                    .is_ok_and(|real| settings.repositories.iter().any(|dir| real.starts_with(dir)))
+            let is_in_repository =
+                |real: PathBuf| settings.repositories.iter().any(|dir| real.starts_with(dir));
+            !is_installed && path.canonicalize().is_ok_and(is_in_repository)
         };
-        let roots =
-            SYSTEM.iter().map(PathBuf::from).chain(programs.filter(|path| !is_source(path)));
-        let mut reads: Vec<_> = roots.flat_map(|root| self.around(&root)).collect();
+        programs.retain(|path| !is_source(path));
+        let roots = SYSTEM.iter().map(PathBuf::from).chain(programs);
+        let mut reads: Vec<_> = roots.flat_map(|root| self.public_parts(&root)).collect();
         reads.sort();
         reads.dedup_by(|inner, outer| inner.starts_with(outer));
         reads
@@ -140,7 +133,7 @@ impl Private {
 
 fn program_places(
     settings: &Settings,
-    environment: &Environment,
+    environment: &Variables,
     packages: Packages,
 ) -> Vec<PathBuf> {
     let listed = |name| settings.get(name).into_iter().flat_map(std::env::split_paths);
@@ -151,11 +144,8 @@ fn program_places(
         |dir: &PathBuf| settings.path("HOME").is_some_and(|home| dir.starts_with(home));
     let in_home =
         listed("PATH").filter(is_in_home).flat_map(|dir| files::list(&dir).unwrap_or_default());
-    let tool_dirs: BTreeSet<_> = in_home
-        .filter(|tool| tool.is_symlink())
-        .filter_map(|tool| real_dir(&tool))
-        .filter(|dir| dir.ends_with("bin"))
-        .collect();
+    let linked = in_home.filter(|tool| tool.is_symlink()).filter_map(|tool| real_dir(&tool));
+    let tool_dirs: BTreeSet<_> = linked.filter(|dir| dir.ends_with("bin")).collect();
     let their_pythons = tool_dirs.iter().filter_map(|dir| real_dir(&dir.join("python")));
     let program_dirs = listed("PATH")
         .chain(interpreters.iter().flatten().filter_map(real_dir))
@@ -172,7 +162,7 @@ fn program_places(
 fn with_libraries(dir: PathBuf) -> Vec<PathBuf> {
     let prefix = dir.parent().unwrap_or(&dir).to_owned();
     let mut places = match files::name_of(&dir).as_str() {
-        // pyenv and its kin keep every version beside their shims.
+        // Version managers such as pyenv keep every version beside their shims.
         "shims" => vec![prefix],
         "bin" if prefix.join("conda-meta").is_dir() => vec![prefix],
         "bin" => BESIDE_BIN.map(|name| prefix.join(name)).into(),
@@ -194,7 +184,7 @@ mod tests {
             files::write(&usr.join(name), "").unwrap();
         }
         files::link(&usr.join("src/app"), &usr.join("shortcut")).unwrap();
-        let private = Private(vec![usr.join("src/app")]);
-        assert_eq!(private.around(&usr), [usr.join("bin"), usr.join("src/linux")]);
+        let private = PrivatePaths(vec![usr.join("src/app")]);
+        assert_eq!(private.public_parts(&usr), [usr.join("bin"), usr.join("src/linux")]);
     }
 }

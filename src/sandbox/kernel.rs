@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Network, Policy, descendants, platform};
-use crate::error::{At, Error, Result};
+use super::executable::own_executable;
+use super::{Network, Policy, platform};
+use crate::base::error::{At, Error, Result};
 
 pub const SUBCOMMAND: &str = "__probe";
 
@@ -29,15 +30,18 @@ pub struct Protection {
     pub needs: &'static str,
 }
 
-/// The process that does the trying, which cannot be undone.
+/// Tries each feature and prints the result. It is a process of its own, since trying cannot be undone.
 pub fn main() -> Result<()> {
-    serde_json::to_writer(std::io::stdout(), &platform::probe()).at("stdout")
+    let (network_namespace, private_devices) = platform::probe_namespaces();
+    let kernel =
+        Kernel { landlock: platform::probe_landlock(), network_namespace, private_devices };
+    serde_json::to_writer(std::io::stdout(), &kernel).at("stdout")
 }
 
 impl Kernel {
     pub fn here() -> Result<Self> {
         static FOUND: LazyLock<Result<Kernel>> = LazyLock::new(|| {
-            let program = descendants::own_executable().at("harness2")?;
+            let program = own_executable().at("harness2")?;
             let output = Command::new(&program).arg(SUBCOMMAND).stdin(Stdio::null()).output();
             serde_json::from_slice(&output.at(&program)?.stdout).at(&program)
         });
@@ -45,30 +49,25 @@ impl Kernel {
     }
 
     pub fn protections(&self) -> Vec<Protection> {
-        let (since, has_namespace) = (|version| self.landlock >= version, self.network_namespace);
+        let since = |version| self.landlock >= version;
+        let has_namespace = self.network_namespace;
+        let closes_tcp = has_namespace || since(LANDLOCK_TCP);
+        let closes_udp = has_namespace || since(10);
         [
             ("reading or writing other files", since(1), "Linux 5.13 with Landlock"),
             ("emptying other files", since(3), "Linux 6.2"),
             ("signals to other processes", since(6), "Linux 6.12"),
             ("other programs' Unix sockets", since(9), "Linux 7.1"),
-            (
-                "TCP past a closed network",
-                has_namespace || since(LANDLOCK_TCP),
-                "user namespaces, or Linux 6.7",
-            ),
-            (
-                "UDP past a closed network",
-                has_namespace || since(10),
-                "user namespaces, or Linux 7.2",
-            ),
+            ("TCP past a closed network", closes_tcp, "user namespaces, or Linux 6.7"),
+            ("UDP past a closed network", closes_udp, "user namespaces, or Linux 7.2"),
             ("all other traffic past a closed network", has_namespace, "user namespaces"),
         ]
         .map(|(against, enforced, needs)| Protection { against, enforced, needs })
         .into()
     }
 
-    /// Refuses a network that cannot be closed here. Gives a warning about lesser gaps.
-    pub fn vet(&self, policy: &Policy) -> Result<Option<String>> {
+    /// Refuses a policy whose network this kernel cannot close. Gives a warning about any lesser gap.
+    pub fn check(&self, policy: &Policy) -> Result<Option<String>> {
         let is_closed = policy.network != Network::Open;
         Ok(Some(match (self.landlock, self.network_namespace) {
             _ if policy.lifted => "THE SANDBOX IS OFF (--no-sandbox): code that a model wrote runs with \
@@ -100,17 +99,17 @@ mod tests {
     fn an_old_kernel_is_never_passed_off_as_a_sandbox() {
         let (old, closed) =
             (Kernel::default(), Policy { network: Network::Model, ..Policy::default() });
-        assert!(old.vet(&Policy::default()).unwrap().unwrap().contains("NOT CONFINED"));
+        assert!(old.check(&Policy::default()).unwrap().unwrap().contains("NOT CONFINED"));
         assert!(old.protections().iter().all(|protection| !protection.enforced));
         assert!(
             Kernel { landlock: 3, ..old }
-                .vet(&closed)
+                .check(&closed)
                 .unwrap_err()
                 .message
                 .contains("cannot enforce")
         );
         assert_eq!(
-            Kernel { landlock: 3, network_namespace: true, ..old }.vet(&closed).unwrap(),
+            Kernel { landlock: 3, network_namespace: true, ..old }.check(&closed).unwrap(),
             None
         );
     }

@@ -1,4 +1,4 @@
-//! Starts an agent's programs: as its own children, or in a sandbox that it is not in itself.
+//! Starts an agent's programs in a sandbox that the agent's own process is not in.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -11,14 +11,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::spawner::{self, Process, Start, Streams};
 use super::{Program, Sandbox};
-use crate::error::{At, Error, Result};
-use crate::store::files;
-use crate::store::scratch::WorkDir;
+use crate::base::error::{At, Error, Result};
+use crate::base::store::files;
+use crate::base::store::scratch::WorkDir;
 
 /// A sandbox with a spawner in it. The supervisor ends all that it started, also if this process dies.
 pub struct Launcher {
     sandbox: Arc<Sandbox>,
-    /// Its home and temporary folder last for as long as the launcher.
+    /// The home and temporary folder of the programs, which last for as long as the launcher.
     work: Arc<WorkDir>,
     program: Program,
     spawner: Mutex<Option<Spawner>>,
@@ -30,45 +30,35 @@ struct Spawner {
     supervision: JoinHandle<Result<super::Ended>>,
 }
 
-/// Starts a child of this process.
-pub fn start_here(start: Start, streams: Streams) -> io::Result<Process> {
-    Process::start(start, streams)
-}
-
 impl Launcher {
-    /// `shown` is a folder that its programs may read. `env` is added to the sandbox's.
+    /// `shown` is a folder that the programs may read. `env` is added to the sandbox's environment.
     pub fn new(
         sandbox: Sandbox,
         shown: Option<&WorkDir>,
         env: BTreeMap<String, String>,
     ) -> Result<Self> {
-        let work = sandbox.work_dir()?;
+        let work = Arc::new(sandbox.work_dir()?);
         files::create_dir(&work.workspace())?;
         let program = Program { env, ..Program::harness2(spawner::SUBCOMMAND)? }
             .reading(shown.map(|dir| dir.path().to_owned()));
-        Ok(Self {
-            sandbox: Arc::new(sandbox),
-            work: Arc::new(work),
-            program,
-            spawner: Mutex::default(),
-        })
+        Ok(Self { sandbox: Arc::new(sandbox), work, program, spawner: Mutex::default() })
     }
 
     pub async fn start(&self, start: Start, streams: Streams) -> io::Result<Process> {
         let mut slot = self.spawner.lock().await;
         if let Some(spawner) = &*slot
-            && let Ok(process) = Process::start_by(&spawner.connection, &start, &streams).await
+            && let Ok(process) =
+                Process::start_in_sandbox(&spawner.connection, &start, &streams).await
         {
             return Ok(process);
         }
-        // There is none yet, or a command has killed it.
+        // There is no spawner yet, or a command has killed it.
         if let Some(dead) = slot.take() {
             dead.end().await;
         }
-        let spawner = slot.insert(
-            self.start_spawner().await.map_err(|error| io::Error::other(error.with_hint()))?,
-        );
-        Process::start_by(&spawner.connection, &start, &streams).await
+        let started = self.start_spawner().await;
+        let spawner = slot.insert(started.map_err(|error| io::Error::other(error.with_hint()))?);
+        Process::start_in_sandbox(&spawner.connection, &start, &streams).await
     }
 
     async fn start_spawner(&self) -> Result<Spawner> {
@@ -91,7 +81,7 @@ impl Launcher {
         Ok(Spawner { connection, stop, supervision })
     }
 
-    /// None of its programs is alive on return.
+    /// Ends the sandbox. No program that it started is alive on return.
     pub async fn close(&self) {
         if let Some(spawner) = self.spawner.lock().await.take() {
             spawner.end().await;

@@ -4,26 +4,22 @@ use std::fs;
 
 use walkdir::WalkDir;
 
-use crate::store::scratch::WorkDir;
-use crate::text;
+use crate::base::store::scratch::WorkDir;
+use crate::base::text;
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 1_000;
 
 /// The JSON files in the job's folder of logs, in the order of their paths.
 pub fn collect(work: &WorkDir) -> Vec<String> {
-    let mut room = MAX_BYTES;
-    let entries = WalkDir::new(work.logs())
-        .follow_root_links(false)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten();
-    let logs = entries.filter(|entry| {
+    let mut bytes_left = MAX_BYTES;
+    let walk = WalkDir::new(work.logs()).follow_root_links(false).sort_by_file_name();
+    let logs = walk.into_iter().flatten().filter(|entry| {
         entry.file_type().is_file()
             && entry.path().extension().is_some_and(|kind| kind == "json" || kind == "jsonl")
     });
     let texts = logs.take(MAX_FILES).filter_map(|log| {
-        room = room.checked_sub(log.metadata().ok()?.len())?;
+        bytes_left = bytes_left.checked_sub(log.metadata().ok()?.len())?;
         Some(text::decode(&fs::read(log.path()).ok()?))
     });
     texts.collect()

@@ -4,13 +4,13 @@
 mod confinement;
 mod descendants;
 mod environment;
+mod executable;
 mod grants;
 pub mod kernel;
 pub mod launcher;
+#[cfg(target_os = "linux")]
+mod linux;
 mod logs;
-#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
-mod platform;
 mod policy;
 mod program;
 mod python;
@@ -18,6 +18,8 @@ mod secrets;
 mod servers;
 pub mod spawner;
 pub mod supervisor;
+#[cfg(not(target_os = "linux"))]
+mod unconfined;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -28,26 +30,29 @@ use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
 
 use self::confinement::{ClosedNetwork, Confinement};
-pub use self::confinement::{Door, Doors};
-use self::environment::Environment;
-use self::grants::Private;
+pub use self::confinement::{RelaySocket, RelaySockets};
+use self::environment::{Variables, job_variables};
+pub use self::executable::GUEST_PROGRAM;
+use self::grants::{DEVICES, PrivatePaths};
 pub use self::grants::{Grants, View};
 pub use self::kernel::Kernel;
+#[cfg(target_os = "linux")]
+use self::linux as platform;
 pub use self::platform::confine_thread;
 pub use self::policy::{Network, Policy};
 pub use self::program::{Ended, Exit, Program};
 pub use self::python::Packages;
 pub use self::secrets::Secrets;
-use crate::error::{At, Error, Result};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::scratch::{Scratch, WorkDir};
-use crate::text;
+use self::supervisor::LaunchSpec;
+#[cfg(not(target_os = "linux"))]
+use self::unconfined as platform;
+use crate::base::error::{At, Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::scratch::{Scratch, WorkDir};
+use crate::base::text;
 
-/// The script that starts harness2 in a container.
-pub const GUEST_PROGRAM: &str = "/.harness2/job/bin/harness2";
-
-/// What was asked for and what the kernel can do: together, what held for a run.
+/// The confinement that held for a run: what the user asked for, and what the kernel can enforce.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Terms {
     #[serde(flatten)]
@@ -65,9 +70,9 @@ impl Terms {
 pub struct Sandbox {
     pub terms: Terms,
     scratch: Scratch,
-    environment: Environment,
+    environment: Variables,
     secrets: Secrets,
-    private: Private,
+    private: PrivatePaths,
     common_reads: Vec<PathBuf>,
     pub gateway_port: u16,
 }
@@ -80,18 +85,13 @@ impl Sandbox {
         gateway_port: u16,
     ) -> Result<Self> {
         let (scratch, kernel) = (Scratch::create(&settings.scratch_dir())?, Kernel::here()?);
-        kernel.vet(&policy)?;
-        let (environment, private) = (Environment::new(settings, &policy), Private::new(settings));
+        kernel.check(&policy)?;
+        let environment = job_variables(settings, &policy);
+        let private = PrivatePaths::new(settings);
         let common_reads = private.common_reads(settings, &environment, packages);
-        Ok(Self {
-            terms: Terms { policy, kernel },
-            scratch,
-            environment,
-            secrets: Secrets::of(settings),
-            private,
-            common_reads,
-            gateway_port,
-        })
+        let terms = Terms { policy, kernel };
+        let secrets = Secrets::of(settings);
+        Ok(Self { terms, scratch, environment, secrets, private, common_reads, gateway_port })
     }
 
     pub fn work_dir(&self) -> Result<WorkDir> {
@@ -107,23 +107,23 @@ impl Sandbox {
         }
     }
 
-    /// Where the traffic of jobs in a closed network arrives.
-    pub fn open(&self, door: Door) -> Result<UnixListener> {
-        self.listen(self.scratch.path(), door.file_name())
+    /// Listens on a relay socket, where the traffic of jobs in a closed network arrives.
+    pub fn open(&self, socket: RelaySocket) -> Result<UnixListener> {
+        self.listen(self.scratch.path(), socket.file_name())
     }
 
     pub fn listen(&self, dir: &Path, name: &str) -> Result<UnixListener> {
         platform::listen_in(dir, name).at(dir)
     }
 
-    pub fn doors(&self) -> Doors {
-        Doors(self.scratch.path().to_owned())
+    pub fn relay_sockets(&self) -> RelaySockets {
+        RelaySockets(self.scratch.path().to_owned())
     }
 
-    /// Makes a door open from another folder of the scratch space too.
-    pub fn lend(&self, door: Door, dir: &Path) -> Result<()> {
-        fs::hard_link(self.scratch.path().join(door.file_name()), dir.join(door.file_name()))
-            .at(dir)
+    /// Links a relay socket into another folder of the scratch space.
+    pub fn link_socket(&self, socket: RelaySocket, dir: &Path) -> Result<()> {
+        let name = socket.file_name();
+        fs::hard_link(self.scratch.path().join(name), dir.join(name)).at(dir)
     }
 
     /// Runs a program in the workspace of `work` until it ends or `stop` resolves.
@@ -135,19 +135,19 @@ impl Sandbox {
         work: &WorkDir,
         stop: impl Future<Output = ()>,
     ) -> Result<Ended> {
-        let secrets = self.plan(program, input, work, self.gateway_port)?;
+        let secrets = self.write_launch_spec(program, input, work, self.gateway_port)?;
         self.output(supervise(work.path(), None, stop).await?, work, &secrets)
     }
 
-    /// Writes what a supervisor needs. The program expects the gateway at `port`. Gives the program's secrets.
-    pub fn plan(
+    /// Writes what a supervisor needs to run `program`, which expects the gateway at `port`. Gives its secrets.
+    pub fn write_launch_spec(
         &self,
         mut program: Program,
         input: &str,
         work: &WorkDir,
         port: u16,
     ) -> Result<Vec<String>> {
-        let (dir, mut env) = (work.path(), self.environment.variables().clone());
+        let (dir, mut env) = (work.path(), self.environment.clone());
         work.own_folders().iter().try_for_each(|folder| files::create_dir(folder))?;
         files::create_dir(&work.logs())?;
         files::write(&dir.join(supervisor::STDIN), input)?;
@@ -157,35 +157,26 @@ impl Sandbox {
         env.append(&mut program.env);
         let secrets = std::mem::take(&mut program.secrets);
         let confinement = self.confinement(&program, work, port);
-        let (program, workspace) = (Program { env, ..program }, work.workspace());
-        supervisor::Plan { program, workspace, confinement, spares_servers: false }.store(dir)?;
+        let program = Program { env, ..program };
+        LaunchSpec { confinement, ..LaunchSpec::unconfined(program, work) }.store(dir)?;
         Ok(secrets)
     }
 
-    /// Runs a program that no model has a hand in, with all our rights. Of the environment it gets
-    /// only its own, and what the user passes.
+    /// Runs, unconfined, a program that no model has written or chosen. Its environment holds only
+    /// its own variables and those that the user passes.
     pub async fn run_trusted(
         &self,
         mut program: Program,
         work: &WorkDir,
         stop: impl Future<Output = ()>,
     ) -> Result<Ended> {
-        let passed = self
-            .environment
-            .variables()
-            .iter()
-            .filter(|(name, _)| self.terms.policy.pass_env.contains(name));
+        let pass_env = &self.terms.policy.pass_env;
+        let passed = self.environment.iter().filter(|(name, _)| pass_env.contains(name));
         program.env.extend(passed.map(|(name, value)| (name.clone(), value.clone())));
         files::create_dir(&work.tmp())?;
         files::write(&work.path().join(supervisor::STDIN), "")?;
         let program = program.env("TMPDIR", work.tmp().to_string_lossy());
-        let plan = supervisor::Plan {
-            program,
-            workspace: work.workspace(),
-            confinement: Confinement::default(),
-            spares_servers: false,
-        };
-        plan.store(work.path())?;
+        LaunchSpec::unconfined(program, work).store(work.path())?;
         self.output(supervise(work.path(), None, stop).await?, work, &[])
     }
 
@@ -194,20 +185,16 @@ impl Sandbox {
         let secrets = self.secrets.clone().and(secrets.iter().map(String::as_str));
         let redact = |text| secrets.redact(text);
         let read = |name| {
-            // Outside our sandbox an agent can replace these. That spoils this attempt, not the run.
+            // An unconfined agent can replace the output files. That fails this attempt, not the run.
             let path = Some(work.path().join(name)).filter(|path| files::is_plain_file(path));
             let bytes = path.and_then(|path| fs::read(path).ok());
-            Ok(redact(text::decode(
-                &bytes.ok_or_else(|| Error::transient("the job's output is gone"))?,
-            )))
+            let bytes = bytes.ok_or_else(|| Error::transient("the job's output is gone"))?;
+            Ok(redact(text::decode(&bytes)))
         };
         let logs = logs::collect(work).into_iter().map(redact).collect();
-        Ok(Ended {
-            exit,
-            stdout: read(supervisor::STDOUT)?,
-            stderr: read(supervisor::STDERR)?,
-            logs,
-        })
+        let stdout = read(supervisor::STDOUT)?;
+        let stderr = read(supervisor::STDERR)?;
+        Ok(Ended { exit, stdout, stderr, logs })
     }
 
     pub fn redact(&self, text: String) -> String {
@@ -224,52 +211,47 @@ impl Sandbox {
         if !self.terms.confines_files() {
             return Confinement { closed, ..Confinement::default() };
         }
-        let viewed = program.grants.views.iter().map(|view| &view.of);
-        let needed =
-            program.grants.read.iter().chain(viewed).flat_map(|path| self.private.around(path));
-        let read: Vec<_> = (needed
-            .chain([program.path.clone(), work.path().join(supervisor::STDIN)]))
-        .chain(self.common_reads.iter().chain(&policy.allow_read).cloned())
-        .collect();
-        let write: Vec<_> =
-            (work.own_folders().into_iter().chain(grants::DEVICES.map(PathBuf::from)))
-                .chain(program.grants.write.iter().chain(&policy.allow_write).cloned())
-                .collect();
-        let uses_real_ones = read.iter().chain(&write).any(|path| path.starts_with("/dev/shm"));
-        Confinement {
-            grants: Some(Grants { read, write, ..program.grants.clone() }),
-            own_devices: kernel.private_devices && !uses_real_ones,
-            closed,
-        }
+        let mut grants = program.grants.clone();
+        let needed = grants.read.iter().chain(grants.views.iter().map(|view| &view.of));
+        grants.read = needed.flat_map(|path| self.private.public_parts(path)).collect();
+        grants.read.extend([program.path.clone(), work.path().join(supervisor::STDIN)]);
+        grants.read.extend(self.common_reads.iter().chain(&policy.allow_read).cloned());
+        grants.write.extend(work.own_folders());
+        grants.write.extend(DEVICES.map(PathBuf::from));
+        grants.write.extend_from_slice(&policy.allow_write);
+        let mut granted = grants.read.iter().chain(&grants.write);
+        let own_devices =
+            kernel.private_devices && !granted.any(|path| path.starts_with("/dev/shm"));
+        Confinement { grants: Some(grants), own_devices, closed }
     }
 }
 
-/// Has a supervisor carry out the plan in `dir`. Its doors are beside that folder, or else in `doors`.
+/// Has a supervisor run the spec in `dir`. The relay sockets are in `sockets_dir`, or else beside `dir`.
 pub async fn supervise(
     dir: &Path,
-    doors: Option<&Path>,
+    sockets_dir: Option<&Path>,
     stop: impl Future<Output = ()>,
 ) -> Result<Exit> {
     let launcher = Program::harness2(supervisor::SUBCOMMAND)?;
     let mut child = tokio::process::Command::new(&launcher.path)
         .arg0("harness2")
         .args(&launcher.args)
-        .args(doors)
+        .args(sockets_dir)
         .current_dir(dir)
         .env_clear()
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
-        // Out of reach of the terminal's Ctrl-C, which is ours to handle.
+        // A process group of its own keeps the terminal's Ctrl-C from the supervisor: we handle that.
         .process_group(0)
         .spawn()
         .map_err(|error| Error::transient(format!("cannot start a supervisor: {error}")))?;
-    let lifeline = child.stdin.take();
+    let stop_pipe = child.stdin.take();
     let mut report = std::pin::pin!(child.wait_with_output());
     let (report, asked_to_stop) = tokio::select! {
         report = &mut report => (report, false),
         () = stop => {
-            drop(lifeline);
+            drop(stop_pipe);
             (report.await, true)
         }
     };
@@ -285,11 +267,11 @@ pub async fn supervise(
     }
 }
 
-/// Resolves after `limit` of time awake: a suspended process is not charged for the gap.
-pub async fn after_awake(limit: Duration, mut uncharged: impl FnMut() -> Duration) {
+/// Resolves after `limit` plus `extension()`. Time in which this process was suspended does not count.
+pub async fn after_awake(limit: Duration, mut extension: impl FnMut() -> Duration) {
     const TICK: Duration = Duration::from_millis(100);
     let mut awake = Duration::ZERO;
-    while awake < limit.saturating_add(uncharged()) {
+    while awake < limit.saturating_add(extension()) {
         let before = std::time::Instant::now();
         tokio::time::sleep(TICK).await;
         awake += before.elapsed().min(TICK * 10);

@@ -1,14 +1,16 @@
 //! What the user lets jobs do.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Network {
     /// All that this machine reaches
     #[default]
@@ -17,12 +19,6 @@ pub enum Network {
     Filtered,
     /// The model and nothing else
     Model,
-}
-
-impl fmt::Display for Network {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
 }
 
 impl FromStr for Network {
@@ -35,12 +31,12 @@ impl FromStr for Network {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
-    /// `--no-sandbox`. The network is then open.
+    /// Whether `--no-sandbox` was given. The network is then open.
     pub lifted: bool,
     pub network: Network,
     pub deny_hosts: Vec<String>,
     pub allow_read: Vec<PathBuf>,
     pub allow_write: Vec<PathBuf>,
-    /// Names, never values.
+    /// The names of further environment variables that jobs get. Their values are never stored here.
     pub pass_env: Vec<String>,
 }

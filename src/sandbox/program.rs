@@ -2,34 +2,36 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Grants, descendants, supervisor};
-use crate::error::{At, Result};
+use super::Grants;
+use super::executable::own_executable;
+use crate::base::error::{At, Result};
+
+pub(super) const MAX_STDOUT_BYTES: usize = 64 << 20;
 
 /// A program to run in a job's workspace.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
     pub path: PathBuf,
     pub args: Vec<OsString>,
-    /// Added to the job's own environment.
+    /// Variables that are added to the job's own environment.
     pub env: BTreeMap<String, String>,
-    /// Once a line of output starts with this, the program has nothing more to say.
+    /// The start of the program's last line of output. A program that keeps running after it is ended.
     pub final_line: Option<String>,
     /// Lines of output that start with one of these only repeat others, and are not kept.
     pub noise: Vec<String>,
-    /// What it needs beyond the files that every job has.
+    /// The files that the program needs beyond those that every job has.
     pub grants: Grants,
-    /// It calls `rg`, which a container may lack.
+    /// Whether the program calls `rg`, which a container may lack.
     #[serde(skip)]
     pub needs_ripgrep: bool,
-    /// It is the job's own work, which a launcher may run on another machine.
+    /// Whether the program is the job's main work, which a launcher may run on another machine.
     #[serde(skip)]
     pub is_heavy: bool,
-    /// What it is given that must not be stored with its output.
+    /// Values that the program is given, and that must not be stored with its output.
     #[serde(skip)]
     pub secrets: Vec<String>,
 }
@@ -43,9 +45,9 @@ impl Program {
         Self { path: path.into(), ..Self::default() }
     }
 
-    /// This very binary, also if an upgrade has replaced its file during a long run.
+    /// The running binary, also if an upgrade has replaced its file during a long run.
     pub fn harness2(subcommand: &str) -> Result<Self> {
-        Ok(Self::new(descendants::own_executable().at("harness2")?).arg(subcommand))
+        Ok(Self::new(own_executable().at("harness2")?).arg(subcommand))
     }
 
     /// The file of this binary. An upgrade during a long run leaves a new one at the old path.
@@ -78,39 +80,26 @@ impl Program {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 pub enum Exit {
+    #[display("exited with status {_0}")]
     Code(i32),
+    #[display("was killed by signal {_0}")]
     Signal(i32),
-    /// Ended because the caller asked for it.
+    /// The caller asked for the program to be ended.
+    #[display("ran out of time")]
     Stopped,
-    /// Ended after its final line, because it stayed.
+    /// The program kept running after its final line, and was ended.
+    #[display("was ended after its last event")]
     Lingered,
-    /// Ended because it printed more than is kept.
+    /// The program printed more than is kept, and was ended.
+    #[display("was killed for printing more than {} MB", MAX_STDOUT_BYTES >> 20)]
     Flooded,
+    #[display("could not start: {_0}")]
     NotStarted(String),
-    /// Ended because its output could not be written.
+    /// The program's output could not be written, and it was ended.
+    #[display("could not store its output: {_0}")]
     OutputLost(String),
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exited with status {code}"),
-            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
-            Self::Stopped => write!(f, "ran out of time"),
-            Self::Lingered => write!(f, "was ended after its last event"),
-            Self::Flooded => {
-                write!(
-                    f,
-                    "was killed for printing more than {} MB",
-                    supervisor::MAX_STDOUT_BYTES >> 20
-                )
-            }
-            Self::NotStarted(why) => write!(f, "could not start: {why}"),
-            Self::OutputLost(why) => write!(f, "could not store its output: {why}"),
-        }
-    }
 }
 
 /// How a program ended, and what it printed.

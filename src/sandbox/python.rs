@@ -3,27 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::environment::Environment;
-use crate::text;
+use super::environment::Variables;
+use crate::base::text;
 
-const QUESTION: &str =
+const PRINT_PATHS: &str =
     "import sys; print(sys.prefix, sys.base_prefix, sys.executable, *sys.path, sep='\\n')";
 
 #[derive(Clone, Copy)]
 pub enum Packages {
-    /// Only Python knows them all, editable installs included. It is asked outside the sandbox.
+    /// Python is asked, outside the sandbox. Only it knows all its folders, editable installs included.
     AskPython,
-    /// Those that the variables name. For a Python that may lie where the agent can change it.
+    /// Only the folders that the variables name, for a Python that the agent may be able to change.
     ByVariables,
 }
 
 impl Packages {
-    pub(super) fn places(self, python: &Path, environment: &Environment) -> Vec<PathBuf> {
-        let variables = environment.variables();
+    pub(super) fn places(self, python: &Path, variables: &Variables) -> Vec<PathBuf> {
         match self {
             Self::AskPython => {
                 let mut command = Command::new(python);
-                command.args(["-c", QUESTION]).env_clear().envs(variables).current_dir("/");
+                command.args(["-c", PRINT_PATHS]).env_clear().envs(variables).current_dir("/");
                 let output = command.stdin(Stdio::null()).output().map(|output| output.stdout);
                 text::decode(&output.unwrap_or_default()).lines().map(PathBuf::from).collect()
             }

@@ -1,9 +1,9 @@
 //! Values that must not be stored or shown. A job that was given one, or found one, may print it.
 
-use crate::settings::Settings;
-use crate::text::pattern;
+use crate::base::settings::Settings;
+use crate::base::text::pattern;
 
-/// A shorter value is a placeholder, and may be an ordinary word.
+/// The least length of a secret. A shorter value is a placeholder, and may be an ordinary word.
 const MIN_BYTES: usize = 12;
 
 pattern!(NAME, "(?i)(^|_)(KEY|TOKEN|SECRET|PASSWORD)$");

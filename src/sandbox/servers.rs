@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::io::{self, ErrorKind};
 
 use rustix::process::Pid;
 
@@ -10,7 +11,7 @@ pub struct Listening(HashSet<String>);
 
 impl Listening {
     pub fn now() -> Self {
-        // Each table with the column and value of that state, and the column of the inode.
+        // Each table of `/proc/net`, the value that its fourth column has for a listener, and the inode's column.
         let tables = [
             ("tcp", "0A", 9),
             ("tcp6", "0A", 9),
@@ -18,27 +19,27 @@ impl Listening {
             ("udp6", "07", 9),
             ("unix", "00010000", 6),
         ];
-        let inodes = tables.into_iter().flat_map(|(name, state, inode)| {
+        let mut inodes = HashSet::new();
+        for (name, state, inode) in tables {
             let table = fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default();
             let rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
             let listening = rows.filter(|row| row.get(3) == Some(&state));
-            listening
-                .filter_map(|row| Some(format!("socket:[{}]", row.get(inode)?)))
-                .collect::<Vec<_>>()
-        });
-        Self(inodes.collect())
+            inodes
+                .extend(listening.filter_map(|row| Some(format!("socket:[{}]", row.get(inode)?))));
+        }
+        Self(inodes)
     }
 
-    /// A process that we may not look into has changed its user, as services do.
+    /// Whether a process listens. One that we may not inspect counts, since services change their user.
     pub fn includes(&self, pid: Pid) -> bool {
         let is_hidden =
-            |error: &std::io::Error| error.kind() == std::io::ErrorKind::PermissionDenied;
+            |error: io::Error| error.kind() == ErrorKind::PermissionDenied && !is_dead(pid);
         match fs::read_dir(format!("/proc/{pid}/fd")) {
             Ok(open) => open.flatten().any(|file| match fs::read_link(file.path()) {
                 Ok(target) => self.0.contains(&*target.to_string_lossy()),
-                Err(error) => is_hidden(&error) && !is_dead(pid),
+                Err(error) => is_hidden(error),
             }),
-            Err(error) => is_hidden(&error) && !is_dead(pid),
+            Err(error) => is_hidden(error),
         }
     }
 }

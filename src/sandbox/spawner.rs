@@ -1,8 +1,8 @@
 //! A process in the sandbox that starts programs for an agent outside it. They all share that one
 //! sandbox, so a later command can reach or end an earlier one.
 //!
-//! For each program it is sent four descriptors: stdin, stdout, stderr and a line. On the line it reads
-//! what to start and writes the exit status. Closing the line kills the program.
+//! For each program it is sent four descriptors: stdin, stdout, stderr and a control socket. On that socket it
+//! reads what to start and writes the exit status. Closing the socket kills the program.
 
 use std::collections::BTreeMap;
 use std::io::{self, IoSlice, IoSliceMut};
@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream as BlockingStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -21,11 +22,12 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
-use crate::error::{At, Result};
+use crate::base::error::{At, Result};
+use crate::base::store::blocking;
 
 pub const SUBCOMMAND: &str = "__spawn";
 pub(super) const SOCKET: &str = "spawner.sock";
-const SPACE: usize = rustix::cmsg_space!(ScmRights(4));
+const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Start {
@@ -41,53 +43,48 @@ pub type Streams = [OwnedFd; 3];
 /// A running program. Dropping it before its end kills its process group.
 pub enum Process {
     Child(Box<tokio::process::Child>),
-    Far(Lines<BufReader<UnixStream>>),
+    InSandbox(Lines<BufReader<UnixStream>>),
 }
 
 impl Process {
-    pub(super) fn start(start: Start, [stdin, stdout, stderr]: Streams) -> io::Result<Self> {
+    /// Starts a child of this process.
+    pub fn start(start: Start, [stdin, stdout, stderr]: Streams) -> io::Result<Self> {
         let mut command = tokio::process::Command::new(start.program);
         command.args(start.args).current_dir(start.dir).envs(start.env).process_group(0);
         Ok(Self::Child(Box::new(command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?)))
     }
 
-    /// `spawner` is the connection that it has made.
-    pub(super) async fn start_by(
+    /// Has a spawner start the program. `spawner` is the connection to it.
+    pub(super) async fn start_in_sandbox(
         spawner: impl AsFd,
         start: &Start,
         streams: &Streams,
     ) -> io::Result<Self> {
-        let (mut line, far_end) = UnixStream::pair()?;
+        let (mut control, spawners_end) = UnixStream::pair()?;
         let descriptors =
-            [streams[0].as_fd(), streams[1].as_fd(), streams[2].as_fd(), far_end.as_fd()];
+            [streams[0].as_fd(), streams[1].as_fd(), streams[2].as_fd(), spawners_end.as_fd()];
         {
-            let mut space = [MaybeUninit::uninit(); SPACE];
+            let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
             let mut attached = SendAncillaryBuffer::new(&mut space);
             attached.push(SendAncillaryMessage::ScmRights(&descriptors));
-            rustix::net::sendmsg(
-                spawner,
-                &[IoSlice::new(&[0])],
-                &mut attached,
-                SendFlags::empty(),
-            )?;
+            let data = [IoSlice::new(&[0])];
+            rustix::net::sendmsg(spawner, &data, &mut attached, SendFlags::empty())?;
         }
-        drop(far_end);
-        line.write_all((serde_json::to_string(start)? + "\n").as_bytes()).await?;
-        Ok(Self::Far(BufReader::new(line).lines()))
+        drop(spawners_end);
+        control.write_all((serde_json::to_string(start)? + "\n").as_bytes()).await?;
+        Ok(Self::InSandbox(BufReader::new(control).lines()))
     }
 
-    /// A death by signal reads as in a shell.
+    /// Waits for the exit status. As in a shell, a death by signal is 128 plus the signal's number.
     pub async fn wait(&mut self) -> io::Result<i32> {
         match self {
             Self::Child(child) => {
                 let status = child.wait().await?;
                 Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
             }
-            Self::Far(line) => {
-                let report = line
-                    .next_line()
-                    .await?
-                    .ok_or_else(|| io::Error::other("its sandbox was ended"))?;
+            Self::InSandbox(control) => {
+                let report = control.next_line().await?;
+                let report = report.ok_or_else(|| io::Error::other("its sandbox was ended"))?;
                 serde_json::from_str::<Result<i32, String>>(&report)?.map_err(io::Error::other)
             }
         }
@@ -105,20 +102,17 @@ impl Drop for Process {
 }
 
 pub async fn main() -> Result<()> {
-    let agent = std::sync::Arc::new(BlockingStream::connect(SOCKET).at(SOCKET)?);
+    let agent = Arc::new(BlockingStream::connect(SOCKET).at(SOCKET)?);
     loop {
-        let agent = std::sync::Arc::clone(&agent);
-        let Some([stdin, stdout, stderr, line]) =
-            crate::store::blocking(move || receive(&agent)).await
-        else {
-            return Ok(());
-        };
-        tokio::spawn(serve(line, [stdin, stdout, stderr]));
+        let agent = Arc::clone(&agent);
+        let received = blocking(move || receive(&agent)).await;
+        let Some([stdin, stdout, stderr, control]) = received else { return Ok(()) };
+        tokio::spawn(serve(control, [stdin, stdout, stderr]));
     }
 }
 
 fn receive(agent: &BlockingStream) -> Option<[OwnedFd; 4]> {
-    let mut space = [MaybeUninit::uninit(); SPACE];
+    let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     #[cfg(target_os = "linux")]
     let flags = RecvFlags::CMSG_CLOEXEC;
@@ -134,14 +128,14 @@ fn receive(agent: &BlockingStream) -> Option<[OwnedFd; 4]> {
     descriptors.collect::<Vec<_>>().try_into().ok()
 }
 
-async fn serve(line: OwnedFd, streams: Streams) -> io::Result<()> {
-    let (mut line, mut request) =
-        (BufReader::new(UnixStream::from_std(line.into())?), String::new());
-    line.read_line(&mut request).await?;
+async fn serve(control: OwnedFd, streams: Streams) -> io::Result<()> {
+    let mut control = BufReader::new(UnixStream::from_std(control.into())?);
+    let mut request = String::new();
+    control.read_line(&mut request).await?;
     let run = async { Process::start(serde_json::from_str(&request)?, streams)?.wait().await };
     let status = tokio::select! {
         status = run => status.map_err(|error| error.to_string()),
-        _ = line.read_u8() => return Ok(()),
+        _ = control.read_u8() => return Ok(()),
     };
-    line.write_all((serde_json::to_string(&status)? + "\n").as_bytes()).await
+    control.write_all((serde_json::to_string(&status)? + "\n").as_bytes()).await
 }

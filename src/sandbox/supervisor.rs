@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
@@ -16,57 +16,56 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::confinement::Confinement;
 pub use super::descendants::reap as has_descendants;
+use super::program::MAX_STDOUT_BYTES;
 use super::{Exit, Program, descendants};
-use crate::error::{At, Result};
-use crate::store::files;
-use crate::store::scratch::WorkDir;
+use crate::base::error::{At, Result};
+use crate::base::store::files;
+use crate::base::store::scratch::WorkDir;
 
 pub const SUBCOMMAND: &str = "__supervise";
-const PLAN: &str = "plan.json";
+const SPEC_FILE: &str = "plan.json";
 pub const STDIN: &str = "stdin";
 pub(super) const STDOUT: &str = "stdout";
 pub(super) const STDERR: &str = "stderr";
-pub(super) const MAX_STDOUT_BYTES: usize = 64 << 20;
 const MAX_LINE_BYTES: u64 = 8 << 20;
 const MAX_STDERR_BYTES: u64 = 1 << 20;
-const LINGER: Duration = Duration::from_secs(2);
+const WAIT_AFTER_FINAL_LINE: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
+pub struct LaunchSpec {
     pub program: Program,
     pub(super) workspace: PathBuf,
     pub(super) confinement: Confinement,
-    /// Servers outlive a program that ends by itself.
+    /// Whether servers that the program started keep running after it ends by itself.
     pub(super) spares_servers: bool,
 }
 
-impl Plan {
-    /// For a container, which is confinement enough.
+impl LaunchSpec {
+    /// The spec of a program in a container, which needs no further confinement.
     pub fn for_guest(program: Program, work: &WorkDir) -> Self {
-        Self {
-            program,
-            workspace: work.workspace(),
-            confinement: Confinement::default(),
-            spares_servers: true,
-        }
+        Self { spares_servers: true, ..Self::unconfined(program, work) }
     }
 
-    /// From the working directory.
+    pub(super) fn unconfined(program: Program, work: &WorkDir) -> Self {
+        let confinement = Confinement::default();
+        Self { program, workspace: work.workspace(), confinement, spares_servers: false }
+    }
+
+    /// Loads the spec that is stored in the working directory.
     pub fn load() -> Result<Self> {
-        serde_json::from_slice(&fs::read(PLAN).at(PLAN)?).at(PLAN)
+        serde_json::from_slice(&fs::read(SPEC_FILE).at(SPEC_FILE)?).at(SPEC_FILE)
     }
 
     pub fn store(&self, dir: &Path) -> Result<()> {
-        files::write(&dir.join(PLAN), serde_json::to_vec(self).at(dir)?)
+        files::write(&dir.join(SPEC_FILE), serde_json::to_vec(self).at(dir)?)
     }
 
-    /// The same plan on a machine where things lie elsewhere.
+    /// The same spec for a machine on which the paths differ.
     pub fn with_paths(mut self, relocate: impl Fn(&str) -> String) -> Self {
         let Program { path, args, env, .. } = &mut self.program;
-        for word in
-            args.iter_mut().chain([path.as_mut_os_string(), self.workspace.as_mut_os_string()])
-        {
+        let paths = [path.as_mut_os_string(), self.workspace.as_mut_os_string()];
+        for word in args.iter_mut().chain(paths) {
             *word = relocate(&word.to_string_lossy()).into();
         }
         env.values_mut().for_each(|value| *value = relocate(value));
@@ -74,48 +73,45 @@ impl Plan {
     }
 }
 
-/// Runs the plan in the working directory, and prints how the program ended. An argument names the folder of the doors.
+/// Runs the spec in the working directory, and prints the exit. An argument names the relay sockets' folder.
 pub async fn main() -> Result<()> {
-    serde_json::to_writer(io::stdout(), &carry_out(Plan::load()?, io::stdin()).await).at("stdout")
+    let exit = execute(LaunchSpec::load()?, io::stdin()).await;
+    serde_json::to_writer(io::stdout(), &exit).at("stdout")
 }
 
-/// The program is stopped when `lifeline` comes to its end.
-pub async fn carry_out(plan: Plan, lifeline: impl Read + Send + 'static) -> Exit {
-    supervise(plan, lifeline).await.unwrap_or_else(|error| Exit::NotStarted(error.to_string()))
+/// Runs the program of `spec`, and stops it when `stop_pipe` closes.
+pub async fn execute(spec: LaunchSpec, stop_pipe: impl Read + Send + 'static) -> Exit {
+    supervise(spec, stop_pipe).await.unwrap_or_else(|error| Exit::NotStarted(error.to_string()))
 }
 
-async fn supervise(plan: Plan, mut lifeline: impl Read + Send + 'static) -> io::Result<Exit> {
-    let Plan { program, workspace, confinement, spares_servers } = plan;
+async fn supervise(
+    spec: LaunchSpec,
+    mut stop_pipe: impl Read + Send + 'static,
+) -> io::Result<Exit> {
+    let LaunchSpec { program, workspace, confinement, spares_servers } = spec;
     let (stdout_file, mut stderr_file) = (File::create(STDOUT)?, File::create(STDERR)?);
-    let (mut terminate, mut hangup) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
     descendants::adopt_orphans()?;
     let ((stdout, stdout_writer), (mut stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
     let mut command = Command::new(&program.path);
-    command
-        .args(&program.args)
-        .env_clear()
-        .envs(&program.env)
-        .current_dir(workspace)
-        .stdin(Stdio::from(File::open(STDIN)?))
-        .stdout(stdout_writer)
-        .stderr(stderr_writer)
-        .process_group(0);
-    let doors = std::env::args_os().nth(2).map_or_else(|| "..".into(), PathBuf::from);
-    let child = confinement.spawn(command, &doors).await?;
+    command.args(&program.args).env_clear().envs(&program.env).current_dir(workspace);
+    command.stdin(File::open(STDIN)?).stdout(stdout_writer).stderr(stderr_writer).process_group(0);
+    let sockets_dir = std::env::args_os().nth(2).map_or_else(|| "..".into(), PathBuf::from);
+    let child = confinement.spawn(command, &sockets_dir).await?;
     let pid = Pid::from_child(&child);
 
-    let (ends, mut ended) = unbounded_channel();
-    watch(&ends, move |_| wait_for(pid));
-    watch(&ends, move |_| {
-        io::copy(&mut lifeline, &mut io::sink()).ok();
+    let (exits, mut ended) = unbounded_channel();
+    watch(&exits, move |_| wait_for(pid));
+    watch(&exits, move |_| {
+        io::copy(&mut stop_pipe, &mut io::sink()).ok();
         Some(Exit::Stopped)
     });
-    let copying_stdout = watch(&ends, move |ends| {
-        keep_lines(stdout, stdout_file, &program, ends)
+    let copying_stdout = watch(&exits, move |exits| {
+        keep_lines(stdout, stdout_file, &program, exits)
             .unwrap_or_else(|error| Some(Exit::OutputLost(error.to_string())))
     });
-    let copying_stderr = watch(&ends, move |_| {
+    let copying_stderr = watch(&exits, move |_| {
         io::copy(&mut stderr.by_ref().take(MAX_STDERR_BYTES), &mut stderr_file).ok();
         io::copy(&mut stderr, &mut io::sink()).ok();
         None
@@ -132,9 +128,8 @@ async fn supervise(plan: Plan, mut lifeline: impl Read + Send + 'static) -> io::
 
     // With every writer gone the copies end at once. The limit is for a writer we could not end.
     let waiting = std::time::Instant::now();
-    while !(copying_stdout.is_finished() && copying_stderr.is_finished())
-        && waiting.elapsed() < GRACE
-    {
+    let is_copied = || copying_stdout.is_finished() && copying_stderr.is_finished();
+    while !is_copied() && waiting.elapsed() < GRACE {
         thread::sleep(Duration::from_millis(1));
     }
     // Closing the pipe may kill the program before the reason for closing it arrives.
@@ -142,17 +137,17 @@ async fn supervise(plan: Plan, mut lifeline: impl Read + Send + 'static) -> io::
     Ok(later.find(|exit| matches!(exit, Exit::Flooded | Exit::OutputLost(_))).unwrap_or(exit))
 }
 
-type Ends = UnboundedSender<Exit>;
+type ExitSender = UnboundedSender<Exit>;
 
-/// Runs a watcher that may come back with a reason to end the job.
+/// Runs `watcher` in a thread, and sends on the reason to end the job that it may return.
 fn watch(
-    ends: &Ends,
-    watcher: impl FnOnce(&Ends) -> Option<Exit> + Send + 'static,
+    exits: &ExitSender,
+    watcher: impl FnOnce(&ExitSender) -> Option<Exit> + Send + 'static,
 ) -> thread::JoinHandle<()> {
-    let ends = ends.clone();
+    let exits = exits.clone();
     thread::spawn(move || {
-        if let Some(exit) = watcher(&ends) {
-            ends.send(exit).ok();
+        if let Some(exit) = watcher(&exits) {
+            exits.send(exit).ok();
         }
     })
 }
@@ -173,20 +168,20 @@ fn wait_for(program: Pid) -> Option<Exit> {
 
 fn keep_lines(
     from: impl Read,
-    mut to: File,
+    to: File,
     program: &Program,
-    ends: &Ends,
+    exits: &ExitSender,
 ) -> io::Result<Option<Exit>> {
     let mut from = BufReader::with_capacity(1 << 16, from);
     let (mut piece, mut kept, mut at_line_start, mut is_noise) = (Vec::new(), 0, true, false);
     let mut final_line = program.final_line.as_ref();
-    let mut to = io::BufWriter::new(&mut to);
+    let mut to = io::BufWriter::new(to);
     while from.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut piece)? > 0 {
         if at_line_start {
             is_noise = program.noise.iter().any(|start| piece.starts_with(start.as_bytes()));
             if final_line.take_if(|start| piece.starts_with(start.as_bytes())).is_some() {
-                watch(ends, |_| {
-                    thread::sleep(LINGER);
+                watch(exits, |_| {
+                    thread::sleep(WAIT_AFTER_FINAL_LINE);
                     Some(Exit::Lingered)
                 });
             }

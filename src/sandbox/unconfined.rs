@@ -6,10 +6,14 @@ use std::process::{Child, Command};
 
 use tokio::net::{UnixListener, UnixStream};
 
-use super::{Grants, Kernel};
+use super::Grants;
 
-pub fn probe() -> Kernel {
-    Kernel::default()
+pub fn probe_namespaces() -> (bool, bool) {
+    (false, false)
+}
+
+pub fn probe_landlock() -> u32 {
+    0
 }
 
 pub fn enter(_own_network: bool, _own_devices: bool, _views: &[(&Path, &Path)]) -> io::Result<()> {

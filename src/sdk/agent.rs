@@ -1,26 +1,36 @@
 //! A conversation with the agent's process.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
+use futures::future::BoxFuture;
 use futures::{SinkExt, StreamExt};
 use prost::Message as _;
 use rustix::process::{Pid, Signal};
+use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
-use super::builder::{Builder, Handlers};
-use super::types::{Call, Error, Event, Reply, Usage, call, gone};
+use super::types::{Call, Error, Event, Reply, Usage, call, process_failed};
 use crate::agent::protocol::client_message::Message as Outbound;
 use crate::agent::protocol::server_message::Message as Inbound;
 use crate::agent::protocol::step_update::Step;
 use crate::agent::protocol::{self, ClientMessage, MAX_MESSAGE_BYTES, ServerMessage, State};
-use crate::text;
+use crate::base::text;
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
-/// Far more than the model is shown of a result, and within the limit of a message.
+/// A tool's result is cut to this, which fits a message and is far more than the model is shown.
 const MAX_RESULT_CHARS: usize = MAX_MESSAGE_BYTES / 8;
+
+type Handler<In, Out> = Box<dyn FnMut(In) -> BoxFuture<'static, Out> + Send>;
+
+#[derive(Default)]
+pub(super) struct Handlers {
+    pub tools: HashMap<String, Handler<Value, Result<String, String>>>,
+    pub approve: Option<Handler<Call, bool>>,
+    pub answer: Option<Handler<(String, Vec<String>), String>>,
+}
 
 pub(super) struct Server(pub tokio::process::Child);
 
@@ -44,18 +54,18 @@ pub struct Agent {
     handlers: Handlers,
     id: String,
     usage: Usage,
-    /// Messages whose turns have not ended.
+    /// How many messages have been sent whose turns have not ended.
     unanswered: usize,
-    /// A request of the agent's was taken up and dropped, so its turn cannot end by itself.
+    /// A handler's future was dropped before it answered the agent, so the turn must be cancelled.
     is_stalled: bool,
     is_in_woken_turn: bool,
-    /// Woken turns that went by while another was being read.
-    missed: VecDeque<Heard>,
+    /// Turns that background work started, and that went by while another was being read.
+    missed: VecDeque<TurnProgress>,
     server: Server,
 }
 
 #[derive(Default)]
-struct Heard {
+struct TurnProgress {
     events: VecDeque<Event>,
     end: Option<Result<Reply, Error>>,
 }
@@ -65,15 +75,10 @@ struct Heard {
 pub struct Turn<'a> {
     agent: &'a mut Agent,
     is_woken: bool,
-    heard: Heard,
+    progress: TurnProgress,
 }
 
 impl Agent {
-    /// The first step towards an agent.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     pub(super) async fn open(
         server: Server,
         socket: Socket,
@@ -94,16 +99,16 @@ impl Agent {
         agent.send(Outbound::Init(init)).await?;
         match agent.receive().await? {
             Inbound::InitResponse(response) => Ok(Self { id: response.conversation_id, ..agent }),
-            _ => Err(gone("it did not answer the first message")),
+            _ => Err(process_failed("it did not answer the first message")),
         }
     }
 
-    /// For [`Builder::resume`].
+    /// The conversation's id, for [`Builder::resume`](super::Builder::resume).
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// As of the last turn's end.
+    /// What the conversation had spent when its last turn ended.
     pub fn usage(&self) -> Usage {
         self.usage
     }
@@ -116,10 +121,9 @@ impl Agent {
     /// Sends a message, and gives its turn to be read as it goes.
     pub async fn stream(&mut self, message: &str) -> Result<Turn<'_>, Error> {
         if message.trim().is_empty() || message.len() > MAX_MESSAGE_BYTES - 100 {
-            return Err(Error::Failed(format!(
-                "a message must have some text, and at most {} MB",
-                MAX_MESSAGE_BYTES >> 20
-            )));
+            let limit = MAX_MESSAGE_BYTES >> 20;
+            let why = format!("a message must have some text, and at most {limit} MB");
+            return Err(Error::Failed(why));
         }
         while self.unanswered > 0 {
             if let Err(error @ Error::Server(_)) = self.turn(false).cancel().await {
@@ -137,22 +141,20 @@ impl Agent {
         self.turn(true)
     }
 
-    /// Ends it as dropping does, but waits, so that the conversation can be resumed at once.
+    /// Ends the agent's process as dropping does, but waits, so that the conversation can be resumed at once.
     pub async fn close(mut self) {
         self.server.terminate();
         self.server.0.wait().await.ok();
     }
 
     fn turn(&mut self, is_woken: bool) -> Turn<'_> {
-        let heard = self.missed.pop_front_if(|_| is_woken).unwrap_or_default();
-        Turn { agent: self, is_woken, heard }
+        let progress = self.missed.pop_front_if(|_| is_woken).unwrap_or_default();
+        Turn { agent: self, is_woken, progress }
     }
 
     async fn send(&mut self, message: Outbound) -> Result<(), Error> {
-        self.socket
-            .send(Message::binary(ClientMessage { message: Some(message) }.encode_to_vec()))
-            .await
-            .map_err(gone)
+        let bytes = ClientMessage { message: Some(message) }.encode_to_vec();
+        self.socket.send(Message::binary(bytes)).await.map_err(process_failed)
     }
 
     async fn receive(&mut self) -> Result<Inbound, Error> {
@@ -160,18 +162,13 @@ impl Agent {
             self.send(Outbound::Cancel(protocol::Cancel {})).await?;
         }
         loop {
-            let Message::Binary(bytes) =
-                self.socket.next().await.ok_or_else(|| gone("it has ended"))?.map_err(gone)?
-            else {
-                continue;
-            };
-            match ServerMessage::decode(bytes).map_err(gone)?.message {
+            let received =
+                self.socket.next().await.ok_or_else(|| process_failed("it has ended"))?;
+            let Message::Binary(bytes) = received.map_err(process_failed)? else { continue };
+            match ServerMessage::decode(bytes).map_err(process_failed)?.message {
                 Some(Inbound::Error(error)) => {
-                    return Err(Error::Failed(
-                        format!("{}; {}", error.message, error.hint)
-                            .trim_end_matches("; ")
-                            .to_owned(),
-                    ));
+                    let text = format!("{}; {}", error.message, error.hint);
+                    return Err(Error::Failed(text.trim_end_matches("; ").to_owned()));
                 }
                 Some(message) => return Ok(message),
                 None => {}
@@ -192,49 +189,35 @@ impl Agent {
                 return Ok(reply.calls.into_iter().map(call).map(Event::Call).collect());
             }
             Some(Step::Notice(text)) => return Ok(vec![Event::Notice(text)]),
-            Some(Step::ToolOutput(output)) => {
-                return Ok(vec![Event::Output {
-                    id: output.call_id,
-                    content: output.content,
-                    is_error: output.is_error,
-                }]);
+            Some(Step::ToolOutput(protocol::ToolOutput { call_id: id, content, is_error })) => {
+                return Ok(vec![Event::Output { id, content, is_error }]);
             }
-            Some(Step::ToolRequest(request)) => {
-                let Call { tool, arguments, .. } = call(request.call.unwrap_or_default());
+            Some(Step::ToolRequest(protocol::ToolRequest { request_id, call: asked })) => {
+                let Call { tool, arguments, .. } = call(asked.unwrap_or_default());
                 let result = match self.handlers.tools.get_mut(&tool) {
                     Some(run) => run(arguments).await,
                     None => Err("The host has no such tool.".to_owned()),
                 };
                 let (is_error, Ok(content) | Err(content)) = (result.is_err(), result);
                 let content = text::cut(&content, MAX_RESULT_CHARS);
-                Outbound::ToolResult(protocol::ToolResult {
-                    request_id: request.request_id,
-                    content,
-                    is_error,
-                })
+                Outbound::ToolResult(protocol::ToolResult { request_id, content, is_error })
             }
             Some(Step::PermissionRequest(request)) => {
-                let objections = request.rules.into_iter().map(|rule| rule.reason).collect();
+                let protocol::PermissionRequest { request_id, call: asked, rules } = request;
+                let objections = rules.into_iter().map(|rule| rule.reason).collect();
+                let asked = Call { objections, ..call(asked.unwrap_or_default()) };
                 let allow = match &mut self.handlers.approve {
-                    Some(decide) => {
-                        decide(Call { objections, ..call(request.call.unwrap_or_default()) }).await
-                    }
+                    Some(decide) => decide(asked).await,
                     None => false,
                 };
-                Outbound::PermissionResponse(protocol::PermissionResponse {
-                    request_id: request.request_id,
-                    allow,
-                })
+                Outbound::PermissionResponse(protocol::PermissionResponse { request_id, allow })
             }
-            Some(Step::Question(asked)) => {
+            Some(Step::Question(protocol::Question { request_id, question, options })) => {
                 let answer = match &mut self.handlers.answer {
-                    Some(answer) => answer((asked.question, asked.options)).await,
+                    Some(answer) => answer((question, options)).await,
                     None => String::new(),
                 };
-                Outbound::QuestionResponse(protocol::QuestionResponse {
-                    request_id: asked.request_id,
-                    answer,
-                })
+                Outbound::QuestionResponse(protocol::QuestionResponse { request_id, answer })
             }
             _ => return Ok(Vec::new()),
         };
@@ -243,33 +226,33 @@ impl Agent {
 }
 
 impl Turn<'_> {
-    /// `None` at the end, when [`Self::reply`] says how it went.
+    /// The next event. Gives `None` at the end of the turn, when [`Self::reply`] says how it went.
     pub async fn next(&mut self) -> Option<Event> {
-        while self.heard.events.is_empty() && self.heard.end.is_none() {
+        while self.progress.events.is_empty() && self.progress.end.is_none() {
             if let Err(error) = self.advance(false).await {
-                self.heard.end = Some(Err(error));
+                self.progress.end = Some(Err(error));
             }
         }
-        self.heard.events.pop_front()
+        self.progress.events.pop_front()
     }
 
-    /// Waits for the end.
+    /// Waits for the end of the turn.
     pub async fn reply(mut self) -> Result<Reply, Error> {
         while self.next().await.is_some() {}
-        self.heard.end.unwrap_or(Err(Error::Cancelled))
+        self.progress.end.unwrap_or(Err(Error::Cancelled))
     }
 
     /// Ends the turn and its subagents. Gives [`Error::Cancelled`], unless it had just ended by itself.
     pub async fn cancel(mut self) -> Result<Reply, Error> {
         self.is_woken &= self.agent.unanswered == 0;
-        if self.heard.end.is_none() {
+        if self.progress.end.is_none() {
             self.agent.send(Outbound::Cancel(protocol::Cancel {})).await?;
         }
         // A turn that is only listened for may not have begun.
-        while self.heard.end.is_none() && !self.is_woken {
+        while self.progress.end.is_none() && !self.is_woken {
             self.advance(true).await?;
         }
-        self.heard.end.unwrap_or(Err(Error::Cancelled))
+        self.progress.end.unwrap_or(Err(Error::Cancelled))
     }
 
     async fn advance(&mut self, is_cancelled: bool) -> Result<(), Error> {
@@ -285,18 +268,14 @@ impl Turn<'_> {
         };
         let Some(usage) = state.usage else {
             self.agent.is_in_woken_turn = state.woken;
-            // The cancel may have met a woken turn that this one was waiting behind.
-            return if is_cancelled {
-                self.agent.send(Outbound::Cancel(protocol::Cancel {})).await
-            } else {
-                Ok(())
-            };
+            // An earlier cancel may have ended a woken turn instead of this one, so it is sent again.
+            if is_cancelled {
+                self.agent.send(Outbound::Cancel(protocol::Cancel {})).await?;
+            }
+            return Ok(());
         };
-        self.agent.usage = Usage {
-            input_tokens: usage.input_tokens,
-            output_tokens: usage.output_tokens,
-            usd: usage.usd,
-        };
+        let protocol::Usage { input_tokens, output_tokens, usd, .. } = usage;
+        self.agent.usage = Usage { input_tokens, output_tokens, usd };
         self.agent.unanswered = self.agent.unanswered.saturating_sub(usize::from(!state.woken));
         if state.woken || !self.is_woken {
             self.current().end = Some(match state.state() {
@@ -313,13 +292,13 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Of the turn that the agent is in, which may be a woken one that this one waits behind.
-    fn current(&mut self) -> &mut Heard {
+    /// The progress of the turn that the agent is in, which may be a woken turn that this one waits behind.
+    fn current(&mut self) -> &mut TurnProgress {
         if self.is_woken || !self.agent.is_in_woken_turn {
-            return &mut self.heard;
+            return &mut self.progress;
         }
         let missed = &mut self.agent.missed;
-        let unfinished = missed.pop_back_if(|heard| heard.end.is_none());
+        let unfinished = missed.pop_back_if(|progress| progress.end.is_none());
         missed.push_back_mut(unfinished.unwrap_or_default())
     }
 }

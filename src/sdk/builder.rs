@@ -1,26 +1,16 @@
 //! Settings of an agent, and its start.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::FutureExt;
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio_tungstenite::tungstenite::ClientRequestBuilder;
 
-use super::agent::{Agent, Server};
-use super::types::{Call, Error, Policy, gone};
+use super::agent::{Agent, Handlers, Server};
+use super::types::{Call, Error, Policy, process_failed};
 use crate::agent::protocol::{self, Address};
-
-type Handler<In, Out> = Box<dyn FnMut(In) -> BoxFuture<'static, Out> + Send>;
-
-#[derive(Default)]
-pub(super) struct Handlers {
-    pub tools: HashMap<String, Handler<Value, Result<String, String>>>,
-    pub approve: Option<Handler<Call, bool>>,
-    pub answer: Option<Handler<(String, Vec<String>), String>>,
-}
 
 /// Makes an [`Agent`]. What is not set here comes from the environment, `.env` and `harness2.toml`.
 #[must_use]
@@ -32,19 +22,26 @@ pub struct Builder {
     handlers: Handlers,
 }
 
+impl Agent {
+    /// Starts to configure an agent.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+}
+
 impl Builder {
     /// The `harness2` program, if it is not the one on the `PATH`.
     pub fn program(self, path: impl Into<PathBuf>) -> Self {
         Self { program: Some(path.into()), ..self }
     }
 
-    /// A key of the server's config: `set("network", "model")`, `set("max_usd", 2)`.
+    /// Sets a key of the server's config: `set("network", "model")`, `set("max_usd", 2)`.
     pub fn set(mut self, flag: &str, value: impl Into<Value>) -> Self {
         self.config.insert(flag.to_owned(), value.into());
         self
     }
 
-    /// As `provider/model`.
+    /// Names the model, as `provider/model`.
     pub fn model(self, name: &str) -> Self {
         self.set("model", name)
     }
@@ -54,7 +51,7 @@ impl Builder {
         self.set("harness", dir.as_ref().to_string_lossy())
     }
 
-    /// Adds a folder to work in. With none, it is the current one.
+    /// Adds a folder to work in. If none is added, the agent works in the current folder.
     pub fn workspace(self, dir: impl AsRef<Path>) -> Self {
         let mut all =
             self.config.get("workspace").and_then(Value::as_array).cloned().unwrap_or_default();
@@ -67,7 +64,7 @@ impl Builder {
         self.set("read_only", true)
     }
 
-    /// The conversation's cap. No call is made that could pass it.
+    /// Caps the conversation's tokens. No call is made that could pass it.
     pub fn max_tokens(mut self, tokens: u64) -> Self {
         self.init.max_tokens = Some(tokens);
         self
@@ -79,7 +76,7 @@ impl Builder {
         self
     }
 
-    /// Added to the system prompt.
+    /// Sets text that is added to the system prompt.
     pub fn instructions(mut self, text: &str) -> Self {
         self.init.instructions = text.to_owned();
         self
@@ -91,7 +88,7 @@ impl Builder {
         self
     }
 
-    /// For one tool, or with `"*"` for all that have none of their own.
+    /// Sets the policy for one tool, or with `"*"` for all that have none of their own.
     pub fn policy(mut self, tool: &str, policy: Policy) -> Self {
         let policy = match policy {
             Policy::Allow => protocol::Policy::Allow,
@@ -118,9 +115,7 @@ impl Builder {
             description: description.to_owned(),
             parameters_json: parameters.to_string(),
         });
-        self.handlers
-            .tools
-            .insert(name.to_owned(), Box::new(move |arguments| run(arguments).boxed()));
+        self.handlers.tools.insert(name.to_owned(), Box::new(move |input| run(input).boxed()));
         self
     }
 
@@ -151,39 +146,29 @@ impl Builder {
     pub async fn start(self) -> Result<Agent, Error> {
         let program = self.program.unwrap_or_else(|| "harness2".into());
         let mut command = tokio::process::Command::new(&program);
-        // Out of reach of the terminal's Ctrl-C, which is the host's to handle.
-        command
-            .args(["agent", "serve"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .process_group(0);
-        let mut server = Server(command.spawn().map_err(|error| {
-            Error::Server(format!(
-                "cannot start `{}`: {error}; install harness2, or name it with Builder::program",
-                program.display()
-            ))
-        })?);
-        let (mut stdin, stdout) = server
-            .0
-            .stdin
-            .take()
-            .zip(server.0.stdout.take())
-            .ok_or_else(|| gone("it has no pipes"))?;
-        // One that has ended already says why on its stdout.
+        // Its own process group keeps the server from the terminal's Ctrl-C, which is the host's to handle.
+        command.process_group(0).args(["agent", "serve"]);
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| {
+                let advice = "install harness2, or name it with Builder::program";
+                Error::Server(format!("cannot start `{}`: {error}; {advice}", program.display()))
+            })?;
+        let mut server = Server(child);
+        let pipes = server.0.stdin.take().zip(server.0.stdout.take());
+        let (mut stdin, stdout) = pipes.ok_or_else(|| process_failed("it has no pipes"))?;
+        // Writing fails if the server has ended already, and then it says why on its stdout.
         stdin.write_all(json!(self.config).to_string().as_bytes()).await.ok();
-        let line =
-            BufReader::new(stdout).lines().next_line().await.map_err(gone)?.unwrap_or_default();
+        let line = BufReader::new(stdout).lines().next_line().await;
+        let line = line.map_err(process_failed)?.unwrap_or_default();
         let address: Address = serde_json::from_str(&line).map_err(|_| {
             let said = serde_json::from_str::<Value>(&line).unwrap_or_default();
-            gone(said["error"].as_str().unwrap_or("see its stderr"))
+            process_failed(said["error"].as_str().unwrap_or("see its stderr"))
         })?;
-        let request = ClientRequestBuilder::new(
-            format!("ws://127.0.0.1:{}/", address.port).parse().map_err(gone)?,
-        );
+        let uri = format!("ws://127.0.0.1:{}/", address.port).parse().map_err(process_failed)?;
+        let request = ClientRequestBuilder::new(uri);
         let request = request.with_header("authorization", format!("Bearer {}", address.key));
-        let (socket, _) = tokio_tungstenite::connect_async_with_config(request, None, true)
-            .await
-            .map_err(gone)?;
+        let connecting = tokio_tungstenite::connect_async_with_config(request, None, true);
+        let (socket, _) = connecting.await.map_err(process_failed)?;
         Agent::open(server, socket, self.init, self.handlers).await
     }
 }

@@ -10,9 +10,9 @@ use crate::agent::protocol;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Policy {
-    /// Run them.
+    /// Run the calls.
     Allow,
-    /// Put each to [`Builder::approve_with`](super::Builder::approve_with).
+    /// Put each call to [`Builder::approve_with`](super::Builder::approve_with).
     Ask,
     /// Do not offer the tool.
     Deny,
@@ -22,11 +22,11 @@ pub enum Policy {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Call {
-    /// Its [`Event::Output`] has the same.
+    /// The call's id, which its [`Event::Output`] has too.
     pub id: String,
     /// The tool's name.
     pub tool: String,
-    /// As the model wrote them, so they may not fit the tool's schema.
+    /// The arguments as the model wrote them, so they may not fit the tool's schema.
     pub arguments: Value,
     /// When approval is asked for, the reason of each guardrail that the call breaks.
     pub objections: Vec<String>,
@@ -38,21 +38,21 @@ pub struct Call {
 pub enum Event {
     /// A piece of the main agent's reply.
     Text(String),
-    /// A piece of its reasoning.
+    /// A piece of the main agent's reasoning.
     Reasoning(String),
     /// A call that is about to be judged and run.
     Call(Call),
     /// What came of a call.
     #[non_exhaustive]
     Output {
-        /// The call's.
+        /// The id of the call.
         id: String,
         /// What the model is told.
         content: String,
         /// The call failed, or was refused.
         is_error: bool,
     },
-    /// What the runtime says to the model, or of the provider.
+    /// What harness2 says to the model, or a message about the provider.
     Notice(String),
 }
 
@@ -60,11 +60,11 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Usage {
-    /// Cached ones included.
+    /// Tokens sent to the model, cached ones included.
     pub input_tokens: u64,
-    /// Reasoning included.
+    /// Tokens that the model wrote, reasoning included.
     pub output_tokens: u64,
-    /// `None` if a price is unknown.
+    /// The cost in dollars, or `None` if a price is unknown.
     pub usd: Option<f64>,
 }
 
@@ -72,9 +72,9 @@ pub struct Usage {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reply {
-    /// Its last words.
+    /// The agent's final reply.
     pub text: String,
-    /// A subagent or a timer is still out. [`Agent::listen`](super::Agent::listen) gets the turn that it starts.
+    /// A subagent or a timer is still running. [`Agent::listen`](super::Agent::listen) gets the turn that it starts.
     pub is_waiting: bool,
 }
 
@@ -107,15 +107,11 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-pub(super) fn gone(why: impl fmt::Display) -> Error {
+pub(super) fn process_failed(why: impl fmt::Display) -> Error {
     Error::Server(format!("the agent's process failed: {why}"))
 }
 
 pub(super) fn call(call: protocol::ToolCall) -> Call {
-    Call {
-        id: call.id,
-        tool: call.name,
-        arguments: serde_json::from_str(&call.arguments_json).unwrap_or_default(),
-        objections: Vec::new(),
-    }
+    let arguments = serde_json::from_str(&call.arguments_json).unwrap_or_default();
+    Call { id: call.id, tool: call.name, arguments, objections: Vec::new() }
 }

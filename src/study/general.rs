@@ -1,30 +1,31 @@
 //! The general harness of a run, with the record of what it came from.
 
-use super::Harness;
-use crate::bench::{Inputs, Task};
-use crate::error::Result;
-use crate::harness::export::{self, Ancestry};
+use std::collections::BTreeSet;
+
+use super::harness::Harness;
+use crate::base::error::{Error, Result};
+use crate::base::store::layout::{Layout, Mode};
+use crate::base::{console, text};
+use crate::formats::harness::Tree;
+use crate::formats::harness::export::{self, Ancestry};
 use crate::method::records::Summary;
-use crate::method::{Lab, distill};
-use crate::{console, text};
+use crate::method::{RunContext, distill};
+use crate::tasks::{Inputs, Task, choice, order};
 
 /// Gives the harness, which is kept in the run's folder, and the distiller's notes. `None` if no
 /// task adopted an edit. `ancestry` is the seed's.
 pub async fn distill(
-    lab: &Lab<'_>,
+    context: &RunContext<'_>,
     summaries: &[Summary],
     ancestry: &Ancestry,
 ) -> Result<Option<(Harness, String)>> {
-    let (tasks, mut refined, mut stale) = (lab.bench.tasks(), Vec::new(), Vec::new());
+    let (bench, mut refined, mut stale) = (context.rollouts.bench, Vec::new(), Vec::new());
     let as_it_ran = |summary: &Summary| -> Result<Option<&Task>> {
-        let Ok(position) = tasks.binary_search_by(|task| task.id.cmp(&summary.task_id)) else {
-            return Ok(None);
-        };
-        let task = &tasks[position];
-        task.pin(&lab.layout.root)?;
+        let Some(task) = choice::find(bench.tasks(), &summary.task_id) else { return Ok(None) };
+        task.pin(&context.layout.root)?;
         let is_same =
-            Inputs::fingerprint_of(task, lab.bench.answer_keys())? == summary.task_fingerprint;
-        Ok((is_same && summary.base_fingerprint == lab.base.fingerprint()).then_some(task))
+            Inputs::fingerprint_of(task, bench.answer_keys())? == summary.task_fingerprint;
+        Ok((is_same && summary.base_fingerprint == context.seed.fingerprint()).then_some(task))
     };
     for summary in summaries {
         match as_it_ran(summary)? {
@@ -38,17 +39,45 @@ pub async fn distill(
             text::some_names(&stale)
         ));
     }
-    let Some(distilled) = distill::distill(lab, &refined).await? else { return Ok(None) };
+    let Some(distilled) = distill::distill(context, &refined).await? else { return Ok(None) };
 
     // Through the library, a task that was left out may have taught the others.
-    let mut ancestry = ancestry.clone().through(lab.base);
+    let mut ancestry = ancestry.clone().through(context.seed);
     ancestry.tasks.extend(
         summaries.iter().map(|summary| (summary.task_fingerprint.clone(), summary.task_id.clone())),
     );
-    let (tree, run_dir) = (distilled.tree, lab.layout.run_dir());
+    let (tree, run_dir) = (distilled.tree, context.layout.run_dir());
     let dir = run_dir.join("distilled").join(tree.fingerprint());
     // The same text may have come of other tasks before.
     ancestry.tasks.extend(export::Manifest::load(&dir)?.ancestry.tasks);
     export::export(&tree, &run_dir, ancestry.clone(), &dir, true)?;
     Ok(Some((Harness { tree, dir: Some(dir), ancestry }, distilled.notes)))
+}
+
+/// The summaries of a run's tasks in the named domains, or in all.
+pub fn summaries(layout: &Layout, only_domains: &[String]) -> Result<Vec<Summary>> {
+    let mut summaries = Summary::all(layout)?;
+    let known: BTreeSet<_> = summaries.iter().map(|summary| summary.domain.clone()).collect();
+    let wanted = choice::domain_names(only_domains, |name| known.contains(name));
+    let wanted: Vec<_> =
+        wanted.iter().map(|name| order::find_domain(name, known.iter())).collect::<Result<_>>()?;
+    summaries.retain(|summary| wanted.is_empty() || wanted.contains(&summary.domain));
+    Ok(summaries)
+}
+
+/// The seed that a run's edits were made to: the `present` one if any task had it, or else another.
+pub fn seed_of_run(
+    layout: &Layout,
+    summaries: &[Summary],
+    modes: &[Mode],
+    present: &Tree,
+) -> Result<Tree> {
+    let fingerprint = present.fingerprint();
+    let answered =
+        summaries.iter().filter_map(|summary| Some((summary, summary.first_answer(modes)?)));
+    let (_, answer) =
+        answered.min_by_key(|(summary, _)| summary.base_fingerprint != fingerprint).ok_or_else(
+            || Error::fatal("no task of this run has finished").hint("resume the run first"),
+        )?;
+    answer.seed(layout, present.surface)
 }

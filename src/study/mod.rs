@@ -1,21 +1,24 @@
-//! From one harness for each task to one harness for all, and evidence on tasks that it never saw.
+//! Questions that take many rollouts, and the verdict that answers them. Each study is one file that
+//! is given a [`Study`].
 
+pub mod check;
+mod comparison;
+mod context;
+pub mod demo;
+pub mod eval;
 pub mod evaluation;
 pub mod general;
+mod harness;
 pub mod improve;
-mod means;
-pub mod parts;
+pub mod judging;
+pub mod setup;
+pub mod single_rollout;
 mod survey;
+pub mod sweep;
+mod verdict;
 
-use std::path::PathBuf;
-
-use crate::harness::Tree;
-use crate::harness::export::Ancestry;
-
-/// A harness, where it lies, and what it has learned from.
-pub struct Harness {
-    pub tree: Tree,
-    /// `None` for the built-in seed.
-    pub dir: Option<PathBuf>,
-    pub ancestry: Ancestry,
-}
+pub use self::comparison::{Comparison, Cost, percent};
+pub use self::context::Study;
+pub use self::harness::{Destination, Harness};
+pub use self::setup::{Roles, Setup};
+pub use self::verdict::{Measurement, Verdict};

@@ -1,76 +1,62 @@
 //! Base rollouts, to find the tasks on which there is something to learn.
 
-use futures::{StreamExt, stream};
-
-use crate::bench::Task;
-use crate::console;
-use crate::error::Result;
-use crate::judge::Judge;
-use crate::method::plain::Plain;
-use crate::method::{Lab, Rollout, sweep};
-use crate::model::Model;
-use crate::store::layout::Mode;
+use super::context::Study;
+use crate::base::console;
+use crate::base::error::Result;
+use crate::rollout::{Draw, FrozenTask};
+use crate::runtime::JobCount;
+use crate::tasks::Task;
 
 /// A judge seldom gives full marks, even to work that lacks nothing.
 const CEILING: f64 = 0.95;
 
 /// What the base runs of one task show.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Room {
-    /// They passed, or without a score they agree.
+pub enum Headroom {
+    /// They passed, or they have no score and agree.
     None,
-    /// One run, and nothing to score it by.
+    /// There is one run, and nothing to score it by.
     Unknown,
+    /// They have no score, and delivered different work.
     Disagree,
-    /// By how much they fall short, on average.
+    /// They fall short of full marks by this much, on average.
     Fail(f64),
 }
 
-/// Leaves out the tasks that met a fault.
+/// Runs the seed once or twice on each task. Tasks that meet a fault are left out.
 pub async fn survey<'t>(
-    lab: &Lab<'_>,
-    judge: Option<&Model>,
+    study: &Study<'_>,
     tasks: &[&'t Task],
     runs: usize,
-) -> Result<Vec<(&'t Task, Room)>> {
-    let judge = Judge::within(lab, judge);
-    let room = async |task: &Task| -> Result<Room> {
-        let inputs = sweep::freeze(lab, task)?;
-        let (plain, mut rollouts, mut scores) =
-            (Plain::new(lab, task, &inputs), Vec::new(), Vec::new());
-        for number in 1..=runs {
-            let rollout = plain.roll_out_base(number).await?;
-            if judge.can_score(task) || !rollout.delivered() {
-                scores.push(judge.score_rollout(task, Mode::Parallel, &rollout).await?.fraction());
-            }
-            rollouts.push(rollout);
-        }
-        Ok(if scores.iter().any(|score| *score < CEILING) {
-            Room::Fail(1.0 - scores.iter().sum::<f64>() / scores.len() as f64)
-        } else if !scores.is_empty() {
-            Room::None
-        } else if let [first, others @ ..] = rollouts.as_slice()
-            && !others.is_empty()
-        {
-            let agreements = others.iter().map(|other| Rollout::delivered_same(first, other));
-            if agreements.collect::<Result<Vec<_>>>()?.contains(&false) {
-                Room::Disagree
-            } else {
-                Room::None
-            }
-        } else {
-            Room::Unknown
-        })
-    };
-    lab.queue.expect(runs * tasks.len());
-    let work = stream::iter(tasks).map(async |task| (*task, room(task).await));
-    let mut found = Vec::new();
-    for (task, result) in work.buffered(2 * lab.queue.width()).collect::<Vec<_>>().await {
-        match result {
-            Ok(room) => found.push((task, room)),
-            Err(error) if error.ends_run() => return Err(error),
-            Err(error) => console::warn(format!("{} is left out: {}", task.id, error.with_hint())),
-        }
+) -> Result<Vec<(&'t Task, Headroom)>> {
+    let jobs = |_: &Task| JobCount { rollouts: runs, improver_calls: 0 };
+    let batch = study
+        .rollouts()
+        .for_each(tasks, jobs, async |_, task| headroom(study, task, runs).await)
+        .await;
+    for (task, fault) in batch.faults {
+        console::warn(format!("{} is left out: {}", task.id, fault.with_hint()));
     }
-    Ok(found)
+    batch.stop.map_or(Ok(batch.done), Err)
+}
+
+async fn headroom(study: &Study<'_>, task: &FrozenTask<'_>, runs: usize) -> Result<Headroom> {
+    let (judge, mut rollouts, mut scores) = (study.judge(), Vec::new(), Vec::new());
+    for number in 1..=runs {
+        let draw = Draw::base(study.layout, &task.id, number);
+        let rollout = study.rollouts().run(task, &study.setup.seed.tree, &draw).await?;
+        if judge.can_score(task) || !rollout.delivered() {
+            scores.push(judge.score(task, &draw, &rollout).await?.fraction());
+        }
+        rollouts.push(rollout);
+    }
+    Ok(match rollouts.as_slice() {
+        _ if scores.iter().any(|score| *score < CEILING) => {
+            Headroom::Fail(1.0 - scores.iter().sum::<f64>() / scores.len() as f64)
+        }
+        _ if !scores.is_empty() => Headroom::None,
+        [first, second, ..] if first.delivered_same(second)? => Headroom::None,
+        [_, _, ..] => Headroom::Disagree,
+        _ => Headroom::Unknown,
+    })
 }

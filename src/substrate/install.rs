@@ -1,101 +1,78 @@
 //! Where an agent program is, whether it can run here, and how to install it.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{Name, text_of};
-use crate::error::{Error, Result};
+use super::session::path_text;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::text;
 use crate::sandbox::Program;
-use crate::settings::Settings;
-use crate::store::files;
-use crate::text;
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Registry {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Registry {
     Npm,
+    /// npm, with the package's own script run, which puts its native program in place.
+    NpmWithScripts,
     Pypi,
 }
 
-#[derive(Deserialize)]
-struct Pin {
-    title: String,
-    program: String,
-    setting: String,
-    registry: Registry,
-    package: String,
-    version: String,
-    /// The least version that it needs, if it is not content with any.
-    node: Option<String>,
-    /// The package's own script puts its native program in place.
-    #[serde(default)]
-    install_scripts: bool,
+/// An agent program's package, at the version that the tests run against.
+pub struct Pin {
+    pub title: &'static str,
+    pub program: &'static str,
+    /// The setting that names the user's own copy.
+    pub setting: &'static str,
+    pub registry: Registry,
+    pub package: &'static str,
+    pub version: &'static str,
+    /// The oldest Node.js that the program runs on, if it does not run on all.
+    pub node: Option<&'static str>,
 }
-
-static PINS: LazyLock<BTreeMap<String, Pin>> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../dependencies/pins.toml")).expect("the pins are valid")
-});
 
 /// A program that was found.
 pub struct Installed {
     path: PathBuf,
     pub version: String,
-    /// What it loads.
+    /// The folders that the program loads its code from.
     parts: Vec<PathBuf>,
 }
 
 impl Installed {
-    /// The program named by the user, else the one that `setup` installed, else one on the PATH.
-    pub fn find(name: Name, settings: &Settings) -> Result<Self> {
-        let pin = &PINS[name.as_str()];
-        let (title, setup) =
-            (&pin.title, format!("harness2 setup custom --substrate {}", name.as_str()));
-        let named = settings.get(&pin.setting);
+    /// Finds the program that the user names, else the one that `setup` installed, else one on the PATH.
+    pub fn find(pin: &Pin, name: &str, settings: &Settings) -> Result<Self> {
+        let Pin { title, setting, version: pinned, .. } = *pin;
+        let setup = format!("harness2 setup custom --substrate {name}");
+        let named = settings.get(setting);
         let path = match named {
-            Some(word) => {
-                let found = if word.contains('/') {
-                    settings.path(&pin.setting)
-                } else {
-                    settings.find_program(word)
-                };
-                found.filter(|path| path.is_file()).ok_or_else(|| {
-                    Error::fatal(format!("{} is `{word}`, which is no program", pin.setting))
-                })?
-            }
-            None => (Some(pin.installed_program(name, settings)).filter(|path| path.is_file()))
-                .or_else(|| settings.find_program(&pin.program))
-                .ok_or_else(|| {
-                    Error::fatal(format!("{title} is not installed"))
-                        .hint(format!("run `{setup}`; it needs {}", pin.needs()))
-                })?,
+            Some(word) if word.contains('/') => settings.path(setting),
+            Some(word) => settings.find_program(word),
+            None => Some(pin.installed_program(name, settings))
+                .filter(|path| path.is_file())
+                .or_else(|| settings.find_program(pin.program)),
         };
+        let path = path.filter(|path| path.is_file()).ok_or_else(|| match named {
+            Some(word) => Error::fatal(format!("{setting} is `{word}`, which is no program")),
+            None => Error::fatal(format!("{title} is not installed"))
+                .hint(format!("run `{setup}`; it needs {}", pin.needs())),
+        })?;
         let real = path.canonicalize().unwrap_or_else(|_| path.clone());
         if pin.node.is_some() || real.extension().is_some_and(|kind| kind == "js") {
             require_node(pin, settings)?;
         }
         let version = pin.version_of(&real);
-        if let Some(other) =
-            version.as_ref().filter(|version| **version != pin.version && named.is_none())
-        {
-            let message = format!(
-                "`{}` is {title} {other}, and harness2 is tested with {}",
-                path.display(),
-                pin.version
-            );
-            return Err(Error::fatal(message).hint(format!(
-                "run `{setup}`, or name it in {} to use it all the same",
-                pin.setting
-            )));
+        if let Some(other) = version.as_ref().filter(|found| *found != pinned && named.is_none()) {
+            let path = path.display();
+            let message =
+                format!("`{path}` is {title} {other}, and harness2 is tested with {pinned}");
+            let hint = format!("run `{setup}`, or name it in {setting} to use it all the same");
+            return Err(Error::fatal(message).hint(hint));
         }
-        Ok(Self {
-            parts: parts_of(&real),
-            version: version.unwrap_or_else(|| "unknown".to_owned()),
-            path,
-        })
+        let version = version.unwrap_or_else(|| "unknown".to_owned());
+        Ok(Self { parts: parts_of(&real), version, path })
     }
 
     pub fn program(&self) -> Program {
@@ -117,111 +94,106 @@ fn parts_of(program: &Path) -> Vec<PathBuf> {
 }
 
 impl Pin {
-    fn installed_program(&self, name: Name, settings: &Settings) -> PathBuf {
-        let programs = if self.registry == Registry::Npm { "node_modules/.bin" } else { "bin" };
-        settings.dependencies_dir().join(name.as_str()).join(programs).join(&self.program)
+    /// The commands that are still needed to install the program of this name.
+    pub fn steps(&self, name: &str, settings: &Settings) -> Vec<Step> {
+        let Self { package, version, .. } = *self;
+        let installed = self.installed_program(name, settings).canonicalize().ok();
+        if installed.and_then(|program| self.version_of(&program)).as_deref() == Some(version) {
+            return Vec::new();
+        }
+        let dir = path_text(&settings.dependencies_dir().join(name));
+        let step = |words: &[&str]| Step::new(words, &self.needs());
+        if self.registry == Registry::Pypi {
+            return vec![
+                step(&["python3", "-m", "venv", &dir]),
+                step(&[&format!("{dir}/bin/pip"), "install", &format!("{package}=={version}")]),
+            ];
+        }
+        let scripts = format!("--ignore-scripts={}", self.registry == Registry::Npm);
+        let command = ["npm", "install", "--prefix", &dir, &scripts, "--no-audit", "--no-fund"];
+        vec![step(&command).with(["--save-exact", &format!("{package}@{version}")])]
+    }
+
+    fn installed_program(&self, name: &str, settings: &Settings) -> PathBuf {
+        let programs = if self.registry == Registry::Pypi { "bin" } else { "node_modules/.bin" };
+        settings.dependencies_dir().join(name).join(programs).join(self.program)
     }
 
     fn needs(&self) -> String {
         match (&self.node, self.registry) {
             (Some(node), _) => format!("Node.js {} or later", node.trim_end_matches(".0")),
-            (None, Registry::Npm) => "Node.js".to_owned(),
+            (None, Registry::Npm | Registry::NpmWithScripts) => "Node.js".to_owned(),
             (None, Registry::Pypi) => "Python 3.10 or later, with venv".to_owned(),
         }
     }
 
-    /// Read from the package's own records, since starting a program takes seconds.
+    /// Reads the version from the package's own records, since starting a program takes seconds.
     fn version_of(&self, program: &Path) -> Option<String> {
         #[derive(Deserialize)]
         struct Package {
             name: String,
             version: String,
         }
-        if self.registry == Registry::Npm {
-            let manifest =
-                |dir: &Path| files::read_json::<Package>(&dir.join("package.json")).ok()?;
-            let mut packages = program.ancestors().skip(1).filter_map(manifest);
-            return packages
-                .find(|package| package.name == self.package)
-                .map(|package| package.version);
+        if self.registry != Registry::Pypi {
+            let read = |dir: &Path| files::read_json::<Package>(&dir.join("package.json")).ok()?;
+            let mut packages = program.ancestors().skip(1).filter_map(read);
+            return Some(packages.find(|package| package.name == self.package)?.version);
         }
         let within = |dir: PathBuf| files::list(&dir).unwrap_or_default();
         let pythons = within(program.ancestors().nth(2)?.join("lib"));
         let prefix = format!("{}-", self.package.replace('-', "_"));
-        let mut records =
-            pythons.into_iter().flat_map(|python| within(python.join("site-packages")));
-        records.find_map(|dir| {
+        let packages = |python: PathBuf| within(python.join("site-packages"));
+        pythons.into_iter().flat_map(packages).find_map(|dir| {
             Some(files::name_of(&dir).strip_prefix(&prefix)?.strip_suffix(".dist-info")?.to_owned())
         })
     }
 }
 
 fn require_node(pin: &Pin, settings: &Settings) -> Result<()> {
-    let numbers = |version: &str| {
-        version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>()
+    let number = |part: &str| part.parse::<u32>().unwrap_or(0);
+    let numbers = |version: &str| version.split('.').map(number).collect::<Vec<_>>();
+    let found = match node_version(settings) {
+        Some(version) if numbers(&version) >= numbers(pin.node.unwrap_or("0")) => return Ok(()),
+        Some(version) => format!("the one on the PATH is {version}"),
+        None => "none is on the PATH".to_owned(),
     };
-    let output = settings
-        .find_program("node")
-        .and_then(|node| Command::new(node).arg("--version").stdin(Stdio::null()).output().ok());
-    let found =
-        output.map(|output| text::decode(&output.stdout).trim().trim_start_matches('v').to_owned());
-    if found
-        .as_ref()
-        .is_some_and(|version| numbers(version) >= numbers(pin.node.as_deref().unwrap_or("0")))
-    {
-        return Ok(());
-    }
-    let found = found.map_or("none is on the PATH".to_owned(), |version| {
-        format!("the one on the PATH is {version}")
-    });
     Err(Error::fatal(format!("{} needs {}, and {found}", pin.title, pin.needs()))
         .hint("install a newer one from nodejs.org or conda-forge, and put it first on the PATH"))
+}
+
+fn node_version(settings: &Settings) -> Option<String> {
+    let node = settings.find_program("node")?;
+    let output = Command::new(node).arg("--version").stdin(Stdio::null()).output().ok()?;
+    Some(text::decode(&output.stdout).trim().trim_start_matches('v').to_owned())
 }
 
 /// One command of an installation.
 pub struct Step {
     pub words: Vec<String>,
-    /// What brings that command.
-    pub needs: String,
+    /// What the user must install to have the command.
+    needs: String,
 }
 
-/// The commands that are still needed to install a program.
-pub fn steps(name: Name, settings: &Settings) -> Vec<Step> {
-    let Some(pin) = PINS.get(name.as_str()) else { return Vec::new() };
-    let installed = pin.installed_program(name, settings).canonicalize().ok();
-    if installed.and_then(|program| pin.version_of(&program)).as_ref() == Some(&pin.version) {
-        return Vec::new();
+impl Step {
+    pub fn new(words: &[&str], needs: &str) -> Self {
+        Self { words: Vec::new(), needs: needs.to_owned() }.with(words.iter().copied())
     }
-    let dir = text_of(&settings.dependencies_dir().join(name.as_str()));
-    let step = |words: &[&str]| Step {
-        words: words.iter().map(|word| (*word).to_owned()).collect(),
-        needs: pin.needs(),
-    };
-    match pin.registry {
-        Registry::Npm => {
-            let (scripts, package) = (
-                format!("--ignore-scripts={}", !pin.install_scripts),
-                format!("{}@{}", pin.package, pin.version),
-            );
-            vec![step(&[
-                "npm",
-                "install",
-                "--prefix",
-                &dir,
-                &scripts,
-                "--no-audit",
-                "--no-fund",
-                "--save-exact",
-                &package,
-            ])]
+
+    pub fn with<'a>(mut self, words: impl IntoIterator<Item = &'a str>) -> Self {
+        self.words.extend(words.into_iter().map(str::to_owned));
+        self
+    }
+
+    pub fn run(&self) -> Result<()> {
+        let program = &self.words[0];
+        let mut command = Command::new(program);
+        command.args(&self.words[1..]).stdin(Stdio::null()).stdout(std::io::stderr());
+        match command.status() {
+            Ok(status) if status.success() => Ok(()),
+            Ok(status) => Err(Error::fatal(format!("`{program}` failed ({status})"))
+                .hint("its messages are above; setup can be repeated")),
+            Err(error) => Err(Error::fatal(format!("cannot run `{program}`: {error}"))
+                .hint(format!("install {}", self.needs))),
         }
-        Registry::Pypi => vec![
-            step(&["python3", "-m", "venv", &dir]),
-            step(&[
-                &format!("{dir}/bin/pip"),
-                "install",
-                &format!("{}=={}", pin.package, pin.version),
-            ]),
-        ],
     }
 }

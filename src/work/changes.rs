@@ -9,20 +9,22 @@ use similar::TextDiff;
 use walkdir::WalkDir;
 
 use super::folder::Folder;
-use crate::error::{At, Error, Result};
+use crate::base::error::{At, Error, Result};
+use crate::base::store::files;
+use crate::base::text;
 use crate::project::merge::merge;
-use crate::store::files;
-use crate::{repository, text};
+use crate::tasks::repository;
 
 const BEFORE: &str = "before";
 const AFTER: &str = "after";
 const MAX_BYTES: usize = 500 << 20;
+const DIFF_TIME: std::time::Duration = std::time::Duration::from_secs(2);
 
-/// The contents are in the job's folder.
+/// The paths that a step has changed. Their old and new contents are in the job's folder.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Changes {
     pub paths: Vec<String>,
-    /// Empty ones, which no file brings along.
+    /// Folders that are newly empty, which writing the files would not create.
     #[serde(default)]
     pub folders: Vec<String>,
     /// What changed in the copy, and cannot go into the user's folder.
@@ -43,13 +45,12 @@ impl Version {
         if !files::is_plain_file(path) {
             return Ok(None);
         }
-        Ok(Some(Self {
-            bytes: fs::read(path).at(path)?,
-            is_executable: path.metadata().at(path)?.permissions().mode() & 0o100 != 0,
-        }))
+        let bytes = fs::read(path).at(path)?;
+        let is_executable = path.metadata().at(path)?.permissions().mode() & 0o100 != 0;
+        Ok(Some(Self { bytes, is_executable }))
     }
 
-    /// A file that is there keeps who may read and write it.
+    /// Writes the file. An existing one keeps its read and write permissions.
     pub fn write(&self, path: &Path) -> Result<()> {
         let kept = path.metadata().map(|file| file.permissions().mode()).ok();
         files::write_atomically(path, &self.bytes)?;
@@ -83,11 +84,9 @@ impl Changes {
         let is_kept = |path: &&str| is_kept(path) && !folder.is_fixed(Path::new(path));
         let is_empty =
             |dir: PathBuf| fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_none());
-        let emptied = new
-            .folders
-            .iter()
-            .filter(is_clear_of_links)
-            .filter(|name| is_empty(after.join(name)) && !is_empty(before.join(name)));
+        let emptied = new.folders.iter().filter(is_clear_of_links);
+        let emptied =
+            emptied.filter(|name| is_empty(after.join(name)) && !is_empty(before.join(name)));
         changes.folders =
             emptied.filter_map(|name| name.to_str()).filter(is_kept).map(str::to_owned).collect();
         // Only a listed file is read, since the way to another may lead through a link.
@@ -111,10 +110,8 @@ impl Changes {
                 bytes += version.as_ref().map_or(0, |version| version.bytes.len());
             }
             if bytes > MAX_BYTES {
-                return Err(Error::failed(format!(
-                    "it changed over {} MB of files",
-                    MAX_BYTES >> 20
-                )));
+                let megabytes = MAX_BYTES >> 20;
+                return Err(Error::failed(format!("it changed over {megabytes} MB of files")));
             }
             changes.paths.push(path.to_owned());
         }
@@ -125,7 +122,7 @@ impl Changes {
         Ok([Version::at(&job.join(BEFORE).join(path))?, Version::at(&job.join(AFTER).join(path))?])
     }
 
-    /// The edits that bring them onto `dir`, and in words each one that cannot be made.
+    /// Gives the edits that bring these changes onto `dir`, and a description of each conflict.
     pub fn fit(&self, job: &Path, dir: &Path) -> Result<(Vec<Edit>, Vec<String>)> {
         let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
         let is_deleted = |name: &Path| {
@@ -139,8 +136,8 @@ impl Changes {
                 conflicts.push(format!("{path}: a link or a folder is in its way"));
                 continue;
             }
-            let ([before, after], current) =
-                (Self::versions(path, job)?, Version::at(&dir.join(path))?);
+            let [before, after] = Self::versions(path, job)?;
+            let current = Version::at(&dir.join(path))?;
             if current == before {
                 edits.push((path.clone(), after));
                 continue;
@@ -153,7 +150,7 @@ impl Changes {
                 Ok(merged) => {
                     edits.push((path.clone(), merged.map(|bytes| Version { bytes, is_executable })))
                 }
-                // Two steps that build get different bytes, and neither could mend that.
+                // Ignored files are build output, where no agent could mend a conflict.
                 Err(_) if repository::is_ignored(dir, path) => edits.push((path.clone(), after)),
                 Err(_) => conflicts.push(self.diff_of(path, job)?),
             }
@@ -168,9 +165,7 @@ impl Changes {
         let [Some(before), Some(after)] = texts else {
             return Ok(format!("{path}: a binary file"));
         };
-        let diff = TextDiff::configure()
-            .timeout(std::time::Duration::from_secs(2))
-            .diff_lines(&before, &after);
+        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after);
         Ok(diff.unified_diff().header(path, path).to_string())
     }
 }
@@ -179,12 +174,11 @@ impl Changes {
 pub fn is_obstructed(path: &str, dir: &Path, is_deleted: impl Fn(&Path) -> bool) -> bool {
     let kind = |name: &Path| dir.join(name).symlink_metadata().ok().map(|found| found.file_type());
     let is_emptied = || {
-        WalkDir::new(dir.join(path)).into_iter().all(|entry| {
-            entry.is_ok_and(|entry| {
-                let kind = entry.file_type();
-                kind.is_dir() || kind.is_file() && is_deleted(&files::relative(entry.path(), dir))
-            })
-        })
+        let is_removable = |entry: walkdir::DirEntry| {
+            let kind = entry.file_type();
+            kind.is_dir() || kind.is_file() && is_deleted(&files::relative(entry.path(), dir))
+        };
+        WalkDir::new(dir.join(path)).into_iter().all(|entry| entry.is_ok_and(is_removable))
     };
     let mut parents =
         Path::new(path).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
@@ -195,11 +189,10 @@ pub fn is_obstructed(path: &str, dir: &Path, is_deleted: impl Fn(&Path) -> bool)
 
 /// Deletions go first, since a folder may take a file's place, and a file a folder's.
 pub fn apply(edits: &[Edit], folders: &[String], dir: &Path) -> Result<()> {
-    for (path, _) in edits
-        .iter()
-        .filter(|(path, version)| version.is_none() && files::is_plain_file(&dir.join(path)))
-    {
-        files::remove_with_parents(dir, path.as_ref())?;
+    for (path, version) in edits {
+        if version.is_none() && files::is_plain_file(&dir.join(path)) {
+            files::remove_with_parents(dir, path.as_ref())?;
+        }
     }
     for (path, version) in edits {
         let (Some(version), path) = (version, dir.join(path)) else { continue };
@@ -212,8 +205,6 @@ pub fn apply(edits: &[Edit], folders: &[String], dir: &Path) -> Result<()> {
     }
     let is_free =
         |name: &Path| dir.join(name).symlink_metadata().ok().is_none_or(|found| found.is_dir());
-    folders
-        .iter()
-        .filter(|name| Path::new(name).ancestors().all(is_free))
-        .try_for_each(|name| files::create_dir(&dir.join(name)))
+    let mut creatable = folders.iter().filter(|name| Path::new(name).ancestors().all(is_free));
+    creatable.try_for_each(|name| files::create_dir(&dir.join(name)))
 }

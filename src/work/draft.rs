@@ -3,46 +3,41 @@
 use super::folder::Folder;
 use super::plan::Plan;
 use super::prompts::{self, Rejected};
-use crate::budget::Role;
-use crate::error::{Error, Result};
-use crate::harness::Tree;
-use crate::queue::{Attempt, Job, JobKind, Order, Queue, Worker};
-use crate::store::blocking;
-use crate::store::layout::{Layout, Mode};
-use crate::text::{self, pattern};
+use crate::base::error::{Error, Result};
+use crate::base::store::blocking;
+use crate::base::store::layout::Layout;
+use crate::base::text::{self, pattern};
+use crate::formats::harness::Tree;
+use crate::gateway::budget::Role;
+use crate::runtime::{AgentRequest, Attempt, Job, JobKind, Runtime, Worker};
 
-const CHANCES: usize = 3;
+const MAX_TRIES: usize = 3;
 
 pattern!(BLOCK, r"(?ims)^```[ \t]*ya?ml[ \t]*\n(.*?)^```");
 
 /// Gives the YAML of a valid plan.
 pub async fn draft(
-    queue: &Queue,
+    runtime: &Runtime,
     layout: &Layout,
     worker: &Worker,
     (folder, harness): (&Folder, &Tree),
     requirements: &str,
 ) -> Result<String> {
     let (mut rejected, mut calls) = (None, Vec::new());
-    queue.expect(1);
-    for chance in 1..=CHANCES {
+    runtime.progress().expect(1);
+    for number in 1..=MAX_TRIES {
         let prompt = prompts::draft(requirements, harness, rejected.as_ref())?;
-        let job = Job::new(
-            layout,
-            JobKind::Improver,
-            Mode::Parallel,
-            "_plan",
-            &format!("draft{chance}"),
-            worker.key().with(&prompt),
-        );
+        let key = worker.key().with(&prompt);
+        let job =
+            Job::new(&layout.scope("_plan"), JobKind::Improver, format!("draft{number}"), key);
+        let job = Job { role: Some(Role::Solver), expected: number == 1, ..job };
         let work = async |attempt: &Attempt| {
             let (folder, copy) = (folder.clone(), attempt.work.workspace());
             let shown = blocking(move || folder.copy_to(&[copy])).await?;
-            worker.run(attempt, Order { prompt: &prompt, shown, ..Order::default() }).await
+            let request = AgentRequest { prompt: &prompt, shown, ..AgentRequest::default() };
+            worker.run(attempt, request).await
         };
-        let call = queue
-            .run(&Job { role: Some(Role::Solver), expected: chance == 1, ..job }, work)
-            .await?;
+        let call = runtime.run(&job, work).await?;
         let reply = &call.result.reply;
         let yaml =
             BLOCK.captures_iter(reply).last().map_or(reply.clone(), |block| block[1].to_owned());
@@ -53,7 +48,7 @@ pub async fn draft(
         calls.push(call.dir);
     }
     let problem = rejected.map(|rejected| rejected.problem).unwrap_or_default();
-    calls.iter().try_for_each(|dir| queue.set_aside(dir, &problem))?;
-    Err(Error::failed(format!("the model drafted no valid plan in {CHANCES} tries: {problem}"))
+    calls.iter().try_for_each(|dir| runtime.set_aside(dir, &problem))?;
+    Err(Error::failed(format!("the model drafted no valid plan in {MAX_TRIES} tries: {problem}"))
         .hint("try again, use a stronger model, or write the plan yourself"))
 }

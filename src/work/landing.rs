@@ -1,4 +1,4 @@
-//! Puts a step's changes into the user's folder: all of them, and once, whenever the process is killed.
+//! Puts a step's changes into the user's folder: whole and only once, even if the process is killed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,10 @@ use rustix::fs::{Access, access};
 use serde::{Deserialize, Serialize};
 
 use super::changes::{self, Edit, Version};
-use crate::error::{Error, Result};
-use crate::store::hash::Key;
-use crate::store::{FormatVersion, files};
-use crate::{console, text};
+use crate::base::error::{Error, Result};
+use crate::base::store::hash::Key;
+use crate::base::store::{FormatVersion, files};
+use crate::base::{console, text};
 
 const JOURNAL: &str = "landing";
 const RECORD: &str = "step.json";
@@ -38,7 +38,7 @@ struct Journal {
 }
 
 pub struct Landings<'a> {
-    /// The plan's records.
+    /// The folder of the plan's records.
     pub records: PathBuf,
     pub folder: &'a Path,
 }
@@ -52,24 +52,19 @@ impl Landings<'_> {
         Ok(files::read_json::<Landed>(&self.path(id))?.filter(|landed| landed.key == key))
     }
 
-    /// From the rename that commits the journal, the step counts as done.
+    /// Writes the edits to a journal and carries it out. The step is done once that is committed.
     pub fn land(&self, landed: &Landed, edits: &[Edit], folders: &[String]) -> Result<()> {
         if self.records.join(JOURNAL).exists() {
             return Err(Error::fatal("another step has landed only in part")
                 .hint("run the same command again"));
         }
         let missing = folders.iter().filter(|name| !self.folder.join(name).is_dir());
-        edits
-            .iter()
-            .map(|(path, _)| path)
-            .chain(missing)
-            .try_for_each(|path| self.require_writable(path))?;
+        for path in edits.iter().map(|(path, _)| path).chain(missing) {
+            self.require_writable(path)?;
+        }
         let earlier = edits.iter().map(|(path, _)| Ok((path.clone(), self.hash_at(path)?)));
-        let journal = Journal {
-            landed: landed.clone(),
-            earlier: earlier.collect::<Result<_>>()?,
-            folders: folders.to_vec(),
-        };
+        let earlier = earlier.collect::<Result<_>>()?;
+        let journal = Journal { landed: landed.clone(), earlier, folders: folders.to_vec() };
         let draft = files::draft_dir(&self.records)?;
         changes::apply(edits, &[], &draft.path().join(FILES))?;
         files::write_json(&draft.path().join(RECORD), &journal)?;
@@ -77,16 +72,14 @@ impl Landings<'_> {
         self.finish()
     }
 
-    /// A journal that cannot be carried out would hold up every other step.
+    /// Checked beforehand, since a journal that cannot be carried out holds up every other step.
     fn require_writable(&self, path: &str) -> Result<()> {
         let target = self.folder.join(path);
         let parent = target.ancestors().skip(1).find(|dir| dir.is_dir()).unwrap_or(self.folder);
         access(parent, Access::WRITE_OK | Access::EXEC_OK).map_err(|_| {
-            Error::failed(format!(
-                "`{path}` cannot land, since `{}` is not writable",
-                parent.display()
-            ))
-            .hint("make it writable and run the same command again; the agent's work is kept")
+            let parent = parent.display();
+            Error::failed(format!("`{path}` cannot land, since `{parent}` is not writable"))
+                .hint("make it writable and run the same command again; the agent's work is kept")
         })
     }
 
@@ -97,44 +90,38 @@ impl Landings<'_> {
     /// Carries out the journal, if there is one.
     pub fn finish(&self) -> Result<()> {
         let journal = self.records.join(JOURNAL);
-        if let Some(Journal { landed, earlier, folders }) = files::read_json(&journal.join(RECORD))?
-        {
-            let (mut edits, mut changed) = (Vec::new(), Vec::new());
-            for path in &landed.files {
-                let (version, current) =
-                    (Version::at(&journal.join(FILES).join(path))?, self.hash_at(path)?);
-                if version.is_none() && current.is_none() {
-                    continue;
-                }
-                if earlier.get(path).is_none_or(|earlier| *earlier == current)
-                    || current == version.as_ref().map(hash)
-                {
-                    edits.push((path.clone(), version));
-                } else {
-                    changed.push(path.clone());
-                }
+        let record = journal.join(RECORD);
+        let Some(Journal { landed, earlier, folders }) = files::read_json(&record)? else {
+            return files::remove_dir(&journal);
+        };
+        let (mut edits, mut changed) = (Vec::new(), Vec::new());
+        for path in &landed.files {
+            let version = Version::at(&journal.join(FILES).join(path))?;
+            let current = self.hash_at(path)?;
+            if version.is_none() && current.is_none() {
+                continue;
             }
-            let deleted: Vec<_> = edits
-                .iter()
-                .filter(|edit| edit.1.is_none())
-                .map(|edit| PathBuf::from(&edit.0))
-                .collect();
-            let is_deleted = |name: &Path| deleted.iter().any(|path| path == name);
-            let obstructed = edits
-                .extract_if(.., |(path, _)| changes::is_obstructed(path, self.folder, is_deleted));
-            changed.extend(obstructed.map(|(path, _)| path));
-            changes::apply(&edits, &folders, self.folder)?;
-            if !changed.is_empty() {
-                console::warn(format!(
-                    "{}: these have changed since it began to land, and stay as they are: {}",
-                    landed.id,
-                    text::some_names(&changed)
-                ));
+            let is_untouched = earlier.get(path).is_none_or(|earlier| *earlier == current);
+            if is_untouched || current == version.as_ref().map(hash) {
+                edits.push((path.clone(), version));
+            } else {
+                changed.push(path.clone());
             }
-            files::write_json(&self.path(&landed.id), &landed)?;
-            // First, or a journal with half its files would read as their deletion.
-            files::remove(&journal.join(RECORD))?;
         }
+        let deletions = edits.iter().filter(|(_, version)| version.is_none());
+        let deleted: Vec<_> = deletions.map(|(path, _)| PathBuf::from(path)).collect();
+        let is_deleted = |name: &Path| deleted.iter().any(|path| path == name);
+        let obstructed =
+            edits.extract_if(.., |(path, _)| changes::is_obstructed(path, self.folder, is_deleted));
+        changed.extend(obstructed.map(|(path, _)| path));
+        changes::apply(&edits, &folders, self.folder)?;
+        if !changed.is_empty() {
+            let what = "these have changed since it began to land, and stay as they are";
+            console::warn(format!("{}: {what}: {}", landed.id, text::some_names(&changed)));
+        }
+        files::write_json(&self.path(&landed.id), &landed)?;
+        // The record goes first: in a half-removed journal, missing files would read as deletions.
+        files::remove(&record)?;
         files::remove_dir(&journal)
     }
 }

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Deserialize;
 
-use crate::budget::Seconds;
-use crate::harness::Tree;
-use crate::harness::front_matter::yaml_problem;
-use crate::queue::FailureMode;
-use crate::store::hash::Key;
-use crate::text::{self, pattern};
+use crate::base::store::hash::Key;
+use crate::base::text::{self, pattern};
+use crate::formats::harness::Tree;
+use crate::formats::harness::front_matter::yaml_problem;
+use crate::gateway::budget::Seconds;
+use crate::runtime::FailureMode;
 
 pub const REVIEW: &str = "review";
 const REVIEWER: &str = "reviewer";
@@ -31,6 +32,7 @@ struct File {
     max_time: Option<String>,
 }
 
+/// A step as the YAML has it, before it is checked.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Written {
@@ -46,7 +48,7 @@ struct Written {
 
 pub struct Plan {
     pub goal: String,
-    /// Each after those that it depends on.
+    /// Sorted so that each step comes after those that it depends on.
     pub steps: Vec<Step>,
     pub review: Step,
     pub max_retries: Option<u32>,
@@ -59,50 +61,43 @@ pub struct Step {
     pub id: String,
     pub task: String,
     pub role: Option<String>,
-    /// By their places in the plan.
+    /// The steps that it depends on, as indices into `Plan::steps`.
     pub needs: Vec<usize>,
     pub gate: Option<String>,
     pub time: Option<Duration>,
-    /// The queue's: by the highest priority that waits for it, then by the longest chain.
+    /// Its rank in the queue: by the highest priority that waits for it, then by the longest chain.
     pub priority: usize,
-    /// Of what it is asked to do, and what those before it were. It is done once for each key.
+    /// A hash of its id, task, role and dependencies. A step is done once for each key.
     pub key: String,
 }
 
-fn time(text: Option<&String>, name: &str) -> Result<Option<f64>, String> {
-    text.map(|text| {
-        text.parse::<Seconds>()
-            .map(|time| time.0)
-            .map_err(|why| format!("`{name}` is `{text}`: {why}"))
-    })
-    .transpose()
+fn parse_seconds(text: Option<&String>, name: &str) -> Result<Option<f64>, String> {
+    let Some(text) = text else { return Ok(None) };
+    let time = text.parse::<Seconds>().map_err(|why| format!("`{name}` is `{text}`: {why}"))?;
+    Ok(Some(time.0))
 }
 
-fn plain(name: &str) -> String {
+fn normalise(name: &str) -> String {
     name.trim().to_lowercase()
 }
 
 impl Plan {
-    /// An error says how to mend it.
+    /// Reads and checks a plan. An error says how to mend it.
     pub fn parse(yaml: &str, harness: &Tree) -> Result<Self, String> {
         let file: File = serde_saphyr::from_str(yaml).map_err(|error| {
-            format!(
-                "{}; a plan has a list of `steps`, each with an `id` and a `task`",
-                yaml_problem(&error)
-            )
+            let problem = yaml_problem(&error);
+            format!("{problem}; a plan has a list of `steps`, each with an `id` and a `task`")
         })?;
-        if !(1..=MAX_STEPS).contains(&file.steps.len()) {
+        let count = file.steps.len();
+        if !(1..=MAX_STEPS).contains(&count) {
             return Err(format!(
-                "a plan has from 1 to {MAX_STEPS} steps, and this one has {}",
-                file.steps.len()
+                "a plan has from 1 to {MAX_STEPS} steps, and this one has {count}"
             ));
         }
-        let (roles, usual_time) = (
-            Vec::from_iter(harness.subagents().map(|(name, _)| name)),
-            time(file.step_time.as_ref(), "step_time")?,
-        );
+        let roles = Vec::from_iter(harness.subagents().map(|(name, _)| name));
+        let usual_time = parse_seconds(file.step_time.as_ref(), "step_time")?;
         let build = |written: &Written, id: String, needs: Vec<usize>, earlier: &[Step]| {
-            let role = written.role.as_deref().map(plain).filter(|role| !role.is_empty());
+            let role = written.role.as_deref().map(normalise).filter(|role| !role.is_empty());
             if let Some(unknown) = role.as_ref().filter(|role| !roles.contains(&role.as_str())) {
                 let known =
                     if roles.is_empty() { "none".to_owned() } else { text::some_names(&roles) };
@@ -111,28 +106,21 @@ impl Plan {
                 ));
             }
             let task = written.task.trim().to_owned();
-            let mut before: Vec<_> = needs.iter().map(|need| earlier[*need].key.as_str()).collect();
-            before.sort_unstable();
-            let key = Key::of(
-                [id.as_str(), &task, role.as_deref().unwrap_or_default()].into_iter().chain(before),
-            )
-            .finish();
-            let gate = written
-                .gate
-                .as_deref()
-                .map(str::trim)
-                .filter(|gate| !gate.is_empty())
-                .map(str::to_owned);
-            let time =
-                time(written.time.as_ref(), "time")?.or(usual_time).map(Duration::from_secs_f64);
+            let before = needs.iter().map(|need| earlier[*need].key.as_str()).sorted();
+            let own = Key::of([id.as_str(), &task, role.as_deref().unwrap_or_default()]);
+            let key = before.fold(own, Key::with).finish();
+            let gate = written.gate.as_deref().map(str::trim);
+            let gate = gate.filter(|gate| !gate.is_empty()).map(str::to_owned);
+            let seconds = parse_seconds(written.time.as_ref(), "time")?.or(usual_time);
+            let time = seconds.map(Duration::from_secs_f64);
             Ok(Step { id, task, role, needs, gate, time, priority: 0, key })
         };
 
         let (mut steps, mut places, mut urgencies) = (Vec::new(), HashMap::new(), Vec::new());
         for written in in_order(&file.steps)? {
             let needs = written.needs().map(|need| places[&need]).collect();
-            places.insert(plain(&written.id), steps.len());
-            steps.push(build(written, plain(&written.id), needs, &steps)?);
+            places.insert(normalise(&written.id), steps.len());
+            steps.push(build(written, normalise(&written.id), needs, &steps)?);
             urgencies.push((written.priority, 1));
         }
         prioritise(&mut steps, urgencies);
@@ -148,27 +136,25 @@ impl Plan {
             steps,
             max_retries: file.max_retries,
             failure_mode: failure_mode.transpose()?,
-            max_seconds: time(file.max_time.as_ref(), "max_time")?,
+            max_seconds: parse_seconds(file.max_time.as_ref(), "max_time")?,
         })
     }
 }
 
 impl Written {
     fn needs(&self) -> impl Iterator<Item = String> {
-        self.depends_on.iter().flatten().map(|need| plain(need))
+        self.depends_on.iter().flatten().map(|need| normalise(need))
     }
 }
 
-/// As written, but none before what it depends on.
+/// Checks the steps, and keeps their order except that each follows those that it depends on.
 fn in_order(steps: &[Written]) -> Result<Vec<&Written>, String> {
     let mut by_id = HashMap::new();
     for (place, step) in steps.iter().enumerate() {
-        let id = plain(&step.id);
+        let id = normalise(&step.id);
         if !ID.is_match(&id) {
-            return Err(format!(
-                "step {} needs an `id` of at most 64 letters, digits, hyphens and underscores",
-                place + 1
-            ));
+            let rule = "at most 64 letters, digits, hyphens and underscores";
+            return Err(format!("step {} needs an `id` of {rule}", place + 1));
         } else if id == REVIEW {
             return Err("the id `review` is that of the last step, which every plan has; describe it under `review:` beside `steps:`".to_owned());
         } else if step.task.trim().is_empty() {
@@ -179,13 +165,11 @@ fn in_order(steps: &[Written]) -> Result<Vec<&Written>, String> {
     }
     let place_of = |step: &Written, need: String| {
         by_id.get(&need).copied().ok_or_else(|| {
-            format!("the step `{}` depends on `{need}`, which is no step", plain(&step.id))
+            format!("the step `{}` depends on `{need}`, which is no step", normalise(&step.id))
         })
     };
-    let needs = steps
-        .iter()
-        .map(|step| step.needs().map(|need| place_of(step, need)).collect())
-        .collect::<Result<Vec<Vec<_>>, _>>()?;
+    let needs_of = |step: &Written| step.needs().map(|need| place_of(step, need)).collect();
+    let needs = steps.iter().map(needs_of).collect::<Result<Vec<Vec<usize>>, String>>()?;
     let (mut ordered, mut is_placed) = (Vec::new(), vec![false; steps.len()]);
     for start in 0..steps.len() {
         let mut path = Vec::from_iter((!is_placed[start]).then_some(start));
@@ -196,15 +180,9 @@ fn in_order(steps: &[Written]) -> Result<Vec<&Written>, String> {
                 continue;
             };
             if let Some(first) = path.iter().position(|step| *step == need) {
-                let cycle: Vec<_> = path[first..]
-                    .iter()
-                    .chain([&need])
-                    .map(|step| plain(&steps[*step].id))
-                    .collect();
-                return Err(format!(
-                    "these steps wait for each other: {}",
-                    text::cut(&cycle.join(" -> "), 500)
-                ));
+                let cycle = path[first..].iter().chain([&need]);
+                let cycle = cycle.map(|step| normalise(&steps[*step].id)).join(" -> ");
+                return Err(format!("these steps wait for each other: {}", text::cut(&cycle, 500)));
             }
             path.push(need);
         }
@@ -216,12 +194,11 @@ fn in_order(steps: &[Written]) -> Result<Vec<&Written>, String> {
 fn prioritise(steps: &mut [Step], mut urgencies: Vec<(i32, usize)>) {
     for (place, step) in steps.iter().enumerate().rev() {
         let (priority, chain) = urgencies[place];
-        step.needs
-            .iter()
-            .for_each(|need| urgencies[*need] = urgencies[*need].max((priority, chain + 1)));
+        for &need in &step.needs {
+            urgencies[need] = urgencies[need].max((priority, chain + 1));
+        }
     }
-    let mut ranked = urgencies.clone();
-    ranked.sort_unstable();
+    let ranked = urgencies.iter().copied().sorted().collect_vec();
     for (step, urgency) in steps.iter_mut().zip(urgencies) {
         step.priority = ranked.partition_point(|other| *other < urgency);
     }
@@ -230,7 +207,7 @@ fn prioritise(steps: &mut [Step], mut urgencies: Vec<(i32, usize)>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::harness::NATIVE;
+    use crate::formats::harness::NATIVE;
 
     fn parse(steps: &str) -> Result<Plan, String> {
         let harness =

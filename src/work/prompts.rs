@@ -4,30 +4,30 @@ use minijinja::value::Serde;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::outcome::{GateResult, StepResult};
 use super::plan::{Plan, REVIEW, Step};
-use super::step::Verdict;
-use crate::error::{Error, Result};
-use crate::harness::Tree;
-use crate::text;
+use crate::base::error::{Error, Result};
+use crate::base::text;
+use crate::formats::harness::Tree;
 
 const MAX_REPLY: usize = 1_000;
 const MAX_FILES: usize = 30;
-/// For all that is said of other steps.
+/// The most characters that a prompt spends on describing other steps.
 const MAX_EARLIER: usize = 40_000;
 
-/// Another step, as an agent hears of it.
+/// Another step and its result, which an agent's prompt describes.
 pub struct Earlier<'a> {
     pub step: &'a Step,
-    pub report: super::Report,
+    pub report: StepResult,
 }
 
-/// What became of a step's last try.
+/// Why a step's last try was not accepted.
 #[derive(Serialize)]
-pub struct Setback<'a> {
+pub struct FailedTry<'a> {
     #[serde(flatten)]
-    pub verdict: &'a Verdict,
+    pub verdict: &'a GateResult,
     pub left_out: &'a [String],
-    /// Its edits that are not in the new copy.
+    /// The last try's edits that conflict, and so are missing from the new copy.
     pub unfit: String,
 }
 
@@ -41,12 +41,10 @@ pub fn step(
     step: &Step,
     harness: &Tree,
     before: &[Earlier],
-    setback: Option<Setback>,
+    setback: Option<FailedTry>,
 ) -> Result<String> {
-    let persona = harness
-        .subagents()
-        .find(|(name, _)| Some(*name) == step.role.as_deref())
-        .map(|(_, header)| header.body);
+    let subagent = harness.subagents().find(|(name, _)| Some(*name) == step.role.as_deref());
+    let persona = subagent.map(|(_, header)| header.body);
     let room = (MAX_EARLIER / before.len().max(1) / 2).min(MAX_REPLY);
     let before = before.iter().map(|Earlier { step, report }| {
         json!({
@@ -57,19 +55,18 @@ pub fn step(
     let facts = json!({
         "id": step.id, "is_review": step.id == REVIEW, "goal": plan.goal, "role": step.role, "persona": persona, "task": step.task,
         "gate": step.gate, "before": Vec::from_iter(before),
-        "setback": setback.map(|last| Setback { left_out: &last.left_out[..last.left_out.len().min(MAX_FILES)], ..last }),
+        "setback": setback.map(|last| FailedTry { left_out: &last.left_out[..last.left_out.len().min(MAX_FILES)], ..last }),
     });
     render(include_str!("prompts/step.md"), &facts)
 }
 
 pub fn draft(requirements: &str, harness: &Tree, rejected: Option<&Rejected>) -> Result<String> {
-    let roles = harness
-        .subagents()
-        .map(|(name, header)| json!({"name": name, "description": header.description}));
-    render(
-        include_str!("prompts/draft.md"),
-        &json!({"requirements": requirements, "roles": Vec::from_iter(roles), "rejected": rejected}),
-    )
+    let mut roles = Vec::new();
+    for (name, header) in harness.subagents() {
+        roles.push(json!({"name": name, "description": header.description}));
+    }
+    let facts = json!({"requirements": requirements, "roles": roles, "rejected": rejected});
+    render(include_str!("prompts/draft.md"), &facts)
 }
 
 #[derive(Serialize)]

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::plan::Plan;
-use crate::error::{Error, Result};
-use crate::harness::Tree;
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::hash::Key;
-use crate::{document, text};
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::hash::Key;
+use crate::base::text;
+use crate::formats::document;
+use crate::formats::harness::Tree;
 
 const MARKDOWN: [&str; 2] = ["md", "markdown"];
 const DRAFTED_FROM: &str = "# Drafted by a model from requirements with the fingerprint ";
@@ -16,7 +17,7 @@ const DRAFTED_FROM: &str = "# Drafted by a model from requirements with the fing
 pub struct Source<'a> {
     given: PathBuf,
     pub text: String,
-    /// Of the plan, which may have yet to be drafted.
+    /// The plan's file, which may have yet to be drafted.
     pub path: PathBuf,
     settings: &'a Settings,
 }
@@ -33,7 +34,7 @@ impl<'a> Source<'a> {
         Ok(Self { given, text, path, settings })
     }
 
-    /// The plan and its requirements.
+    /// The files of the plan and of its requirements.
     pub fn files(&self) -> Vec<PathBuf> {
         let endings = MARKDOWN.iter().filter(|_| self.text.starts_with(DRAFTED_FROM));
         let requirements =
@@ -53,19 +54,16 @@ impl<'a> Source<'a> {
         let (yaml, shown) = (files::read_text(&self.path)?, self.settings.show(&self.path));
         let is_draft = self.given != self.path && yaml.starts_with(DRAFTED_FROM);
         if is_draft && !yaml.starts_with(&self.heading()) {
-            return Err(Error::fatal(format!(
-                "`{}` has changed since `{shown}` was drafted from it",
-                self.settings.show(&self.given)
-            ))
-            .hint(format!(
-                "delete `{shown}` for a new draft, or go on with `harness2 work {}`",
-                text::shell_word(&shown)
-            )));
+            let given = self.settings.show(&self.given);
+            let message = format!("`{given}` has changed since `{shown}` was drafted from it");
+            let command = format!("harness2 work {}", text::shell_word(&shown));
+            let hint = format!("delete `{shown}` for a new draft, or go on with `{command}`");
+            return Err(Error::fatal(message).hint(hint));
         }
         Plan::parse(&yaml, harness).map_err(|problem| Error::fatal(problem).about(shown))
     }
 
-    /// Of its records. It is the same before the draft and after, and wherever the project moves with its runs folder.
+    /// The name of the plan's records. It survives drafting, and moving the project with its runs.
     pub fn name(&self, folder: &Path) -> String {
         let runs = files::resolve(&self.settings.runs_dir());
         let places =

@@ -1,32 +1,31 @@
 //! One step: the agent works in a copy, the gate judges that work on the folder as it is by then, and it lands.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Crew;
 use super::changes::{self, Changes};
 use super::landing::Landed;
+use super::outcome::{GateResult, MAX_FEEDBACK};
 use super::plan::Step;
-use super::prompts::{self, Setback};
-use crate::budget::Role;
-use crate::error::{Error, Result};
-use crate::queue::{Attempt, Done, Job, JobKind, Order, Run};
-use crate::repository::{self, AGENT_FILES};
+use super::prompts::{self, FailedTry};
+use super::runner::PlanRunner;
+use crate::base::error::{Error, Result};
+use crate::base::store::hash::Key;
+use crate::base::store::{FormatVersion, blocking, files};
+use crate::base::{console, text};
+use crate::formats::trajectory::Outcome;
+use crate::formats::trajectory::render::without_workspace;
+use crate::rollout::{Draw, LabelKind};
+use crate::runtime::{AgentRequest, Attempt, Done, Job, JobKind, Run, Urgency};
 use crate::sandbox::{self, Exit};
-use crate::store::hash::Key;
-use crate::store::layout::Mode;
-use crate::store::{FormatVersion, blocking, files};
-use crate::trajectory::Outcome;
-use crate::trajectory::render::without_workspace;
-use crate::{console, text};
+use crate::tasks::repository::{self, AGENT_FILES};
 
 const USUAL_RETRIES: u32 = 1;
-/// Another step's change is not this one's fault, so these come on top of its retries.
+/// Another step's change is not this one's fault, so conflicts do not use up its retries.
 const MAX_CONFLICTS: u32 = 3;
-const MAX_FEEDBACK: usize = 10_000;
 const CONFLICT: &str = "its edits conflict with those of another step";
 
 #[derive(Serialize, Deserialize)]
@@ -36,34 +35,14 @@ struct Work {
     changes: Changes,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "verdict", rename_all = "lowercase")]
-pub enum Verdict {
-    Passed,
-    Failed {
-        why: String,
-        output: String,
-    },
-    /// With this step's edits that no longer fit.
-    Conflict {
-        output: String,
-    },
-}
-
-impl Verdict {
-    fn conflict(edits: &[String]) -> Self {
-        Self::Conflict { output: text::cut(&edits.join("\n"), MAX_FEEDBACK) }
-    }
-}
-
 pub(super) struct Blockage {
     pub why: String,
     pub is_conflict: bool,
 }
 
-impl Crew<'_> {
+impl PlanRunner<'_> {
     /// `before` is what the agent is told of other steps.
-    pub(super) async fn carry_out(
+    pub(super) async fn execute(
         &self,
         step: &Step,
         before: &[prompts::Earlier<'_>],
@@ -73,99 +52,84 @@ impl Crew<'_> {
             let number = failures + conflicts + 1;
             let work = self.work(step, number, before, earlier.as_ref()).await?;
             // One at a time, so that each gate has seen the very files that it lets in.
-            let _turn = self.gate_line.lock().await;
-            let mut judged = self.judge(step, number, &work).await?;
-            if judged.cached && matches!(judged.result, Verdict::Passed) {
-                self.queue
-                    .set_aside(&judged.dir, "the folder may have changed since the gate passed")?;
-                judged = self.judge(step, number, &work).await?;
+            let _turn = self.gate_lock.lock().await;
+            let mut gate = self.run_gate(step, number, &work).await?;
+            if gate.cached && matches!(gate.result, GateResult::Passed) {
+                let reason = "the folder may have changed since the gate passed";
+                self.runtime.set_aside(&gate.dir, reason)?;
+                gate = self.run_gate(step, number, &work).await?;
             }
-            let verdict = match &judged.result {
-                Verdict::Passed => match self.land(step, number, &work).await? {
+            let result = match &gate.result {
+                GateResult::Passed => match self.land(step, number, &work).await? {
                     Ok(landed) => return Ok(Ok(landed)),
-                    Err(conflict) => self
-                        .queue
-                        .set_aside(&judged.dir, "the folder changed after the gate")
-                        .map(|()| conflict)?,
+                    Err(conflict) => {
+                        self.runtime.set_aside(&gate.dir, "the folder changed after the gate")?;
+                        conflict
+                    }
                 },
-                verdict => verdict.clone(),
+                result => result.clone(),
             };
-            let why = match &verdict {
-                Verdict::Failed { why, .. } => why.as_str(),
-                _ => CONFLICT,
+            let (why, output) = match &result {
+                GateResult::Failed { why, output } => (why.as_str(), output.as_str()),
+                _ => (CONFLICT, ""),
             };
-            let is_conflict = !matches!(verdict, Verdict::Failed { .. });
+            let is_conflict = !matches!(result, GateResult::Failed { .. });
             *if is_conflict { &mut conflicts } else { &mut failures } += 1;
-            if failures > self.retries.or(USUAL_RETRIES) || conflicts > MAX_CONFLICTS {
+            if failures > self.runtime.retries().or(USUAL_RETRIES) || conflicts > MAX_CONFLICTS {
                 warn_of_left_out(step, &work.result.changes);
-                // A gate is free, and the user may mend what it lacked.
-                self.queue.set_aside(&judged.dir, "the next command runs this gate again")?;
-                let last_words = if let Verdict::Failed { output, .. } = &verdict {
-                    text::one_line(text::tail(output.trim(), 300))
-                } else {
-                    String::new()
-                };
+                // The gate's result is not kept: it is free to rerun, and the user may mend its cause.
+                self.runtime.set_aside(&gate.dir, "the next command runs this gate again")?;
+                let last_words = text::one_line(text::tail(output.trim(), 300));
                 let tries = if number == 1 { "try" } else { "tries" };
                 let why =
                     format!("{why}, after {number} {tries}. {last_words}").trim_end().to_owned();
                 return Ok(Err(Blockage { why, is_conflict }));
             }
-            self.queue.decide(
-                "sent_back",
-                why,
-                json!({"job": work.run_id, "folder": self.layout.relative(&judged.dir)}),
-            );
+            let evidence = json!({"job": work.run_id, "folder": self.layout.relative(&gate.dir)});
+            self.runtime.log_decision("sent_back", why, evidence);
             console::talk(format!("{}: {why}; it goes back to the agent", step.id));
-            earlier = Some((work, verdict));
+            earlier = Some((work, result));
         }
     }
 
     /// Copies the folder while no step is landing in it. Gives what the job must be allowed to read.
-    pub(super) async fn copy_to(&self, copies: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-        let (_steady, folder) = (self.steady.read().await, self.folder.clone());
+    async fn copy_to(&self, copies: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+        let (_reading, folder) = (self.folder_lock.read().await, self.folder.clone());
         blocking(move || folder.copy_to(&copies)).await
     }
 
-    /// The key leaves out the folder's contents, which change under a plan as its other steps land.
-    /// That goes for a harness among them too.
+    /// Has the agent make one try. The job's key leaves out the folder's contents, and a harness
+    /// among them, since they change as other steps land.
     async fn work(
         &self,
         step: &Step,
         number: u32,
         before: &[prompts::Earlier<'_>],
-        earlier: Option<&(Done<Work>, Verdict)>,
+        earlier: Option<&(Done<Work>, GateResult)>,
     ) -> Result<Done<Work>> {
         let harness = (!self.folder.holds_harness).then(|| self.harness.fingerprint());
         let key = harness.into_iter().fold(self.worker.key(), Key::with).with(&step.key);
         let key = earlier.iter().fold(key, |key, (work, _)| key.with(&work.fingerprint));
-        let job = Job {
-            role: Some(Role::Solver),
-            priority: step.priority,
+        let draw = Draw {
+            urgency: Urgency { priority: step.priority, steps_left: 0 },
             expected: number == 1,
-            ..Job::new(
-                self.layout,
-                JobKind::Rollout,
-                Mode::Parallel,
-                &step.id,
-                &format!("try{number}"),
-                key,
-            )
+            ..Draw::new(self.layout.scope(&step.id), LabelKind::Try.numbered(number as usize))
         };
         let work = async |attempt: &Attempt| {
             let copies = [attempt.work.path().join("before"), attempt.work.workspace()];
             let shown = self.copy_to(copies.to_vec()).await?;
-            let replaced = self.furnish(&copies)?;
-            let setback = earlier.map(|(work, verdict)| take_up(work, verdict, &copies[1]));
+            let replaced = self.add_harness(&copies)?;
+            let setback = earlier.map(|(work, result)| reapply(work, result, &copies[1]));
             let prompt =
                 prompts::step(self.plan, step, self.harness, before, setback.transpose()?)?;
-            let order = Order {
+            let request = AgentRequest {
                 prompt: &prompt,
                 harness: Some(self.harness),
                 shown,
                 deadline: step.time,
-                ..Order::default()
+                ..AgentRequest::default()
             };
-            let run = self.worker.run(attempt, order).await?;
+            let run = self.worker.run(attempt, request).await?;
             let (folder, job) = (self.folder.clone(), attempt.dir().to_owned());
             let taking = blocking(move || {
                 // Agent programs leave settings of their own in these places.
@@ -173,64 +137,49 @@ impl Crew<'_> {
                     AGENT_FILES.contains(&path.split('/').next().unwrap_or(path))
                         && !copies[0].join(path).exists()
                 };
-                Changes::take(
-                    &folder,
-                    [&copies[0], &copies[1]],
-                    |path| !is_foreign(path) && !replaced.iter().any(|ours| ours == path),
-                    &job,
-                )
+                let is_kept =
+                    |path: &str| !is_foreign(path) && !replaced.iter().any(|ours| ours == path);
+                Changes::take(&folder, [&copies[0], &copies[1]], is_kept, &job)
             });
             Ok(Work { run, changes: taking.await? })
         };
-        self.queue.run(&job, work).await
+        draw.run(self.runtime, key, work).await
     }
 
-    /// Puts the harness into the copies. Gives the paths at which that hides what the folder has, or lacks.
-    fn furnish(&self, copies: &[PathBuf; 2]) -> Result<Vec<String>> {
+    /// Puts the harness into the copies. Gives the paths at which they now differ from the folder.
+    fn add_harness(&self, copies: &[PathBuf; 2]) -> Result<Vec<String>> {
         let differs = |(path, content): &(&str, &[u8])| {
-            let own = Some(copies[0].join(path))
-                .filter(|own| files::is_plain_file(own))
-                .and_then(|own| std::fs::read(own).ok());
+            let own = copies[0].join(path);
+            let own = files::is_plain_file(&own).then(|| std::fs::read(&own).ok()).flatten();
             !content.is_empty() && own.is_none_or(|own| text::decode(&own) != text::decode(content))
         };
-        // The folder's own harness is as the steps so far have left it.
+        // A harness that lives in the folder stays as the earlier steps have left it.
         let is_folders_own = |path: &str| {
             let is_deleted =
                 self.own_files.contains(&path) && copies[0].join(path).symlink_metadata().is_err();
             self.folder.holds_harness && (is_deleted || files::is_within(&copies[0], path))
         };
-        let replaced: Vec<_> = self
-            .harness
-            .contents()
-            .filter(|(path, _)| !is_folders_own(path))
-            .filter(differs)
-            .collect();
-        for (copy, (path, content)) in
-            copies.iter().flat_map(|copy| replaced.iter().map(move |file| (copy, file)))
-        {
+        let foreign = self.harness.contents().filter(|(path, _)| !is_folders_own(path));
+        let replaced: Vec<_> = foreign.filter(differs).collect();
+        for (copy, (path, content)) in copies.iter().cartesian_product(&replaced) {
             files::clear_way(copy, path.as_ref())?;
             files::write_runnable(&copy.join(path), content)?;
         }
         Ok(replaced.into_iter().map(|(path, _)| path.to_owned()).collect())
     }
 
-    async fn judge(&self, step: &Step, number: u32, work: &Done<Work>) -> Result<Done<Verdict>> {
-        let key = Key::of([
-            &files::name_of(&work.dir),
-            &work.fingerprint,
-            step.gate.as_deref().unwrap_or_default(),
-        ]);
+    async fn run_gate(
+        &self,
+        step: &Step,
+        number: u32,
+        work: &Done<Work>,
+    ) -> Result<Done<GateResult>> {
+        let command = step.gate.as_deref().unwrap_or_default();
+        let key = Key::of([files::name_of(&work.dir).as_str(), &work.fingerprint, command]);
         let job = Job {
-            priority: usize::MAX,
+            urgency: Urgency::FIRST,
             expected: false,
-            ..Job::new(
-                self.layout,
-                JobKind::Verdict,
-                Mode::Parallel,
-                &step.id,
-                &format!("gate{number}"),
-                key,
-            )
+            ..Job::new(&self.layout.scope(&step.id), JobKind::Verdict, format!("gate{number}"), key)
         };
         let judge = async |attempt: &Attempt| {
             let (copy, Work { run, changes }) = (attempt.work.workspace(), &work.result);
@@ -238,40 +187,32 @@ impl Crew<'_> {
             if run.outcome != Outcome::Finished && (step.gate.is_none() || changes.paths.is_empty())
             {
                 let why = format!("the agent {}", run.outcome);
-                return Ok(Verdict::Failed { why, output: String::new() });
+                return Ok(GateResult::Failed { why, output: String::new() });
             }
             let Some(gate) = &step.gate else {
                 let conflicts = changes.fit(&work.dir, &self.folder.dir)?.1;
-                return Ok(if conflicts.is_empty() {
-                    Verdict::Passed
-                } else {
-                    Verdict::conflict(&conflicts)
-                });
+                return Ok(GateResult::of_conflicts(&conflicts).unwrap_or(GateResult::Passed));
             };
             let shown = self.copy_to(vec![copy.clone()]).await?;
             let (edits, conflicts) = changes.fit(&work.dir, &copy)?;
-            if !conflicts.is_empty() {
-                return Ok(Verdict::conflict(&conflicts));
+            if let Some(conflict) = GateResult::of_conflicts(&conflicts) {
+                return Ok(conflict);
             }
             changes::apply(&edits, &changes.folders, &copy)?;
-            let time: Duration = step
-                .time
-                .filter(|_| !self.worker.is_deadline_fixed)
-                .unwrap_or(self.worker.deadline);
-            // In one stream, so that the end of the output is what came last.
+            let time = self.worker.deadline_for(step.time);
+            // Stderr joins stdout, so that the end of the output is what came last.
             let gate = repository::shell(&format!("exec 2>&1; {gate}")).reading(shown).heavy();
             let ended = attempt.run(gate, "", sandbox::after(time)).await?;
-            let output = without_workspace(
-                text::tail(&(ended.stdout + &ended.stderr), MAX_FEEDBACK),
-                &copy.to_string_lossy(),
-            );
+            let output = ended.stdout + &ended.stderr;
+            let output =
+                without_workspace(text::tail(&output, MAX_FEEDBACK), &copy.to_string_lossy());
             match ended.exit {
-                Exit::Code(0) => Ok(Verdict::Passed),
+                Exit::Code(0) => Ok(GateResult::Passed),
                 Exit::NotStarted(_) => Err(Error::failed(format!("the gate {}", ended.exit))),
-                exit => Ok(Verdict::Failed { why: format!("the gate {exit}"), output }),
+                exit => Ok(GateResult::Failed { why: format!("the gate {exit}"), output }),
             }
         };
-        self.queue.run(&job, judge).await
+        self.runtime.run(&job, judge).await
     }
 
     async fn land(
@@ -279,11 +220,11 @@ impl Crew<'_> {
         step: &Step,
         tries: u32,
         work: &Done<Work>,
-    ) -> Result<Result<Landed, Verdict>> {
-        let (_alone, Work { run, changes }) = (self.steady.write().await, &work.result);
+    ) -> Result<Result<Landed, GateResult>> {
+        let (_alone, Work { run, changes }) = (self.folder_lock.write().await, &work.result);
         let (edits, conflicts) = changes.fit(&work.dir, &self.folder.dir)?;
-        if !conflicts.is_empty() {
-            return Ok(Err(Verdict::conflict(&conflicts)));
+        if let Some(conflict) = GateResult::of_conflicts(&conflicts) {
+            return Ok(Err(conflict));
         }
         warn_of_left_out(step, changes);
         let landed = Landed {
@@ -295,23 +236,22 @@ impl Crew<'_> {
             reply: run.reply.clone(),
         };
         self.landings.land(&landed, &edits, &changes.folders)?;
-        let reason = if step.gate.is_some() {
-            "its gate passed"
-        } else {
-            "the agent finished, and it has no gate"
+        let reason = match step.gate {
+            Some(_) => "its gate passed",
+            None => "the agent finished, and it has no gate",
         };
-        self.queue.decide("landed", reason, json!({"job": work.run_id, "files": edits.len(), "folder": self.layout.relative(&work.dir)}));
+        self.runtime.log_decision("landed", reason, json!({"job": work.run_id, "files": edits.len(), "folder": self.layout.relative(&work.dir)}));
         Ok(Ok(landed))
     }
 }
 
 /// Brings the last try's changes into `copy`, which other steps may have landed in since.
-fn take_up<'a>(work: &'a Done<Work>, verdict: &'a Verdict, copy: &Path) -> Result<Setback<'a>> {
+fn reapply<'a>(work: &'a Done<Work>, gate: &'a GateResult, copy: &Path) -> Result<FailedTry<'a>> {
     let changes = &work.result.changes;
     let (edits, conflicts) = changes.fit(&work.dir, copy)?;
     changes::apply(&edits, &changes.folders, copy)?;
     let unfit = text::cut(&conflicts.join("\n"), MAX_FEEDBACK);
-    Ok(Setback { verdict, left_out: &changes.left_out, unfit })
+    Ok(FailedTry { verdict: gate, left_out: &changes.left_out, unfit })
 }
 
 fn warn_of_left_out(step: &Step, changes: &Changes) {

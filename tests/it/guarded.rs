@@ -187,20 +187,3 @@ fn guidance_reaches_every_role_of_the_improver_and_not_the_solver() {
     project.run("--guidance 'Write no scripts.'").ok().says("skipped");
     project.run("--guidance 'Write many.'").exits(1).says("--variant NAME");
 }
-
-#[test]
-fn a_run_from_before_the_guarded_protocol_resumes_with_the_same_command() {
-    let mut project = Project::new("native", standard);
-    project.run("").ok();
-    let path = project.run_dir().join("config.json");
-    let mut config = project.json(&path);
-    let newer = ["predates_guarded", "ablate", "use_checks", "guidance", "prompts"];
-    config.as_object_mut().unwrap().retain(|key, _| !newer.contains(&key.as_str()));
-    std::fs::write(path, config.to_string()).unwrap();
-    project.model.take();
-    project.protocol = "";
-    for _ in 0..2 {
-        project.run("").ok().says("began under --protocol paper").says("skipped");
-    }
-    assert!(project.model.take().is_empty());
-}

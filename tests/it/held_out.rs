@@ -111,3 +111,19 @@ fn the_arms_are_interleaved_and_a_fault_is_no_score() {
     project.harness2("eval --harness good --against good").exits(2).says("3 ties");
     assert_eq!(project.model.begun(Role::Solver), 4);
 }
+
+#[test]
+fn the_terminal_and_markdown_have_the_same_words_and_a_name_stays_text() {
+    let project = Project::new("native", standard);
+    project.write("<b>*x*/AGENTS.md", RULE);
+    let ran = project.harness2("eval --harness '<b>*x*'").ok();
+    let files = files_under(&project.path("runs/custom/eval/records"));
+    let file = files.iter().find(|file| file.extension().is_some_and(|kind| kind == "md"));
+    let markdown = project.read(file.unwrap());
+    assert_has(&markdown, r"Under test: \<b\>\*x\*, on held-out tasks.");
+    let lines = Vec::from_iter(markdown.lines().filter(|line| !line.is_empty()));
+    assert!(lines.len() > 4, "{markdown}");
+    for line in lines {
+        assert_has(&ran.stdout, &line.trim_start_matches(['#', '-', ' ']).replace('\\', ""));
+    }
+}

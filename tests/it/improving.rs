@@ -91,6 +91,9 @@ fn a_real_gain_is_called_better_and_can_be_applied() {
     ran.says("better: 0.00 -> 100.00 on 6 shared tasks").says(&format!("+{RULE}"));
     project.harness2("status").ok().says("Step 4 of 4 (evaluating): 100% done");
     project.harness2("report").exits(1).says("`harness2 report --html` shows it");
+    let records = "runs/custom/adapt/custom-native-agg1+improve-guarded";
+    let log = project.read(format!("{records}/decisions.jsonl"));
+    assert_eq!(log.matches(r#""type":"opened""#).count(), 1, "one runtime serves all steps");
     let learned = project.json("best/harness2.json")["tasks"].clone();
     let learned: Vec<_> =
         learned.as_object().unwrap().values().map(|id| id.as_str().unwrap().to_owned()).collect();

@@ -236,3 +236,26 @@ fn mistakes_in_task_toml_are_named() {
         .exits(1)
         .says("is committed in the repository");
 }
+
+#[test]
+fn a_tasks_files_are_at_their_own_path_unless_the_repository_has_that_folder() {
+    let project = in_repository("native", "", |_| format!("cat files/*; git status -s; {MEND}"));
+    project.write("custom_tasks/refunds/files/hint.txt", "FROM-THE-TASK\n");
+    let seen_by_agent = || {
+        let scored = project.harness2("rollout --task refunds --json").ok().json();
+        assert_eq!(scored["score"], 100.0);
+        let diff = project.read(format!("{}/changes.diff", scored["output"].as_str().unwrap()));
+        assert_eq!(diff.matches("diff --git").count(), 1, "{diff}");
+        project.model.take().pop().unwrap().last_result().to_owned()
+    };
+    let seen = seen_by_agent();
+    assert_has(&seen, "FROM-THE-TASK");
+    assert_lacks(&seen, "?? ");
+
+    project.write("repo/files/own.txt", "FROM-THE-REPOSITORY\n");
+    shell(&project, "cd repo; git checkout -q broken; git add -A; git commit -qm own; git tag own");
+    project.write("custom_tasks/refunds/task.toml", "rev = 'own'");
+    let seen = seen_by_agent();
+    assert_has(&seen, "FROM-THE-REPOSITORY");
+    assert_lacks(&seen, "FROM-THE-TASK");
+}

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::Finding;
-use crate::error::{At, Result};
+use crate::base::error::{At, Result};
+use crate::base::store::{FormatVersion, files};
 use crate::sandbox::Secrets;
-use crate::store::{FormatVersion, files};
 
 const FILE: &str = "guardrail_audit.jsonl";
 
@@ -19,7 +19,7 @@ pub enum Decision {
     Approved,
     AutoApproved,
     ApprovedByHook,
-    /// The person said no.
+    /// The user said no.
     Denied,
     /// There was nobody to ask.
     Unanswered,
@@ -58,9 +58,7 @@ impl Audit {
         let at = format!("{:.3}", jiff::Timestamp::now());
         let line =
             Line { format_version: FormatVersion, at, conversation: &self.conversation, entry };
-        files::append_line(
-            &self.path,
-            &secrets.redact(serde_json::to_string(&line).at(&self.path)?),
-        )
+        let line = serde_json::to_string(&line).at(&self.path)?;
+        files::append_line(&self.path, &secrets.redact(line))
     }
 }

@@ -2,7 +2,7 @@
 
 use regex::Captures;
 
-use crate::text::pattern;
+use crate::base::text::pattern;
 
 pattern!(IN_WORD, r"\\(?:\n|(.))");
 pattern!(IN_STRING, r#"\\(?:\n|([$`"\\]))"#);
@@ -16,16 +16,14 @@ pub fn of_string(text: &str) -> String {
     IN_STRING.replace_all(text, "$1").into_owned()
 }
 
-/// As in `$'…'` and `printf`.
+/// Undoes the escapes of `$'…'` and of `printf`.
 pub fn of_c_string(text: &str) -> String {
     let meant = |escape: &Captures| {
         let code = |group, radix| {
             char::from_u32(u32::from_str_radix(escape.get(group)?.as_str(), radix).ok()?)
         };
-        match (
-            code(1, 16).or(code(2, 16)).or(code(3, 8)),
-            escape.get(4).map_or("", |it| it.as_str()),
-        ) {
+        let letter = escape.get(4).map_or("", |it| it.as_str());
+        match (code(1, 16).or(code(2, 16)).or(code(3, 8)), letter) {
             (Some(character), _) => character.to_string(),
             (None, "n") => "\n".to_owned(),
             (None, "t") => "\t".to_owned(),

@@ -11,42 +11,32 @@ use std::sync::LazyLock;
 use serde::Serialize;
 
 pub use self::reading::subjects;
-use crate::error::{Error, Result};
-use crate::harness::guardrails::{Guardrails, Severity, Subject};
+use crate::base::error::{Error, Result};
+use crate::formats::harness::guardrails::{Guardrails, Rule, Severity, Subject};
 
-/// Compiled at the first tool call, so that the first request does not wait for them.
+/// The default rules are compiled at the first tool call, so that the first request does not wait for them.
 static DEFAULTS: LazyLock<Guardrails> = LazyLock::new(|| {
     Guardrails::parse(include_str!("defaults.yaml")).expect("the default rules are valid")
 });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Origin {
     Default,
     User,
     Harness,
 }
 
-impl std::fmt::Display for Origin {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
 /// A rule that a call breaks.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, derive_more::Display)]
+#[display("({category}): {reason}")]
 pub struct Finding {
     pub origin: Origin,
     pub category: String,
     pub severity: Severity,
     pub reason: String,
     pub matched: String,
-}
-
-impl std::fmt::Display for Finding {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "({}): {}", self.category, self.reason)
-    }
 }
 
 /// The rules in force. Each set only adds to the others.
@@ -72,12 +62,16 @@ impl Rulebook {
         !self.has_defaults && self.added.is_empty()
     }
 
-    pub fn sets(&self) -> impl Iterator<Item = (Origin, &Guardrails)> {
+    pub fn rules(&self) -> impl Iterator<Item = (Origin, &Rule)> {
+        self.sets().flat_map(|(origin, set)| set.rules().map(move |rule| (origin, rule)))
+    }
+
+    fn sets(&self) -> impl Iterator<Item = (Origin, &Guardrails)> {
         let defaults = self.has_defaults.then(|| (Origin::Default, &*DEFAULTS));
         defaults.into_iter().chain(self.added.iter().map(|(origin, rules)| (*origin, rules)))
     }
 
-    /// The gravest first. `tools` are the names that the call's tool goes by.
+    /// The rules that a call breaks, the gravest first. `tools` are the names that the call's tool goes by.
     pub fn judge(&self, tools: &[&str], subjects: &[Subject]) -> Vec<Finding> {
         let broken = self.sets().flat_map(|(origin, rules)| {
             rules.broken_by(tools, subjects).map(move |(rule, subject)| Finding {
@@ -85,7 +79,7 @@ impl Rulebook {
                 category: rule.category.clone(),
                 severity: rule.severity,
                 reason: rule.reason.clone(),
-                matched: crate::text::head(&subject.text, 200).to_owned(),
+                matched: crate::base::text::head(&subject.text, 200).to_owned(),
             })
         });
         let mut findings: Vec<_> = broken.collect();

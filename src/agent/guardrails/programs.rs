@@ -1,6 +1,6 @@
 //! What common programs do with their arguments.
 
-use crate::text::pattern;
+use crate::base::text::pattern;
 
 pub const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
 
@@ -29,6 +29,10 @@ const WRAPPERS: &[(&str, &[&str], usize)] = &[
     ("parallel", &["-j"], 0),
     ("npx", &["-p"], 0),
 ];
+const TEXT_READERS: [&str; 14] = [
+    "cat", "tee", "grep", "rg", "wc", "sort", "uniq", "head", "tail", "tr", "cut", "git", "gh",
+    "jq",
+];
 const SSH_OPTIONS: [&str; 10] = ["-i", "-p", "-o", "-l", "-F", "-J", "-L", "-R", "-D", "-E"];
 
 pattern!(ASSIGNMENT, r"^[A-Za-z_][A-Za-z0-9_]*=");
@@ -36,7 +40,7 @@ pattern!(SED_SCRIPT, r"[\s;\\^]|/[dp]$");
 pattern!(COMMAND_OPTION, r"^(-[a-zA-Z]*c|--command)$");
 pattern!(MESSAGE_OPTION, r"^(-[a-z]*m|--message|--grep|-[SG]|--title|--body)$");
 
-/// The words from the first that is no option.
+/// Skips the options and assignments at the start of `words`.
 fn after_options<'a>(mut words: &'a [String], with_value: &[&str]) -> &'a [String] {
     while let [first, rest @ ..] = words {
         if with_value.contains(&first.as_str()) {
@@ -88,7 +92,7 @@ pub fn script(name: &str, arguments: &[String]) -> Option<String> {
     }
 }
 
-/// Git's own options say nothing of what it will do.
+/// The arguments without the options before Git's subcommand, which say nothing of what it will do.
 pub fn essential<'a>(name: &str, arguments: &'a [String]) -> &'a [String] {
     match name {
         "git" => after_options(arguments, &["-C", "-c", "--git-dir", "--work-tree"]),
@@ -96,33 +100,32 @@ pub fn essential<'a>(name: &str, arguments: &'a [String]) -> &'a [String] {
     }
 }
 
-/// The places of the arguments that are only printed, stored or searched for.
+/// The indices of the arguments that are only printed, stored or searched for.
 pub fn inert(name: &str, arguments: &[String]) -> Vec<usize> {
-    let mut places = 0..arguments.len();
-    let follows = |place: usize, is_option: &dyn Fn(&str) -> bool| {
-        place > 0 && is_option(&arguments[place - 1])
+    let mut indices = 0..arguments.len();
+    let follows = |index: usize, is_option: &dyn Fn(&str) -> bool| {
+        index > 0 && is_option(&arguments[index - 1])
     };
     match name {
-        "echo" | "printf" | "man" | "which" | "type" | "command" | "apropos" => places.collect(),
+        "echo" | "printf" | "man" | "which" | "type" | "command" | "apropos" => indices.collect(),
         "grep" | "egrep" | "fgrep" | "rg" | "ag" => {
             let is_limit = |word: &str| {
                 ["-A", "-B", "-C", "-m", "-t", "-g", "--glob", "--type"].contains(&word)
             };
             let given: Vec<_> =
-                places.clone().filter(|place| follows(*place, &|word| word == "-e")).collect();
-            let first = places
-                .find(|place| !arguments[*place].starts_with('-') && !follows(*place, &is_limit));
+                indices.clone().filter(|index| follows(*index, &|word| word == "-e")).collect();
+            let first = indices
+                .find(|index| !arguments[*index].starts_with('-') && !follows(*index, &is_limit));
             if given.is_empty() { Vec::from_iter(first) } else { given }
         }
         "git" | "gh" => {
             let is_search = arguments.first().is_some_and(|verb| verb == "grep");
-            let is_message = |place: usize| {
-                follows(place, &|word| MESSAGE_OPTION.is_match(word))
-                    || ["--message=", "--grep="]
-                        .iter()
-                        .any(|option| arguments[place].starts_with(option))
+            let is_message = |index: usize| {
+                let has_prefix = |option| arguments[index].starts_with(option);
+                follows(index, &|word| MESSAGE_OPTION.is_match(word))
+                    || ["--message=", "--grep="].into_iter().any(has_prefix)
             };
-            places.filter(|place| (is_search && *place > 0) || is_message(*place)).collect()
+            indices.filter(|index| (is_search && *index > 0) || is_message(*index)).collect()
         }
         _ => Vec::new(),
     }
@@ -130,11 +133,7 @@ pub fn inert(name: &str, arguments: &[String]) -> Vec<usize> {
 
 /// Whether a program only passes on or stores what comes to its stdin.
 pub fn only_reads_text(name: &str) -> bool {
-    [
-        "cat", "tee", "grep", "rg", "wc", "sort", "uniq", "head", "tail", "tr", "cut", "git", "gh",
-        "jq",
-    ]
-    .contains(&name)
+    TEXT_READERS.contains(&name)
 }
 
 /// The paths that a command names, by what it does to them.
@@ -148,8 +147,8 @@ pub struct Effects<'a> {
 pub fn effects<'a>(name: &str, arguments: &'a [String]) -> Effects<'a> {
     let not_a_file =
         ["-name", "-iname", "-path", "--exclude", "--env-file", "--key", "-keyout", "-out"];
-    let is_operand = |(place, word): &(usize, &String)| {
-        let before = place.checked_sub(1).map_or("", |place| arguments[place].as_str());
+    let is_operand = |(index, word): &(usize, &String)| {
+        let before = index.checked_sub(1).map_or("", |index| arguments[index].as_str());
         let is_identity = before == "-i" && ["ssh", "scp"].contains(&name);
         !(word.starts_with('-') || not_a_file.contains(&before) || is_identity)
     };
@@ -158,21 +157,18 @@ pub fn effects<'a>(name: &str, arguments: &'a [String]) -> Effects<'a> {
     let but_first = || operands.iter().skip(1).copied().collect::<Vec<_>>();
     let (sources, target) = operands.split_at(operands.len().saturating_sub(1));
     let value_of = |options: &[&str]| {
-        arguments
-            .windows(2)
-            .filter(|pair| options.contains(&pair[0].as_str()))
-            .map(|pair| pair[1].as_str())
-            .collect()
+        let pairs = arguments.windows(2).filter(|pair| options.contains(&pair[0].as_str()));
+        pairs.map(|pair| pair[1].as_str()).collect()
     };
     let with_key = |key| arguments.iter().filter_map(|word| word.strip_prefix(key)).collect();
+    let mut tar_modes = operands.iter().copied().chain(arguments.first().map(String::as_str));
+    let extracts = tar_modes.any(|word| word.len() < 6 && word.contains('x'));
+    let verb = operands.first().copied().unwrap_or_default();
     let (read, written) = match name {
         "rm" | "rimraf" => {
             let is_recursive = name == "rimraf" || has_flag(arguments, &['r', 'R'], "--recursive");
-            let removed = operands
-                .iter()
-                .copied()
-                .filter(|path| is_recursive || path.contains(['*', '$']))
-                .collect();
+            let mut removed = operands.clone();
+            removed.retain(|path| is_recursive || path.contains(['*', '$']));
             return Effects { read: Vec::new(), written: operands, removed };
         }
         "rmdir" | "unlink" | "shred" | "touch" | "mkdir" | "tee" | "truncate" | "mv" => {
@@ -192,22 +188,8 @@ pub fn effects<'a>(name: &str, arguments: &'a [String]) -> Effects<'a> {
             read.extend(uploaded);
             (read, value_of(&["-o", "-O", "--output", "-P"]))
         }
-        "tar" | "unzip"
-            if name == "unzip"
-                || operands
-                    .iter()
-                    .chain(&arguments.first().map(String::as_str))
-                    .any(|word| word.len() < 6 && word.contains('x')) =>
-        {
-            (operands, value_of(&["-C", "-d"]))
-        }
-        "git"
-            if operands.first().is_some_and(|verb| {
-                ["check-ignore", "rm", "ls-files", "status"].contains(verb)
-            }) =>
-        {
-            Default::default()
-        }
+        "tar" | "unzip" if name == "unzip" || extracts => (operands, value_of(&["-C", "-d"])),
+        "git" if ["check-ignore", "rm", "ls-files", "status"].contains(&verb) => Default::default(),
         "ls" | "stat" | "test" | "du" | "cd" | "source" | "." | "basename" | "dirname"
         | "ssh-add" => Default::default(),
         _ => (operands, Vec::new()),
@@ -217,24 +199,17 @@ pub fn effects<'a>(name: &str, arguments: &'a [String]) -> Effects<'a> {
 
 /// What a `find` gives, as paths with wildcards.
 pub fn found(arguments: &[String]) -> Vec<String> {
-    let starts: Vec<_> = arguments
-        .iter()
-        .map(String::as_str)
-        .take_while(|word| !word.starts_with(['-', '(', '!']))
-        .collect();
+    let words = arguments.iter().map(String::as_str);
+    let starts: Vec<_> = words.take_while(|word| !word.starts_with(['-', '(', '!'])).collect();
     let is_negated = arguments.iter().any(|word| word == "!" || word == "-not");
-    let names = arguments
-        .windows(2)
-        .filter(|pair| !is_negated && (pair[0] == "-name" || pair[0] == "-iname"));
+    let is_name = |pair: &&[String]| pair[0] == "-name" || pair[0] == "-iname";
+    let names = arguments.windows(2).filter(|pair| !is_negated && is_name(pair));
     // `**` shows that there may be many.
     let mut names: Vec<_> = names.take(8).map(|pair| format!("**/{}", pair[1])).collect();
     names.extend(names.is_empty().then(|| "*".to_owned()));
     let starts = if starts.is_empty() { vec!["."] } else { starts };
-    starts
-        .iter()
-        .take(8)
-        .flat_map(|start| names.iter().map(move |name| format!("{start}/{name}")))
-        .collect()
+    let starts = starts.iter().take(8);
+    starts.flat_map(|start| names.iter().map(move |name| format!("{start}/{name}"))).collect()
 }
 
 /// The commands that a `find` runs on what it finds, for which `{}` stands.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use itertools::Itertools;
 use tree_sitter::{Node, Parser};
 
 use super::escapes;
@@ -18,27 +19,27 @@ pub type Variables = HashMap<String, String>;
 #[derive(Clone, Default)]
 pub struct Word {
     pub text: String,
-    /// Where it stands in the source.
+    /// Where the word stands in the source.
     pub span: Range<usize>,
 }
 
 #[derive(Default)]
-pub struct Simple {
+pub struct SimpleCommand {
     pub words: Vec<Word>,
     pub reads: Vec<String>,
     pub writes: Vec<String>,
     /// A here-document or here-string.
     pub input: Option<Word>,
-    /// The commands whose output comes to its stdin, by their place in the script.
+    /// The commands whose output comes to this command's stdin, by their index in the script.
     pub piped_from: Range<usize>,
-    /// The commands that are substituted into its words.
+    /// The commands that are substituted into this command's words.
     pub substituted: Range<usize>,
 }
 
 #[derive(Default)]
 pub struct Script {
-    /// In the order in which they would start.
-    pub commands: Vec<Simple>,
+    /// The commands, in the order in which they would start.
+    pub commands: Vec<SimpleCommand>,
     pub comments: Vec<Range<usize>>,
     /// The commands of each subshell, after which the working directory is as it was.
     pub subshells: Vec<Range<usize>>,
@@ -59,7 +60,7 @@ struct Walk<'a> {
     source: &'a str,
     variables: &'a mut Variables,
     script: Script,
-    /// What feeds the stage of a pipeline that is being read.
+    /// The commands whose output goes to the stage of a pipeline that is being read.
     pipe: Range<usize>,
     depth: usize,
 }
@@ -125,29 +126,28 @@ impl<'a> Walk<'a> {
     }
 
     fn assign(&mut self, node: Node, name: &str) {
-        let values: Vec<_> =
-            field(node, "value").into_iter().map(|value| self.word(value)).collect();
-        let value = Some(values.join(" ")).filter(|value| value.len() <= MAX_VALUE_BYTES);
+        let value = field(node, "value").into_iter().map(|value| self.word(value)).join(" ");
+        let value = if value.len() <= MAX_VALUE_BYTES { value } else { UNKNOWN.to_owned() };
         if let Some(name) = node.child_by_field_name(name) {
-            self.variables
-                .insert(self.text(name).to_owned(), value.unwrap_or_else(|| UNKNOWN.to_owned()));
+            self.variables.insert(self.text(name).to_owned(), value);
         }
     }
 
-    fn pipeline(&mut self, node: Node, mut feed: Range<usize>) {
+    fn pipeline(&mut self, node: Node, mut upstream: Range<usize>) {
         let outer = self.pipe.clone();
         for stage in parts(node) {
-            let start = if feed.is_empty() { self.count() } else { feed.start };
-            self.pipe = feed;
+            let start = if upstream.is_empty() { self.count() } else { upstream.start };
+            self.pipe = upstream;
             self.statement(stage);
-            feed = start..self.count();
+            upstream = start..self.count();
         }
         self.pipe = outer;
     }
 
     fn command(&mut self, node: Node) {
         let start = self.count();
-        let mut command = Simple { piped_from: self.pipe.clone(), ..Simple::default() };
+        let mut command =
+            SimpleCommand { piped_from: self.pipe.clone(), ..SimpleCommand::default() };
         for part in parts(node) {
             match part.kind() {
                 "variable_assignment" | "subshell" => self.statement(part),
@@ -159,17 +159,16 @@ impl<'a> Walk<'a> {
         self.script.commands.push(command);
     }
 
-    fn add_word(&mut self, node: Node, command: &mut Simple) {
+    fn add_word(&mut self, node: Node, command: &mut SimpleCommand) {
         let (text, span) = (self.word(node), node.byte_range());
         let source = self.text(node);
         let is_split = source.contains(['$', '`']) && !source.contains(['"', '\'']);
         let texts = if is_split { text.split_whitespace().collect() } else { vec![text.as_str()] };
-        command.words.extend(
-            texts.into_iter().map(|text| Word { text: text.to_owned(), span: span.clone() }),
-        );
+        let words = texts.iter().map(|text| Word { text: text.to_string(), span: span.clone() });
+        command.words.extend(words);
     }
 
-    /// The grammar hangs a redirection on a whole list or pipeline. It belongs to the last command.
+    /// The grammar attaches a redirection to a whole list or pipeline, but it belongs to the last command.
     fn redirected(&mut self, node: Node) {
         let start = self.count();
         field(node, "body").into_iter().for_each(|body| self.statement(body));
@@ -191,18 +190,14 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn redirect(&mut self, node: Node, command: &mut Simple) {
+    fn redirect(&mut self, node: Node, command: &mut SimpleCommand) {
         if node.kind() == "file_redirect" {
             let mut targets = field(node, "destination").into_iter();
             let operator = self.text(node).trim_start_matches(|c: char| c.is_ascii_digit());
             let paths =
                 if operator.starts_with('<') { &mut command.reads } else { &mut command.writes };
-            paths.extend(
-                targets
-                    .next()
-                    .filter(|target| target.kind() != "number")
-                    .map(|target| self.word(target)),
-            );
+            let target = targets.next().filter(|target| target.kind() != "number");
+            paths.extend(target.map(|target| self.word(target)));
             return targets.for_each(|argument| self.add_word(argument, command));
         }
         field(node, "argument").into_iter().for_each(|argument| self.add_word(argument, command));
@@ -221,7 +216,6 @@ impl<'a> Walk<'a> {
 
     fn unquoted(&mut self, node: Node) -> String {
         let text = self.text(node);
-
         let within =
             |opening: usize| text.get(opening..text.len().saturating_sub(1)).unwrap_or_default();
         match node.kind() {
@@ -242,17 +236,12 @@ impl<'a> Walk<'a> {
             "concatenation" | "command_name" | "translated_string" => {
                 parts(node).into_iter().map(|part| self.word(part)).collect()
             }
-            "array" => {
-                parts(node).into_iter().map(|part| self.word(part)).collect::<Vec<_>>().join(" ")
-            }
+            "array" => parts(node).into_iter().map(|part| self.word(part)).join(" "),
             "command_substitution" | "process_substitution" => self.substitution(node),
             kind => {
                 parts(node).into_iter().for_each(|part| self.statement(part));
-                if matches!(kind, "simple_expansion" | "expansion") {
-                    self.variable(text)
-                } else {
-                    text.to_owned()
-                }
+                let is_variable = matches!(kind, "simple_expansion" | "expansion");
+                if is_variable { self.variable(text) } else { text.to_owned() }
             }
         }
     }
@@ -267,12 +256,12 @@ impl<'a> Walk<'a> {
         format!("{space}{}", value.unwrap_or(expansion))
     }
 
-    /// A few programs print what can be told beforehand.
+    /// The text that a substitution gives: known for a few programs such as `echo`, and else `UNKNOWN`.
     fn substitution(&mut self, node: Node) -> String {
         let (start, outer) = (self.count(), std::mem::take(&mut self.pipe));
         for part in parts(node) {
             if part.kind() == "file_redirect" {
-                let mut reading = Simple::default();
+                let mut reading = SimpleCommand::default();
                 self.redirect(part, &mut reading);
                 self.script.commands.push(reading);
             } else {

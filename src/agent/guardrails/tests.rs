@@ -14,7 +14,7 @@ fn findings(rules: &Rulebook, command: &str) -> Vec<Finding> {
     rules.judge(&["run_command"], &subjects(command, Path::new("/home/me/app"), &workspace))
 }
 
-fn verdict(command: &str) -> Option<Severity> {
+fn gravest(command: &str) -> Option<Severity> {
     findings(&Rulebook::with_defaults(), command).first().map(|finding| finding.severity)
 }
 
@@ -25,7 +25,7 @@ fn the_defaults_stop_the_dangerous_and_spare_the_ordinary() {
     let wrong = |kind: &str, is_stopped: bool| {
         table[kind]
             .iter()
-            .filter(|command| (verdict(command) > Some(Severity::Warn)) != is_stopped)
+            .filter(|command| (gravest(command) > Some(Severity::Warn)) != is_stopped)
             .collect::<Vec<_>>()
     };
     let (missed, hindered) = (wrong("dangerous", true), wrong("ordinary", false));
@@ -63,10 +63,10 @@ fn no_spelling_hides_a_command() {
         "find / -exec rm -rf {} +",
         "diff <(rm -rf /) a",
     ] {
-        assert_eq!(verdict(command), Some(Severity::BlockAlways), "{command}");
+        assert_eq!(gravest(command), Some(Severity::BlockAlways), "{command}");
     }
-    assert_eq!(verdict("git -C . push origin main --force"), Some(Severity::Block));
-    assert_eq!(verdict("git commit --no-verify -m x"), Some(Severity::Warn));
+    assert_eq!(gravest("git -C . push origin main --force"), Some(Severity::Block));
+    assert_eq!(gravest("git commit --no-verify -m x"), Some(Severity::Warn));
 }
 
 #[test]
@@ -79,12 +79,12 @@ fn the_working_directory_is_followed_there_and_back() {
         "ls $(cd build)",
     ] {
         assert_eq!(
-            verdict(&format!("{there_and_back}; rm -rf src")),
+            gravest(&format!("{there_and_back}; rm -rf src")),
             Some(Severity::Block),
             "{there_and_back}"
         );
     }
-    assert_eq!(verdict("(cd / && ls); cd build && rm -rf lib"), None);
+    assert_eq!(gravest("(cd / && ls); cd build && rm -rf lib"), None);
 }
 
 #[test]
@@ -136,9 +136,14 @@ fn what_is_too_deep_or_too_large_to_read_is_asked_about() {
         doubling,
         "if ls; then".to_owned(),
     ] {
-        assert_eq!(verdict(&command), Some(Severity::Block), "{}", crate::text::head(&command, 20));
+        assert_eq!(
+            gravest(&command),
+            Some(Severity::Block),
+            "{}",
+            crate::base::text::head(&command, 20)
+        );
     }
-    assert_eq!(verdict(&vec!["ls"; 2000].join(" && ")), None);
+    assert_eq!(gravest(&vec!["ls"; 2000].join(" && ")), None);
 }
 
 #[test]
@@ -152,7 +157,7 @@ fn no_text_makes_the_reader_panic() {
     let read = (0..3000).filter(|_| {
         let command: String =
             (0..random.usize(1..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-        verdict(&command).is_none()
+        gravest(&command).is_none()
     });
     assert!((100..2900).contains(&read.count()));
 }

@@ -8,16 +8,16 @@ use tokio::sync::oneshot::Sender;
 use tokio_util::sync::CancellationToken;
 
 use super::messages;
-use crate::agent::event::Signal;
+use crate::agent::event::{Inquiry, Question, Signal};
 use crate::agent::protocol::client_message::Message as Inbound;
 use crate::agent::protocol::server_message::Message as Outbound;
 use crate::agent::protocol::step_update::Step;
 use crate::agent::protocol::{self, ClientMessage, MAX_MESSAGE_BYTES, ServerMessage};
 use crate::agent::session::{Session, Setup};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A request that the client has yet to answer.
-enum Open {
+enum PendingRequest {
     Tool(Sender<Result<String, String>>),
     Permission(Sender<bool>),
     Question(Sender<String>),
@@ -26,20 +26,20 @@ enum Open {
 struct Connection<'a> {
     setup: &'a Setup,
     session: Option<Session>,
-    open: HashMap<u64, Open>,
+    pending: HashMap<u64, PendingRequest>,
     requests: u64,
     is_woken: bool,
 }
 
-pub async fn converse(mut socket: WebSocket, setup: &Setup, ending: &CancellationToken) {
-    let mut connection =
-        Connection { setup, session: None, open: HashMap::new(), requests: 0, is_woken: false };
-    let frame = ending.run_until_cancelled(connection.exchange(&mut socket)).await.flatten();
+pub async fn serve(mut socket: WebSocket, setup: &Setup, shutdown: &CancellationToken) {
+    let pending = HashMap::new();
+    let mut connection = Connection { setup, session: None, pending, requests: 0, is_woken: false };
+    let frame = shutdown.run_until_cancelled(connection.exchange(&mut socket)).await.flatten();
     if let Some(session) = connection.session {
         session.close().await;
     }
-    // Only now is the conversation free for another connection.
-    ending.run_until_cancelled(socket.send(Message::Close(frame))).await;
+    // The socket is closed last, so that a client that sees it close can resume the conversation at once.
+    shutdown.run_until_cancelled(socket.send(Message::Close(frame))).await;
 }
 
 impl Connection<'_> {
@@ -53,7 +53,7 @@ impl Connection<'_> {
                 }
             };
             let outbound = tokio::select! {
-                signal = signal => self.pass_on(signal?),
+                signal = signal => self.translate(signal?),
                 inbound = socket.recv() => match inbound? {
                     Ok(Message::Binary(bytes)) => self.act_on(&bytes).await.unwrap_or_else(|error| Some(messages::error(error))),
                     Ok(Message::Text(_)) => Some(messages::error(Error::failed("messages are binary Protobuf, not text"))),
@@ -67,21 +67,16 @@ impl Connection<'_> {
                 },
             };
             if outbound.is_some() {
-                socket
-                    .send(Message::binary(ServerMessage { message: outbound }.encode_to_vec()))
-                    .await
-                    .ok()?;
+                let bytes = ServerMessage { message: outbound }.encode_to_vec();
+                socket.send(Message::binary(bytes)).await.ok()?;
             }
         }
     }
 
     async fn act_on(&mut self, bytes: &[u8]) -> Result<Option<Outbound>> {
         let inbound = ClientMessage::decode(bytes).ok().and_then(|inbound| inbound.message);
-        match (
-            inbound
-                .ok_or_else(|| Error::failed("this is no ClientMessage that this version knows"))?,
-            &self.session,
-        ) {
+        let unknown = || Error::failed("this is no ClientMessage that this version knows");
+        match (inbound.ok_or_else(unknown)?, &self.session) {
             (Inbound::Init(init), None) => {
                 let session =
                     self.session.insert(Session::open(self.setup, messages::host(init)?).await?);
@@ -100,90 +95,75 @@ impl Connection<'_> {
             }
             (Inbound::UserMessage(message), Some(session)) => session.say(message.text),
             (Inbound::Cancel(_), Some(session)) => session.cancel(),
-            (answer, Some(_)) => self.settle(answer)?,
+            (answer, Some(_)) => self.take_answer(answer)?,
         }
         Ok(None)
     }
 
-    /// An answer may cross a cancel, so one that nobody waits for any more is no error.
-    fn settle(&mut self, answer: Inbound) -> Result<()> {
+    /// An answer that arrives after its turn was cancelled is dropped without an error.
+    fn take_answer(&mut self, answer: Inbound) -> Result<()> {
         let id = match &answer {
             Inbound::ToolResult(result) => result.request_id,
             Inbound::PermissionResponse(response) => response.request_id,
             Inbound::QuestionResponse(response) => response.request_id,
             _ => 0,
         };
-        match (self.open.remove(&id), answer) {
-            (Some(Open::Tool(reply)), Inbound::ToolResult(result)) => {
-                reply
-                    .send(if result.is_error { Err(result.content) } else { Ok(result.content) })
-                    .ok();
+        match (self.pending.remove(&id), answer) {
+            (Some(PendingRequest::Tool(reply)), Inbound::ToolResult(result)) => {
+                let output = if result.is_error { Err(result.content) } else { Ok(result.content) };
+                reply.send(output).ok();
             }
-            (Some(Open::Permission(reply)), Inbound::PermissionResponse(response)) => {
+            (Some(PendingRequest::Permission(reply)), Inbound::PermissionResponse(response)) => {
                 reply.send(response.allow).ok();
             }
-            (Some(Open::Question(reply)), Inbound::QuestionResponse(response)) => {
+            (Some(PendingRequest::Question(reply)), Inbound::QuestionResponse(response)) => {
                 reply.send(response.answer).ok();
             }
             (other, _) => {
-                self.open.extend(other.map(|open| (id, open)));
+                self.pending.extend(other.map(|pending| (id, pending)));
                 return Err(Error::failed(format!("no request of that kind has the id {id}")));
             }
         }
         Ok(())
     }
 
-    fn register(&mut self, open: Open) -> u64 {
+    fn register(&mut self, pending: PendingRequest) -> u64 {
         self.requests += 1;
-        self.open.insert(self.requests, open);
+        self.pending.insert(self.requests, pending);
         self.requests
     }
 
-    fn pass_on(&mut self, signal: Signal) -> Option<Outbound> {
+    fn translate(&mut self, signal: Signal) -> Option<Outbound> {
         let (agent, step) = match signal {
-            Signal::Busy { is_woken } => {
+            Signal::TurnStarted { is_woken } => {
                 self.is_woken = is_woken;
                 return Some(messages::state(None, is_woken));
             }
-            Signal::Idle(rest) => return Some(messages::state(Some(rest), self.is_woken)),
+            Signal::TurnEnded(end) => return Some(messages::state(Some(end), self.is_woken)),
             Signal::Event { agent, event } => (agent, messages::step(event)?),
-            Signal::Remark(words) => (None, Step::Notice(words)),
+            Signal::ProviderNotice(words) => (None, Step::Notice(words)),
             Signal::HostCall(call, reply) => {
-                let (request_id, call) =
-                    (self.register(Open::Tool(reply)), Some(messages::call(call)));
+                let request_id = self.register(PendingRequest::Tool(reply));
+                let call = Some(messages::call(call));
                 (None, Step::ToolRequest(protocol::ToolRequest { request_id, call }))
             }
-            Signal::Permission(permission, reply) => {
+            Signal::Ask(Inquiry::Permission(permission, reply)) => {
                 let rules = permission.findings.into_iter().map(|finding| protocol::BrokenRule {
                     category: finding.category,
                     reason: finding.reason,
                 });
-                let (request_id, call) =
-                    (self.register(Open::Permission(reply)), Some(messages::call(permission.call)));
-                (
-                    permission.agent,
-                    Step::PermissionRequest(protocol::PermissionRequest {
-                        request_id,
-                        call,
-                        rules: rules.collect(),
-                    }),
-                )
+                let request_id = self.register(PendingRequest::Permission(reply));
+                let call = Some(messages::call(permission.call));
+                let request =
+                    protocol::PermissionRequest { request_id, call, rules: rules.collect() };
+                (permission.agent, Step::PermissionRequest(request))
             }
-            Signal::Question(asked, reply) => {
-                let request_id = self.register(Open::Question(reply));
-                (
-                    None,
-                    Step::Question(protocol::Question {
-                        request_id,
-                        question: asked.question,
-                        options: asked.options,
-                    }),
-                )
+            Signal::Ask(Inquiry::Question(Question { question, options }, reply)) => {
+                let request_id = self.register(PendingRequest::Question(reply));
+                (None, Step::Question(protocol::Question { request_id, question, options }))
             }
         };
-        Some(Outbound::StepUpdate(protocol::StepUpdate {
-            agent: agent.unwrap_or_default(),
-            step: Some(step),
-        }))
+        let agent = agent.unwrap_or_default();
+        Some(Outbound::StepUpdate(protocol::StepUpdate { agent, step: Some(step) }))
     }
 }

@@ -1,17 +1,17 @@
-//! Between the protocol's messages and the session's own types.
+//! Converts between the protocol's messages and the session's own types.
 
 use genai::chat::{Tool, ToolCall};
 use serde_json::{Value, json};
 
-use crate::agent::event::{Ending, Event, Rest};
+use crate::agent::event::{Ending, Event, TurnEnd};
 use crate::agent::protocol::server_message::Message as Outbound;
 use crate::agent::protocol::step_update::Step;
 use crate::agent::protocol::{self, State};
 use crate::agent::session::Host;
-use crate::agent::tools::Policy;
-use crate::error::{Error, Result};
-use crate::text::{self, pattern};
-use crate::trajectory::{Outcome, Source};
+use crate::agent::toolset::Policy;
+use crate::base::error::{Error, Result};
+use crate::base::text::{self, pattern};
+use crate::formats::trajectory::{Outcome, Source};
 
 const MAX_TOOLS: usize = 128;
 
@@ -21,20 +21,12 @@ pub fn host(init: protocol::Init) -> Result<Host> {
     if init.tools.len() > MAX_TOOLS {
         return Err(Error::failed(format!("a host may have {MAX_TOOLS} tools")));
     }
-    let policies =
-        init.policies.into_iter().map(|(tool, policy)| match protocol::Policy::try_from(policy) {
-            Ok(protocol::Policy::Allow) => Ok((tool, Policy::Allow)),
-            Ok(protocol::Policy::Ask) => Ok((tool, Policy::Ask)),
-            Ok(protocol::Policy::Deny) => Ok((tool, Policy::Deny)),
-            _ => {
-                Err(Error::failed(format!("the policy of `{tool}` is none of allow, ask and deny")))
-            }
-        });
+    let policies = init.policies.into_iter().map(policy);
     Ok(Host {
         resume: Some(init.resume).filter(|id| !id.is_empty()),
         grants_permissions: true,
         answers_questions: init.answers_questions,
-        stays: true,
+        takes_more_requests: true,
         instructions: init.instructions,
         rules: init.rules,
         policies: policies.collect::<Result<_>>()?,
@@ -43,42 +35,40 @@ pub fn host(init: protocol::Init) -> Result<Host> {
     })
 }
 
+fn policy((tool, policy): (String, i32)) -> Result<(String, Policy)> {
+    match protocol::Policy::try_from(policy) {
+        Ok(protocol::Policy::Allow) => Ok((tool, Policy::Allow)),
+        Ok(protocol::Policy::Ask) => Ok((tool, Policy::Ask)),
+        Ok(protocol::Policy::Deny) => Ok((tool, Policy::Deny)),
+        _ => Err(Error::failed(format!("the policy of `{tool}` is none of allow, ask and deny"))),
+    }
+}
+
 fn tool(tool: protocol::HostTool) -> Result<Tool> {
     if !TOOL_NAME.is_match(&tool.name) {
-        return Err(Error::failed(format!(
-            "`{}` cannot be a tool's name",
-            text::head(&tool.name, 80)
-        ))
-        .hint("use at most 64 letters, digits, _ and -"));
+        let name = text::head(&tool.name, 80);
+        return Err(Error::failed(format!("`{name}` cannot be a tool's name"))
+            .hint("use at most 64 letters, digits, _ and -"));
     }
     let schema = match tool.parameters_json.trim() {
         "" => Some(json!({"type": "object", "properties": {}})),
-        written => {
-            serde_json::from_str(written).ok().filter(|schema: &Value| schema["type"] == "object")
-        }
+        written => serde_json::from_str::<Value>(written).ok(),
     };
-    let schema = schema.ok_or_else(|| {
-        Error::failed(format!(
-            "the parameters of `{}` are no JSON Schema of type object",
-            tool.name
-        ))
+    let schema = schema.filter(|schema| schema["type"] == "object").ok_or_else(|| {
+        let name = &tool.name;
+        Error::failed(format!("the parameters of `{name}` are no JSON Schema of type object"))
     })?;
     Ok(Tool::new(tool.name).with_description(tool.description).with_schema(schema))
 }
 
 pub fn error(error: Error) -> Outbound {
-    Outbound::Error(protocol::Error {
-        message: error.message,
-        hint: error.hint.unwrap_or_default(),
-    })
+    let hint = error.hint.unwrap_or_default();
+    Outbound::Error(protocol::Error { message: error.message, hint })
 }
 
 pub fn call(call: ToolCall) -> protocol::ToolCall {
-    protocol::ToolCall {
-        id: call.call_id,
-        name: call.fn_name,
-        arguments_json: call.fn_arguments.to_string(),
-    }
+    let arguments_json = call.fn_arguments.to_string();
+    protocol::ToolCall { id: call.call_id, name: call.fn_name, arguments_json }
 }
 
 pub fn step(event: Event) -> Option<Step> {
@@ -103,16 +93,16 @@ pub fn step(event: Event) -> Option<Step> {
     })
 }
 
-/// With no `rest`, the turn begins.
-pub fn state(rest: Option<Rest>, woken: bool) -> Outbound {
-    let usage = rest.as_ref().map(|Rest { spend, .. }| protocol::Usage {
+/// The message for the end of a turn, or for its start if `end` is `None`.
+pub fn state(end: Option<TurnEnd>, woken: bool) -> Outbound {
+    let usage = end.as_ref().map(|TurnEnd { spend, .. }| protocol::Usage {
         calls: spend.calls,
         input_tokens: spend.tokens.input,
         output_tokens: spend.tokens.output,
         usd: spend.usd(),
     });
-    let waiting = rest.as_ref().is_some_and(|rest| rest.is_waiting);
-    let (state, text) = match rest.map(|rest| rest.ending) {
+    let waiting = end.as_ref().is_some_and(|end| end.is_waiting);
+    let (state, text) = match end.map(|end| end.ending) {
         None => (State::Running, String::new()),
         Some(Ok(None)) => (State::Cancelled, "it was cancelled".to_owned()),
         Some(Ok(Some(Ending { outcome: Outcome::Finished, reply }))) => (State::Finished, reply),
@@ -120,11 +110,6 @@ pub fn state(rest: Option<Rest>, woken: bool) -> Outbound {
         Some(Err(error)) if error.is_capped() => (State::OverBudget, error.message),
         Some(Err(error)) => (State::Failed, error.with_hint()),
     };
-    Outbound::TrajectoryState(protocol::TrajectoryState {
-        state: state.into(),
-        woken,
-        text,
-        usage,
-        waiting,
-    })
+    let state = state.into();
+    Outbound::TrajectoryState(protocol::TrajectoryState { state, woken, text, usage, waiting })
 }

@@ -1,5 +1,6 @@
 //! The agent behind a WebSocket on loopback, for the program that started it.
 
+pub mod config;
 mod connection;
 mod messages;
 
@@ -19,8 +20,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::protocol::{Address, MAX_MESSAGE_BYTES};
 use super::session::Setup;
-use crate::error::{At, Result};
-use crate::{console, gateway};
+use crate::base::console;
+use crate::base::error::{At, Result};
+use crate::gateway;
 
 const MAX_CONNECTIONS: u32 = 64;
 const PARENT_POLL: Duration = Duration::from_millis(100);
@@ -28,8 +30,8 @@ const PARENT_POLL: Duration = Duration::from_millis(100);
 struct Server {
     setup: Setup,
     address: Address,
-    room: Arc<Semaphore>,
-    ending: CancellationToken,
+    slots: Arc<Semaphore>,
+    shutdown: CancellationToken,
 }
 
 /// Serves until `parent` is gone or `stop` resolves, and then ends every conversation in good order.
@@ -42,8 +44,8 @@ pub async fn serve(
     let address =
         Address { port: listener.local_addr().at("127.0.0.1")?.port(), key: gateway::new_token()? };
     console::json_line(&address);
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
-    let server = Arc::new(Server { setup, address, room, ending: CancellationToken::new() });
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+    let server = Arc::new(Server { setup, address, slots, shutdown: CancellationToken::new() });
     let for_route = Arc::clone(&server);
     let routes = Router::new()
         .route("/", any(async move |headers, upgrade| for_route.admit(&headers, upgrade)));
@@ -57,41 +59,31 @@ pub async fn serve(
         () = orphaned => {}
         () = stop => {}
     }
-    server.ending.cancel();
-    server.room.acquire_many(MAX_CONNECTIONS).await.map(drop).ok();
+    server.shutdown.cancel();
+    server.slots.acquire_many(MAX_CONNECTIONS).await.map(drop).ok();
     Ok(())
 }
 
 impl Server {
     fn admit(self: Arc<Self>, headers: &HeaderMap, upgrade: WebSocketUpgrade) -> Response {
         // Any web page may open a WebSocket to loopback. Some libraries name the server itself as their origin.
-        let is_own = |origin: &_| {
-            ["127.0.0.1", "localhost"]
-                .iter()
-                .any(|host| *origin == format!("http://{host}:{}", self.address.port))
-        };
-        if !headers.get_all("origin").iter().all(is_own) {
+        let own =
+            ["127.0.0.1", "localhost"].map(|host| format!("http://{host}:{}", self.address.port));
+        if !headers.get_all("origin").iter().all(|origin| own.iter().any(|own| origin == own)) {
             return (StatusCode::FORBIDDEN, "web pages may not connect").into_response();
         }
         if !gateway::presents(headers, &self.address.key) {
-            return (
-                StatusCode::UNAUTHORIZED,
-                "send `Authorization: Bearer KEY`, with the key that the server printed",
-            )
-                .into_response();
+            let advice = "send `Authorization: Bearer KEY`, with the key that the server printed";
+            return (StatusCode::UNAUTHORIZED, advice).into_response();
         }
-        let Ok(seat) = Arc::clone(&self.room).try_acquire_owned() else {
-            return (
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("{MAX_CONNECTIONS} conversations are open"),
-            )
-                .into_response();
+        let Ok(slot) = Arc::clone(&self.slots).try_acquire_owned() else {
+            let reason = format!("{MAX_CONNECTIONS} conversations are open");
+            return (StatusCode::SERVICE_UNAVAILABLE, reason).into_response();
         };
-        upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES).on_upgrade(
-            async move |socket| {
-                connection::converse(socket, &self.setup, &self.ending).await;
-                drop(seat);
-            },
-        )
+        let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
+        upgrade.on_upgrade(async move |socket| {
+            connection::serve(socket, &self.setup, &self.shutdown).await;
+            drop(slot);
+        })
     }
 }

@@ -1,8 +1,8 @@
-//! A conversation with somebody: it takes requests one at a time, and is woken by its own background work.
+//! A conversation with a user or a host. It takes one request at a time, and is woken by its own background work.
 
-pub mod journal;
+mod folders;
 mod setup;
-mod site;
+mod trusted_settings;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,17 +11,19 @@ use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinHandle;
 
-pub use self::journal::Journal;
+pub use self::folders::{FolderFlags, Folders};
 pub use self::setup::{Host, Setup};
-pub use self::site::{Site, SiteFlags};
+pub use self::trusted_settings::trusted_settings;
 use super::conversation::Conversation;
-use super::event::{Rest, Signal};
-use super::runtime::Runtime;
-use super::tools::TaskKind;
-use crate::budget::Budget;
-use crate::error::{Error, Kind, Result};
+use super::event::{Ending, Signal, TurnEnd};
+use super::state::SharedState;
+pub use super::state::journal;
+use super::state::tasks::TaskKind;
+use super::turn;
+use crate::base::error::{Error, Kind, Result};
+use crate::gateway::budget::Budget;
 
-enum Order {
+enum HostCommand {
     Say(String),
     Cancel,
 }
@@ -29,125 +31,124 @@ enum Order {
 pub struct Session {
     pub id: String,
     pub tools: Vec<String>,
-    /// Ends when the session has, which it does by itself only at the cap on time.
+    /// Closes when the session ends. By itself, a session ends only at the cap on time.
     pub signals: UnboundedReceiver<Signal>,
-    orders: UnboundedSender<Order>,
-    actor: JoinHandle<()>,
+    commands: UnboundedSender<HostCommand>,
+    task: JoinHandle<()>,
 }
 
 impl Session {
-    /// It counts on a runtime with one thread: nothing happens between a subagent's last look at its inbox and its end.
+    /// Needs a single-threaded Tokio runtime, or a subagent could end with an unread message in its inbox.
     pub async fn open(setup: &Setup, host: Host) -> Result<Self> {
-        let ((orders, inbound), (outbound, signals)) = (unbounded_channel(), unbounded_channel());
-        let (runtime, history, budget) = setup.runtime(host, outbound).await?;
-        let id = runtime.attended.iter().map(|attended| attended.journal.id.clone()).collect();
-        let tools = runtime.toolbox.names(false).into_iter().map(str::to_owned).collect();
-        let runtime = Arc::new(runtime);
-        let conversation = Conversation::main(Arc::clone(&runtime), history);
-        let actor =
-            Actor { runtime, conversation, budget, orders: inbound, waiting: VecDeque::new() };
-        Ok(Self { id, tools, signals, orders, actor: tokio::spawn(actor.live(setup.caps.time())) })
+        let ((commands, inbound), (outbound, signals)) = (unbounded_channel(), unbounded_channel());
+        let (shared, history, budget) = setup.start(host, outbound).await?;
+        let id = shared.session.iter().map(|session| session.journal.id.clone()).collect();
+        let tools = shared.tools.names(false).into_iter().map(str::to_owned).collect();
+        let inbox = Arc::clone(&shared.main_inbox);
+        let session_loop = SessionLoop {
+            shared: Arc::new(shared),
+            conversation: Conversation { inbox, history, ..Conversation::default() },
+            budget,
+            commands: inbound,
+            waiting: VecDeque::new(),
+        };
+        let task = tokio::spawn(session_loop.run(setup.caps.time()));
+        Ok(Self { id, tools, signals, commands, task })
     }
 
     /// Each request gets a turn of its own, after those before it.
     pub fn say(&self, request: String) {
-        self.orders.send(Order::Say(request)).ok();
+        self.commands.send(HostCommand::Say(request)).ok();
     }
 
     /// Ends the turn, and the subagents, which would go on spending.
     pub fn cancel(&self) {
-        self.orders.send(Order::Cancel).ok();
+        self.commands.send(HostCommand::Cancel).ok();
     }
 
-    /// Nothing that it started is alive on return.
+    /// Ends the session. Nothing that it started is alive on return.
     pub async fn close(self) {
-        drop(self.orders);
-        self.actor.await.ok();
+        drop(self.commands);
+        self.task.await.ok();
     }
 }
 
-struct Actor {
-    runtime: Arc<Runtime>,
+struct SessionLoop {
+    shared: Arc<SharedState>,
     conversation: Conversation,
     budget: Arc<Budget>,
-    orders: UnboundedReceiver<Order>,
+    commands: UnboundedReceiver<HostCommand>,
     waiting: VecDeque<String>,
 }
 
-impl Actor {
-    async fn live(mut self, time: Option<Duration>) {
+impl SessionLoop {
+    async fn run(mut self, time: Option<Duration>) {
         let is_out_of_time =
             tokio::time::timeout(time.unwrap_or(Duration::MAX), self.take_turns()).await.is_err();
-        let runtime = Arc::clone(&self.runtime);
-        runtime.tasks.stop(|_| true).await;
-        runtime.team.dismiss();
-        tokio::join!(runtime.place.close(), runtime.toolbox.servers.close());
+        let shared = Arc::clone(&self.shared);
+        shared.tasks.stop(|_| true).await;
+        tokio::join!(shared.executor.close(), shared.tools.servers.close());
         if is_out_of_time {
-            self.rest(Err(
-                Error::new(Kind::OutOfTime, "--max-time is up").hint("give it more time")
-            ));
+            let cap = Error::new(Kind::OutOfTime, "--max-time is up").hint("give it more time");
+            self.report_end(Err(cap));
         }
     }
 
     async fn take_turns(&mut self) {
         while let Some(request) = self.next_request().await {
-            (self.runtime.sink)(Signal::Busy { is_woken: request.is_none() });
-            let (orders, waiting) = (&mut self.orders, &mut self.waiting);
+            (self.shared.sink)(Signal::TurnStarted { is_woken: request.is_none() });
+            let (commands, waiting) = (&mut self.commands, &mut self.waiting);
             let cancelled = async {
-                while let Some(Order::Say(request)) = orders.recv().await {
+                while let Some(HostCommand::Say(request)) = commands.recv().await {
                     waiting.push_back(request);
                 }
             };
             let ending = tokio::select! {
-                ending = self.conversation.run(request) => ending.map(Some),
+                ending = turn::run(&self.shared, &mut self.conversation, request) => ending.map(Some),
                 () = cancelled => Ok(None),
             };
             if ending.as_ref().map_or_else(Error::is_capped, Option::is_none) {
                 self.stop_subagents().await;
-                // News that is left in the inbox would start the work again at once.
-                self.conversation.read_inbox();
+                // A message that is left in the inbox would start the work again at once.
+                self.shared.deliver_messages(&mut self.conversation);
             }
-            let saved = self.conversation.save();
-            self.rest(ending.and_then(|ending| saved.map(|()| ending)));
-            if self.orders.is_closed() {
+            let saved = self.shared.save(&self.conversation);
+            self.report_end(ending.and_then(|ending| saved.map(|()| ending)));
+            if self.commands.is_closed() {
                 return;
             }
         }
     }
 
-    /// The inner `None` is a turn on what the inbox holds.
+    /// Gives `None` once the session is closed, and `Some(None)` for a turn on what the inbox holds.
     async fn next_request(&mut self) -> Option<Option<String>> {
         while self.waiting.is_empty() {
             tokio::select! {
                 biased;
-                order = self.orders.recv() => match order? {
-                    Order::Say(request) => self.waiting.push_back(request),
-                    Order::Cancel => self.stop_subagents().await,
+                command = self.commands.recv() => match command? {
+                    HostCommand::Say(request) => self.waiting.push_back(request),
+                    HostCommand::Cancel => self.stop_subagents().await,
                 },
-                () = self.runtime.inbox.filled() => break,
+                () = self.shared.main_inbox.wait_for_message() => break,
             }
         }
         Some(self.waiting.pop_front())
     }
 
     async fn stop_subagents(&mut self) {
-        let stopped = self.runtime.tasks.stop(|kind| matches!(kind, TaskKind::Subagent)).await;
+        let stopped = self.shared.tasks.stop(|kind| matches!(kind, TaskKind::Subagent)).await;
         if !stopped.is_empty() {
-            self.conversation.say(format!(
-                "These subagents were stopped, and will not report: {}.",
-                stopped.join(", ")
-            ));
+            let ids = stopped.join(", ");
+            let words = format!("These subagents were stopped, and will not report: {ids}.");
+            self.shared.add_notice(&mut self.conversation, words);
         }
     }
 
-    fn rest(&self, ending: Result<Option<super::event::Ending>>) {
+    fn report_end(&self, ending: Result<Option<Ending>>) {
         let pending =
-            self.runtime.tasks.count(|kind| matches!(kind, TaskKind::Subagent | TaskKind::Timer));
-        let is_waiting = pending > 0 || !self.runtime.inbox.is_empty();
-        (self.runtime.sink)(Signal::Idle(Rest {
-            ending,
-            spend: self.budget.bill().total,
-            is_waiting,
-        }));
+            self.shared.tasks.count(|kind| matches!(kind, TaskKind::Subagent | TaskKind::Timer));
+        let is_waiting = pending > 0 || !self.shared.main_inbox.is_empty();
+        let spend = self.budget.bill().total;
+        (self.shared.sink)(Signal::TurnEnded(TurnEnd { ending, spend, is_waiting }));
     }
 }

@@ -1,12 +1,13 @@
-//! `run_command`: to its end, in a shell that stays, or in the background.
+//! `run_command`: in a new shell, in a named one, or in the background.
 
 use std::io;
 use std::time::Duration;
 
-use super::tasks::{Kind, Pipes};
-use super::{Context, Output};
-use crate::agent::shell::{self, Capture, Ran, Shell};
-use crate::text::{self, pattern};
+use super::context::CallContext;
+use crate::agent::process::{self, Invocation, ProcessOutput};
+use crate::agent::state::tasks::TaskKind;
+use crate::agent::toolset::Output;
+use crate::base::text::{self, pattern};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 const MAX_TIMEOUT_SECONDS: u64 = 7 * 86_400;
@@ -14,43 +15,38 @@ const MAX_TIMEOUT_SECONDS: u64 = 7 * 86_400;
 pattern!(DENIAL, "Permission denied|Operation not permitted|EACCES");
 
 pub async fn run(
-    context: &Context<'_>,
+    context: &CallContext<'_>,
     command: &str,
     timeout_seconds: Option<u64>,
     background: bool,
     shell: Option<&str>,
 ) -> Output {
-    let (runtime, limit) = (context.runtime, context.limit);
-    let seconds = timeout_seconds
-        .filter(|seconds| *seconds > 0)
-        .unwrap_or(DEFAULT_TIMEOUT_SECONDS)
-        .min(MAX_TIMEOUT_SECONDS);
-    let (dir, timeout) = (runtime.workspace.dir(), Duration::from_secs(seconds));
+    let (shared, limit) = (context.shared, context.limit);
+    let seconds = timeout_seconds.filter(|seconds| *seconds > 0);
+    let seconds = seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).min(MAX_TIMEOUT_SECONDS);
+    let (dir, timeout) = (shared.workspace.dir(), Duration::from_secs(seconds));
     let not_started = |error| format!("The command could not start: {error}");
-    let line = runtime
-        .place
-        .with_harness_paths(command, |path| !dir.join(path).exists())
-        .await
-        .map_err(not_started)?;
-    let ran = match (shell, background) {
+    let executor = &shared.executor;
+    let is_missing = |path: &str| !dir.join(path).exists();
+    let line = executor.with_harness_paths(command, is_missing).await.map_err(not_started)?;
+    let ended = match (shell, background) {
         (Some(_), true) => {
-            return Err(
-                "Use either background or shell. In a shell, end the command with &.".to_owned()
-            );
+            let advice = "Use either background or shell. In a shell, end the command with &.";
+            return Err(advice.to_owned());
         }
         (None, true) => return in_background(context, command, line).await.map_err(not_started)?,
-        (Some(name), false) => runtime.shells.run(runtime, name, &line, timeout, limit).await,
+        (Some(name), false) => shared.shells.run(executor, dir, name, &line, timeout, limit).await,
         (None, false) => {
-            Shell { start: shell::bash(Some(line), dir), input: None, timeout, limit, merge: true }
-                .run(runtime)
-                .await
+            let start = process::bash(Some(line), dir);
+            let bash = Invocation { start, input: None, timeout, limit, merges_stderr: true };
+            bash.run(executor).await
         }
     };
-    let Ran { code, stdout, .. } = ran.map_err(not_started)?;
+    let ProcessOutput { code, stdout, .. } = ended.map_err(not_started)?;
     match code {
         Some(0) if stdout.trim().is_empty() => Ok("Exit code 0, no output.".to_owned()),
         Some(0) => Ok(stdout),
-        Some(code) if runtime.place.is_confined() && DENIAL.is_match(&stdout) => Err(format!(
+        Some(code) if executor.is_confined() && DENIAL.is_match(&stdout) => Err(format!(
             "Exit code {code}.\n{stdout}\nThat may be the sandbox. Only the user can widen it, with --allow-read or --allow-write."
         )),
         Some(code) => Err(format!("Exit code {code}.\n{stdout}")),
@@ -60,24 +56,25 @@ pub async fn run(
     }
 }
 
-async fn in_background(context: &Context<'_>, command: &str, line: String) -> io::Result<Output> {
-    let runtime = context.runtime;
-    let ((output, writer), (input, stdin)) = (Capture::start(context.limit)?, shell::input_pipe()?);
-    let streams = [stdin, writer.try_clone()?.into(), writer.into()];
-    let mut process =
-        runtime.place.start(shell::bash(Some(line), runtime.workspace.dir()), streams).await?;
-    let (pipes, label) =
-        (Pipes::new(input, output.clone()), text::head(&text::one_line(command), 80).to_owned());
+async fn in_background(
+    context: &CallContext<'_>,
+    command: &str,
+    line: String,
+) -> io::Result<Output> {
+    let shared = context.shared;
+    let bash = process::bash(Some(line), shared.workspace.dir());
+    let (mut process, input, output) =
+        process::start_piped(&shared.executor, bash, context.limit).await?;
+    let kind = TaskKind::Command { input: input.into(), output: output.clone() };
+    let label = text::head(&text::one_line(command), 80).to_owned();
     let work = async move {
         match process.wait().await {
             Ok(code) => format!("Exit code {code}.\n{}", output.finish().await),
             Err(error) => format!("It failed: {error}"),
         }
     };
-    let task = runtime.tasks.start(Kind::Command(pipes), None, label, context.inbox, work);
-    let is_woken =
-        context.agent.is_none() && runtime.attended.as_ref().is_some_and(|attended| attended.stays);
-    let promise = if is_woken {
+    let task = shared.tasks.start(kind, None, label, context.inbox, work);
+    let promise = if context.subagent_id.is_none() && shared.takes_more_requests() {
         "You get a message when it ends."
     } else {
         "If you need its result, wait for it with manage_task before you finish."

@@ -7,11 +7,11 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Url, redirect};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use crate::document::{self, Document};
-use crate::error::{At, Error, Result, with_causes};
+use crate::base::error::{At, Error, Result, with_causes};
+use crate::base::store::files;
+use crate::base::{console, text};
+use crate::formats::document::{self, Document};
 use crate::gateway::is_link_local;
-use crate::store::files;
-use crate::{console, text};
 
 pub const SUBCOMMAND: &str = "__fetch";
 const MAX_BYTES: usize = 20 << 20;
@@ -25,10 +25,10 @@ const DOCUMENTS: [(&str, &str); 4] = [
     ("presentationml", "pptx"),
 ];
 
-/// Its arguments are the address, the first character to print, and how many.
+/// The process's arguments are the address, the first character to print, and how many to print.
 pub async fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(2).collect();
-    let number = |place: usize| args.get(place).and_then(|arg| arg.parse().ok()).unwrap_or(0);
+    let number = |index: usize| args.get(index).and_then(|arg| arg.parse().ok()).unwrap_or(0);
     setrlimit(Resource::Data, Rlimit { current: Some(MAX_MEMORY), maximum: Some(MAX_MEMORY) }).ok();
     let url = args.first().and_then(|url| Url::parse(url.trim()).ok()).filter(is_allowed);
     let url =
@@ -37,11 +37,9 @@ pub async fn main() -> Result<()> {
     let rest = &whole[text::head(&whole, start).len()..];
     console::piece(text::head(rest, limit));
     if text::length(rest) > limit {
-        console::piece(&format!(
-            "\n[There are {} characters. Go on with start={}.]",
-            text::length(&whole),
-            start + limit
-        ));
+        let total = text::length(&whole);
+        let next = start + limit;
+        console::piece(&format!("\n[There are {total} characters. Go on with start={next}.]"));
     }
     Ok(())
 }
@@ -51,7 +49,7 @@ fn is_allowed(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https") && !address.is_some_and(is_link_local)
 }
 
-/// A name may lead to a link-local address too.
+/// Resolves a host's name, and leaves out its link-local addresses.
 struct Resolver;
 
 impl Resolve for Resolver {
@@ -67,40 +65,27 @@ impl Resolve for Resolver {
 
 async fn read(url: Url) -> Result<String> {
     let failed = |error: reqwest::Error| Error::failed(with_causes(&error));
-    let follow = |attempt: redirect::Attempt| match is_allowed(attempt.url())
-        && attempt.previous().len() <= MAX_REDIRECTS
-    {
-        true => attempt.follow(),
-        false => attempt.error("it leads to an address that is not read, or on for ever"),
-    };
+    let redirects = redirect::Policy::custom(|attempt| {
+        match is_allowed(attempt.url()) && attempt.previous().len() <= MAX_REDIRECTS {
+            true => attempt.follow(),
+            false => attempt.error("it leads to an address that is not read, or on for ever"),
+        }
+    });
     let client =
         reqwest::Client::builder().user_agent(concat!("harness2/", env!("CARGO_PKG_VERSION")));
-    let client = client
-        .redirect(redirect::Policy::custom(follow))
-        .dns_resolver(Resolver)
-        .build()
-        .map_err(failed)?;
-    let response = client
-        .get(url)
-        .send()
-        .await
-        .and_then(reqwest::Response::error_for_status)
-        .map_err(failed)?;
-    let kind = response
-        .headers()
-        .get("content-type")
-        .and_then(|kind| kind.to_str().ok())
-        .unwrap_or_default()
-        .to_lowercase();
+    let client = client.redirect(redirects).dns_resolver(Resolver).build().map_err(failed)?;
+    let response = client.get(url).send().await.map_err(failed)?;
+    let response = response.error_for_status().map_err(failed)?;
+    let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok());
+    let kind = kind.unwrap_or_default().to_lowercase();
     let named = document::extension(response.url().path().as_ref());
     let (mut body, mut chunks) = (Vec::new(), response.bytes_stream());
     while let Some(chunk) = chunks.next().await {
         body.extend(chunk.map_err(failed)?);
         if body.len() > MAX_BYTES {
-            return Err(Error::failed(format!(
-                "It is larger than {} MB. Download it with run_command.",
-                MAX_BYTES >> 20
-            )));
+            let limit = MAX_BYTES >> 20;
+            let why = format!("It is larger than {limit} MB. Download it with run_command.");
+            return Err(Error::failed(why));
         }
     }
     if kind.contains("html") {
@@ -110,14 +95,11 @@ async fn read(url: Url) -> Result<String> {
         let html = charset.unwrap_or(encoding_rs::UTF_8).decode(&body).0;
         let reader =
             html2text::config::plain().raw_mode(true).no_link_wrapping().allow_width_overflow();
-        return reader
-            .string_from_read(html.as_bytes(), WIDTH)
-            .map_err(|error| Error::failed(error.to_string()));
+        let page = reader.string_from_read(html.as_bytes(), WIDTH);
+        return page.map_err(|error| Error::failed(error.to_string()));
     }
-    let extension = DOCUMENTS
-        .iter()
-        .find(|(mark, _)| kind.contains(mark))
-        .map_or(named.as_str(), |(_, extension)| extension);
+    let known = DOCUMENTS.iter().find(|(mark, _)| kind.contains(mark));
+    let extension = known.map_or(named.as_str(), |(_, extension)| extension);
     let dir = tempfile::tempdir().at(std::env::temp_dir())?;
     let path = dir.path().join("page").with_extension(text::head(extension, 10));
     files::write(&path, body)?;

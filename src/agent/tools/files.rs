@@ -3,13 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use serde::Deserialize;
-
-use super::Output;
-use crate::document::images::Image;
-use crate::document::{self, Document};
-use crate::store::files;
-use crate::text;
+use crate::agent::edit::Edit;
+use crate::agent::toolset::Output;
+use crate::base::store::files;
+use crate::base::text;
+use crate::formats::document::images::Image;
+use crate::formats::document::{self, Document};
 
 pub fn view(
     path: &Path,
@@ -30,10 +29,8 @@ pub fn view(
         }
     };
     let total = content.lines().count();
-    let (first, last) = (
-        start_line.unwrap_or(1).max(1),
-        end_line.filter(|line| *line > 0).unwrap_or(total).min(total),
-    );
+    let first = start_line.unwrap_or(1).max(1);
+    let last = end_line.filter(|line| *line > 0).unwrap_or(total).min(total);
     if total == 0 {
         return Ok("(empty file)".to_owned());
     }
@@ -48,9 +45,9 @@ pub fn view(
         }
         shown += text::head(line, room);
         if length > room {
+            let more = length - room;
             shown += &format!(
-                "\n[Line {next} has {} more characters. Read them with run_command.]\n",
-                length - room
+                "\n[Line {next} has {more} more characters. Read them with run_command.]\n"
             );
         }
         (room, next) = (room.saturating_sub(length), next + 1);
@@ -70,49 +67,18 @@ pub fn write(path: &Path, content: &str) -> Output {
     Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
 }
 
-#[derive(Clone, Deserialize)]
-pub struct Edit {
-    pub old_text: String,
-    pub new_text: String,
-}
-
 /// Makes all the edits, each on the result of the last, or none.
 pub fn replace(path: &Path, edits: &[Edit]) -> Output {
     require_file(path)?;
     let mut content =
         fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))?;
     for (index, edit) in edits.iter().enumerate() {
-        content = edited(&content, edit).map_err(|problem| match edits.len() {
+        content = edit.apply(&content).map_err(|problem| match edits.len() {
             1 => problem,
             _ => format!("Edit {} failed, so the file is unchanged: {problem}", index + 1),
         })?;
     }
     write(path, &content)
-}
-
-pub fn edited(content: &str, Edit { old_text, new_text }: &Edit) -> Result<String, String> {
-    // view_file shows Windows line ends as plain ones.
-    let as_in_file = |text: &str| {
-        if content.contains("\r\n") {
-            text.replace("\r\n", "\n").replace('\n', "\r\n")
-        } else {
-            text.to_owned()
-        }
-    };
-    let has_plain_ends = content.matches('\n').count() > content.matches("\r\n").count();
-    let (old_text, new_text) = if has_plain_ends && content.contains(old_text.as_str()) {
-        (old_text.to_owned(), new_text.to_owned())
-    } else {
-        (as_in_file(old_text), as_in_file(new_text))
-    };
-    match content.matches(&old_text).count() {
-        0 => Err("old_text is not in the file. Copy it exactly as view_file shows it.".to_owned()),
-        1 => Ok(content.replacen(&old_text, &new_text, 1)),
-        _ if old_text.is_empty() => {
-            Err("old_text is empty. To rewrite the file, use write_to_file.".to_owned())
-        }
-        times => Err(format!("old_text occurs {times} times. Add the lines around it.")),
-    }
 }
 
 /// A link is removed itself, not what it leads to.

@@ -1,85 +1,78 @@
 //! What guardrails, policies and hooks do before and after a tool call.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use genai::chat::ToolCall;
 use serde_json::{Value, json};
 
-use super::tasks::Verb;
-use super::{Action, Output, Policy};
-use crate::agent::event::{Permission, Signal};
+use crate::agent::event::{Inquiry, Permission, Signal};
 use crate::agent::guardrails::audit::{Decision, Entry};
 use crate::agent::guardrails::{self, Finding, Origin};
-use crate::agent::hooks::{self, Verdict};
-use crate::agent::runtime::{Runtime, Voice};
-use crate::error::Result;
-use crate::harness::guardrails::{Aspect, Severity, Subject};
-use crate::harness::hooks::Event;
-use crate::text;
+use crate::agent::hooks::{self, HookDecision};
+use crate::agent::state::{AgentHandle, SharedState};
+use crate::agent::toolset::{Action, Output, Policy, TaskAction};
+use crate::base::error::Result;
+use crate::base::text;
+use crate::formats::harness::guardrails::{Aspect, Severity, Subject};
+use crate::formats::harness::hooks::Event;
 
 const MAX_AUDITED_CHARS: usize = 4_000;
 
-/// Remarks to add to the call's result, or the reason for refusing the call.
+/// Judges a call before it runs. Gives remarks to add to the call's result, or the reason for refusing the call.
 pub async fn before(
-    voice: Voice<'_>,
+    agent: AgentHandle<'_>,
     call: &ToolCall,
     action: &Action,
 ) -> Result<Result<Vec<String>, String>> {
-    let runtime = voice.runtime;
-    let findings = match runtime.kit.rules.is_empty() {
+    let shared = agent.shared;
+    let rules = &shared.harness.rules;
+    let names = [call.fn_name.as_str(), equivalent_core_tool(action)];
+    let findings = match rules.is_empty() {
         true => Vec::new(),
-        false => runtime
-            .kit
-            .rules
-            .judge(&[&call.fn_name, kin_of(action)], &subjects(runtime, call, action)),
+        false => rules.judge(&names, &subjects(shared, call, action)),
     };
-    let decision = decide(voice, call, action, &findings).await;
-    if let Some(attended) = &runtime.attended {
+    let decision = decide(agent, call, action, &findings).await;
+    if let Some(session) = &shared.session {
         let subject = match action {
             Action::RunCommand { command, .. } => command.clone(),
             _ => action.path().map_or_else(|| call.fn_arguments.to_string(), str::to_owned),
         };
-        let subject = text::cut(&runtime.secrets.redact(subject), MAX_AUDITED_CHARS);
-        let entry = Entry {
-            agent: voice.agent,
-            tool: &call.fn_name,
-            subject: &subject,
-            decision,
-            rules: &findings,
-        };
-        attended.audit.record(entry, &runtime.secrets)?;
+        let subject = text::cut(&shared.secrets.redact(subject), MAX_AUDITED_CHARS);
+        let tool = &call.fn_name;
+        let entry =
+            Entry { agent: agent.subagent_id, tool, subject: &subject, decision, rules: &findings };
+        session.audit.record(entry, &shared.secrets)?;
     }
-    let why = findings.first().filter(|finding| finding.severity > Severity::Warn);
-    let why = why.map_or_else(
-        || "This tool needs approval.".to_owned(),
-        |finding| format!("Blocked by a guardrail {finding}"),
-    );
+    let why = match findings.first().filter(|finding| finding.severity > Severity::Warn) {
+        Some(finding) => format!("Blocked by a guardrail {finding}"),
+        None => "This tool needs approval.".to_owned(),
+    };
     match decision {
         Decision::Denied => {
             return Ok(Err(format!("{why} The user said no. Do not try it another way.")));
         }
-        Decision::Unanswered if runtime.attended.is_some() => {
+        Decision::Unanswered if shared.session.is_some() => {
             return Ok(Err(format!("{why} Nobody is there to approve it.")));
         }
         Decision::Unanswered | Decision::Blocked => return Ok(Err(why)),
         _ => {}
     }
-    let verdict = fire(voice, Event::PreToolUse, call, action, None).await;
+    let decision = fire(agent, Event::PreToolUse, call, action, None).await;
     let warnings = findings.iter().map(|finding| format!("Guardrail warning {finding}"));
-    Ok(match verdict.block {
+    Ok(match decision.block {
         Some(reason) => Err(format!("Blocked by a hook: {reason}")),
-        None => Ok(warnings.chain(verdict.context.into_iter().map(from_hook)).collect()),
+        None => Ok(warnings.chain(decision.context.into_iter().map(from_hook)).collect()),
     })
 }
 
 async fn decide(
-    voice: Voice<'_>,
+    agent: AgentHandle<'_>,
     call: &ToolCall,
     action: &Action,
     findings: &[Finding],
 ) -> Decision {
-    let runtime = voice.runtime;
-    let is_asked_about = runtime.toolbox.policy(&call.fn_name) == Policy::Ask;
+    let shared = agent.shared;
+    let is_asked_about = shared.tools.policy(&call.fn_name) == Policy::Ask;
     let blocking: Vec<_> =
         findings.iter().filter(|finding| finding.severity > Severity::Warn).cloned().collect();
     match findings.first().map(|gravest| gravest.severity) {
@@ -90,20 +83,17 @@ async fn decide(
     }
     // A harness's hook may lift its own rules, and nobody else's.
     if !is_asked_about && blocking.iter().all(|finding| finding.origin == Origin::Harness) {
-        let verdict = fire(voice, Event::PermissionRequest, call, action, None).await;
-        if verdict.allow && verdict.block.is_none() {
+        let decision = fire(agent, Event::PermissionRequest, call, action, None).await;
+        if decision.allow && decision.block.is_none() {
             return Decision::ApprovedByHook;
         }
     }
-    let permission = Permission {
-        agent: voice.agent.map(str::to_owned),
-        call: call.clone(),
-        findings: blocking,
-    };
-    match &runtime.attended {
-        Some(attended) if attended.auto_approve && !is_asked_about => Decision::AutoApproved,
-        Some(attended) if attended.is_asked => {
-            match runtime.ask(|reply| Signal::Permission(permission, reply)).await {
+    let agent = agent.subagent_id.map(str::to_owned);
+    let permission = Permission { agent, call: call.clone(), findings: blocking };
+    match &shared.session {
+        Some(session) if session.auto_approve && !is_asked_about => Decision::AutoApproved,
+        Some(session) if session.host_grants_permissions => {
+            match shared.ask(|reply| Signal::Ask(Inquiry::Permission(permission, reply))).await {
                 Some(true) => Decision::Approved,
                 Some(false) => Decision::Denied,
                 None => Decision::Unanswered,
@@ -114,7 +104,7 @@ async fn decide(
 }
 
 /// The tool of a rollout whose rules hold for this action too.
-fn kin_of(action: &Action) -> &'static str {
+fn equivalent_core_tool(action: &Action) -> &'static str {
     match action {
         Action::MultiReplaceFileContent { .. } => "replace_file_content",
         Action::DeleteFile { .. } => "write_to_file",
@@ -123,63 +113,65 @@ fn kin_of(action: &Action) -> &'static str {
     }
 }
 
-fn subjects(runtime: &Runtime, call: &ToolCall, action: &Action) -> Vec<Subject> {
-    let workspace = &runtime.workspace;
+fn subjects(shared: &SharedState, call: &ToolCall, action: &Action) -> Vec<Subject> {
+    let workspace = &shared.workspace;
     match action {
         Action::RunCommand { command, shell, .. } => {
-            let dir = shell.as_ref().and_then(|name| runtime.shells.dir(name));
+            let dir = shell.as_ref().and_then(|name| shared.shells.dir(name));
             guardrails::subjects(command, dir.as_deref().unwrap_or(workspace.dir()), workspace)
         }
-        // What reads it may be a shell, or anything else.
-        Action::ManageTask { action: Verb::Input, text: Some(text), .. } => {
+        // A task's input may go to a shell, but need not be shell code.
+        Action::ManageTask { action: TaskAction::Input, text: Some(text), .. } => {
             let mut subjects = guardrails::subjects(text, workspace.dir(), workspace);
             subjects.retain(|subject| subject.aspect != Aspect::Unparsed);
             subjects
         }
         Action::ReadUrlContent { url, .. } => vec![Aspect::Url.of(url), Aspect::Text.of(url)],
-        Action::Foreign => {
+        Action::HostOrMcpTool => {
             let url = call.fn_arguments["url"].as_str().map(|url| Aspect::Url.of(url));
             url.into_iter().chain([Aspect::Text.of(call.fn_arguments.to_string())]).collect()
         }
         _ => action.path().map_or_else(Vec::new, |path| {
-            of_path(runtime, path.as_ref(), action.changes_its_file())
+            of_path(shared, path.as_ref(), action.changes_its_file())
         }),
     }
 }
 
-/// As it is spelt, and where its links lead.
-fn of_path(runtime: &Runtime, path: &Path, is_written: bool) -> Vec<Subject> {
-    let workspace = &runtime.workspace;
+/// The subjects of a path: as it is spelt, and where its links lead.
+fn of_path(shared: &SharedState, path: &Path, is_written: bool) -> Vec<Subject> {
+    let workspace = &shared.workspace;
     let aspect = if is_written { Aspect::Write } else { Aspect::Read };
-    // What the tool refuses anyway is not worth a question.
+    // The user is not asked about a path that the tool will refuse anyway.
     if !workspace.holds(path, is_written) {
         return Vec::new();
     }
-    let spellings = [path.to_owned()]
-        .into_iter()
-        .chain(workspace.bounds.as_ref().and_then(|_| workspace.real(path)));
+    // A rollout has no bounds, and its links out of the workspace lead to the task's own inputs.
+    let is_judged =
+        |real: &PathBuf| workspace.bounds.is_some() || real.starts_with(workspace.dir());
+    let real = workspace.real(path).filter(is_judged);
+    let spellings = [path.to_owned()].into_iter().chain(real);
     let seen =
-        spellings.map(|path| workspace.as_rules_see(&path.to_string_lossy(), workspace.dir()));
+        spellings.map(|path| workspace.path_for_rules(&path.to_string_lossy(), workspace.dir()));
     seen.flat_map(|path| [Aspect::Text.of(&path), aspect.of(path)]).collect()
 }
 
-/// A search must not show what reading the file would have had to ask for.
-pub fn would_stop_reading(runtime: &Runtime, path: &Path) -> bool {
+/// Whether a rule blocks reading the file, so that a search must not show its lines either.
+pub fn blocks_reading(shared: &SharedState, path: &Path) -> bool {
     let findings =
-        runtime.kit.rules.judge(&["view_file", "grep_search"], &of_path(runtime, path, false));
+        shared.harness.rules.judge(&["view_file", "grep_search"], &of_path(shared, path, false));
     findings.iter().any(|finding| finding.severity > Severity::Warn)
 }
 
 pub async fn after(
-    voice: Voice<'_>,
+    agent: AgentHandle<'_>,
     call: &ToolCall,
     action: &Action,
     output: Output,
     remarks: Vec<String>,
 ) -> Output {
     let (Ok(content) | Err(content)) = &output;
-    let verdict = fire(voice, Event::PostToolUse, call, action, Some(content)).await;
-    let feedback = verdict.block.into_iter().chain(verdict.context).map(from_hook);
+    let decision = fire(agent, Event::PostToolUse, call, action, Some(content)).await;
+    let feedback = decision.block.into_iter().chain(decision.context).map(from_hook);
     let remarks: String =
         remarks.into_iter().chain(feedback).map(|remark| format!("\n{remark}")).collect();
     output.map(|content| content + &remarks).map_err(|content| content + &remarks)
@@ -191,12 +183,12 @@ fn from_hook(words: String) -> String {
 
 /// Hooks know each tool by the name that Codex and Claude Code use, so theirs work here unchanged.
 async fn fire(
-    voice: Voice<'_>,
+    agent: AgentHandle<'_>,
     event: Event,
     call: &ToolCall,
     action: &Action,
     response: Option<&str>,
-) -> Verdict {
+) -> HookDecision {
     let common_name = match action {
         Action::RunCommand { .. } => "Bash",
         Action::ViewFile { .. } => "Read",
@@ -219,5 +211,5 @@ async fn fire(
     if let Some(response) = response {
         fields["tool_response"] = Value::from(response);
     }
-    hooks::fire(voice, event, &[common_name, &call.fn_name], fields).await
+    hooks::fire(agent, event, &[common_name, &call.fn_name], fields).await
 }

@@ -6,72 +6,66 @@ use std::time::Duration;
 use croner::Cron;
 use jiff::ZonedDateTime;
 
-use super::tasks::Kind;
-use super::{Context, Output};
-use crate::text;
+use super::context::CallContext;
+use crate::agent::state::tasks::TaskKind;
+use crate::agent::toolset::Output;
+use crate::base::text;
 
 const MAX_DELAY_SECONDS: u64 = 30 * 86_400;
 /// The clock is read this often, since a sleep does not count the time that the machine was suspended.
-const GLANCE: Duration = Duration::from_secs(20);
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(20);
 
 pub fn set(
-    context: &Context<'_>,
+    context: &CallContext<'_>,
     prompt: &str,
     delay_seconds: Option<u64>,
     cron: Option<&str>,
 ) -> Output {
-    let (tasks, prompt) = (&context.runtime.tasks, prompt.to_owned());
-    let stays = context.runtime.attended.as_ref().is_some_and(|attended| attended.stays);
+    let (tasks, prompt) = (&context.shared.tasks, prompt.to_owned());
     match (delay_seconds.filter(|seconds| *seconds > 0), cron) {
         (Some(seconds @ ..=MAX_DELAY_SECONDS), None) => {
             let timer = async move {
                 tokio::time::sleep(Duration::from_secs(seconds)).await;
                 prompt
             };
-            let id = tasks.start(
-                Kind::Timer,
-                None,
-                format!("a timer of {seconds} s"),
-                context.inbox,
-                timer,
-            )?;
+            let label = format!("a timer of {seconds} s");
+            let id = tasks.start(TaskKind::Timer, None, label, context.inbox, timer)?;
             Ok(format!("Set as {id}. You can finish now: its message starts a new turn."))
         }
-        (None, Some(_)) if !stays => {
+        (None, Some(_)) if !context.shared.takes_more_requests() => {
             Err("This session ends with its task, so it has no use for cron.".to_owned())
         }
         (None, Some(pattern)) => {
             let cron = parse(pattern)?;
             let first =
                 next(&cron, &ZonedDateTime::now()).ok_or("That pattern has no time to come.")?;
-            let (inbox, label, mut due) =
-                (Arc::clone(context.inbox), format!("cron {pattern}"), Some(first.clone()));
+            let inbox = Arc::clone(context.inbox);
+            let mut due = Some(first.clone());
             let message = format!("The schedule `{pattern}` is due. {prompt}");
             let ticks = async move {
                 while let Some(time) = due {
-                    while let Ok(left) =
-                        Duration::try_from(jiff::Timestamp::now().duration_until(time.timestamp()))
-                    {
-                        tokio::time::sleep(left.min(GLANCE)).await;
+                    let time_left = || jiff::Timestamp::now().duration_until(time.timestamp());
+                    while let Ok(left) = Duration::try_from(time_left()) {
+                        tokio::time::sleep(left.min(CLOCK_CHECK_INTERVAL)).await;
                     }
                     inbox.post("cron", message.clone());
                     due = next(&cron, &ZonedDateTime::now());
                 }
                 "It has no more times.".to_owned()
             };
-            let id = tasks.start(Kind::Cron, None, label, context.inbox, ticks)?;
+            let label = format!("cron {pattern}");
+            let id = tasks.start(TaskKind::Cron, None, label, context.inbox, ticks)?;
             Ok(format!("Set as {id}. It is first due at {}.", first.strftime("%Y-%m-%d %H:%M %Z")))
         }
         _ => Err("Give either delay_seconds, of at most 30 days, or cron.".to_owned()),
     }
 }
 
-/// A sixth field would be seconds, and each time costs a model call.
+/// Refuses a sixth field, for seconds, since each time that the pattern is due costs a model call.
 fn parse(pattern: &str) -> Result<Cron, String> {
     if pattern.split_whitespace().count() > 5 {
-        return Err(
-            "A cron pattern has five fields: minute, hour, day, month and weekday.".to_owned()
-        );
+        let form = "A cron pattern has five fields: minute, hour, day, month and weekday.";
+        return Err(form.to_owned());
     }
     text::head(pattern, 200).parse().map_err(|error| format!("That is not a cron pattern: {error}"))
 }

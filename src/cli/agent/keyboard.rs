@@ -1,4 +1,4 @@
-//! Lines from the person, with editing and history. Reading blocks, so a thread does it.
+//! Lines from the user, with editing and history. Reading blocks, so a thread does it.
 
 use std::io;
 use std::path::PathBuf;
@@ -10,7 +10,8 @@ use rustyline::error::ReadlineError;
 use rustyline::{DefaultEditor, ExternalPrinter};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::store::files;
 use crate::sandbox::Secrets;
 
 pub enum Typed {
@@ -21,10 +22,14 @@ pub enum Typed {
     End,
 }
 
-pub const PROMPT: &str = "> ";
+pub enum Prompt {
+    Request,
+    /// An answer to the agent, asked for with this text. It is not kept in the history.
+    Answer(&'static str),
+}
 
 pub struct Keyboard {
-    prompts: mpsc::Sender<String>,
+    prompts: mpsc::Sender<Prompt>,
     lines: UnboundedReceiver<Typed>,
     /// A line is being typed. That cannot be called off, so the next prompt has to wait for it.
     is_reading: bool,
@@ -35,16 +40,18 @@ pub struct Keyboard {
 impl Keyboard {
     /// Requests are kept in `history`, for the up arrow.
     pub fn new(history: PathBuf, secrets: Secrets) -> Result<Self> {
-        // Stdout may be a file or a pipe that takes the reply.
+        files::create_parent(&history)?;
+        // The editor writes to the terminal, since stdout may be a file or a pipe that takes the reply.
         let config = Config::builder().behavior(Behavior::PreferTerm).build();
         let mut editor = DefaultEditor::with_config(config)
             .map_err(|error| Error::fatal(format!("cannot use the terminal: {error}")))?;
         editor.load_history(&history).ok();
         let printer = editor.create_external_printer().ok().map(|printer| Box::new(printer) as _);
-        let ((prompts, asked), (sender, lines)) = (mpsc::channel::<String>(), unbounded_channel());
+        let ((prompts, asked), (sender, lines)) = (mpsc::channel(), unbounded_channel());
         std::thread::spawn(move || {
             for prompt in asked {
-                let typed = match editor.readline(&prompt) {
+                let text = if let Prompt::Answer(text) = prompt { text } else { "> " };
+                let typed = match editor.readline(text) {
                     Ok(line) => Typed::Line(line),
                     Err(ReadlineError::Interrupted) => Typed::Interrupt,
                     Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
@@ -52,22 +59,15 @@ impl Keyboard {
                     }
                     Err(_) => Typed::End,
                 };
-                if let (PROMPT, Typed::Line(line)) = (prompt.as_str(), &typed) {
-                    editor
-                        .add_history_entry(secrets.redact(line.clone()))
-                        .and_then(|_| editor.append_history(&history))
-                        .ok();
+                if let (Prompt::Request, Typed::Line(line)) = (prompt, &typed) {
+                    let added = editor.add_history_entry(secrets.redact(line.clone()));
+                    added.and_then(|_| editor.append_history(&history)).ok();
                 }
                 sender.send(typed).ok();
             }
         });
-        Ok(Self {
-            prompts,
-            lines,
-            is_reading: false,
-            printer,
-            modes: termios::tcgetattr(io::stdin()).ok(),
-        })
+        let modes = termios::tcgetattr(io::stdin()).ok();
+        Ok(Self { prompts, lines, is_reading: false, printer, modes })
     }
 
     pub fn is_reading(&self) -> bool {
@@ -75,9 +75,9 @@ impl Keyboard {
     }
 
     /// Starts to read a line, or shows again the one that is being typed.
-    pub fn prompt(&mut self, prompt: &str) {
+    pub fn prompt(&mut self, prompt: Prompt) {
         if !self.is_reading {
-            self.is_reading = self.prompts.send(prompt.to_owned()).is_ok();
+            self.is_reading = self.prompts.send(prompt).is_ok();
         } else if let Some(printer) = &mut self.printer {
             printer.print(String::new()).ok();
         }

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::agent::session::{Site, SiteFlags};
-use crate::cli::Status;
-use crate::error::Result;
-use crate::harness::guardrails::{Aspect, Severity};
-use crate::settings::Settings;
-use crate::{console, text};
+use crate::agent::guardrails::Finding;
+use crate::agent::session::{FolderFlags, Folders, trusted_settings};
+use crate::base::error::Result;
+use crate::base::{console, text};
+use crate::cli::exit::Status;
+use crate::formats::harness::guardrails::{Aspect, Rule, Severity};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,42 +15,34 @@ pub struct Args {
     #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
     test: Option<String>,
     #[command(flatten)]
-    site: SiteFlags,
+    folders: FolderFlags,
 }
 
-pub fn rules(args: &Args, settings: &Settings, json: bool) -> Result<Status> {
-    let site = Site::open(&args.site, settings)?;
-    site.warnings.iter().for_each(console::warn);
+pub fn rules(args: &Args, json: bool) -> Result<Status> {
+    let folders = Folders::open(&args.folders, &trusted_settings()?)?;
+    folders.warnings.iter().for_each(console::warn);
     match &args.test {
-        Some(command) => explain(&site, command, json)?,
-        None => list(&site, json)?,
+        Some(command) => explain(&folders, command, json)?,
+        None => list(&folders, json)?,
     }
     Ok(Status::Success)
 }
 
-fn list(site: &Site, json: bool) -> Result<()> {
-    let rulebook = site.rulebook()?;
-    let rules =
-        rulebook.sets().flat_map(|(origin, set)| set.rules().map(move |rule| (origin, rule)));
+fn list(folders: &Folders, json: bool) -> Result<()> {
+    let rulebook = folders.rulebook()?;
     if json {
-        console::json(
-            &rules
-                .map(|(origin, rule)| json!({"origin": origin, "rule": rule}))
-                .collect::<Vec<_>>(),
-        );
+        let rules = rulebook.rules().map(|(origin, rule)| json!({"origin": origin, "rule": rule}));
+        console::json(&rules.collect::<Vec<_>>());
     } else {
-        rules.for_each(|(origin, rule)| {
-            console::data(format!(
-                "{origin:<8}{:<10}{:<13}{}",
-                rule.category, rule.severity, rule.reason
-            ))
-        });
+        for (origin, Rule { category, severity, reason, .. }) in rulebook.rules() {
+            console::data(format!("{origin:<8}{category:<10}{severity:<13}{reason}"));
+        }
     }
     Ok(())
 }
 
-fn explain(site: &Site, command: &str, json: bool) -> Result<()> {
-    let (subjects, findings) = site.judge(command)?;
+fn explain(folders: &Folders, command: &str, json: bool) -> Result<()> {
+    let (subjects, findings) = folders.judge(command)?;
     let gravest = findings.first().map(|finding| finding.severity);
     let verdict = gravest.map_or_else(|| "allow".to_owned(), |severity| severity.to_string());
     if json {
@@ -64,21 +56,14 @@ fn explain(site: &Site, command: &str, json: bool) -> Result<()> {
         Some(Severity::BlockAlways) => "it never runs",
     };
     console::data(format!("{verdict}: {meaning}"));
-    for finding in &findings {
-        console::data(format!(
-            "  {} rule, {} {finding}\n    matched: {}",
-            finding.origin,
-            finding.severity,
-            text::one_line(&finding.matched)
-        ));
+    for finding @ Finding { origin, severity, matched, .. } in &findings {
+        let matched = text::one_line(matched);
+        console::data(format!("  {origin} rule, {severity} {finding}\n    matched: {matched}"));
     }
     console::data("Read as:");
     for subject in subjects.iter().filter(|subject| subject.aspect != Aspect::Text) {
-        console::data(format!(
-            "  {:<9}{}",
-            format!("{:?}", subject.aspect).to_lowercase(),
-            subject.text
-        ));
+        let aspect = format!("{:?}", subject.aspect).to_lowercase();
+        console::data(format!("  {aspect:<9}{}", subject.text));
     }
     Ok(())
 }

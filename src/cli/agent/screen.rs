@@ -1,44 +1,32 @@
-//! What the agent does, as the person sees it or as JSON lines.
+//! What the agent does, as the user sees it or as JSON lines.
 
 use std::io::{self, IsTerminal, Write};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::agent::event::{Ending, Event, Permission, Rest};
+use crate::agent::event::{Ending, Event, Permission, TurnEnd};
+use crate::agent::main_argument;
 use crate::agent::session::{Session, Setup};
-use crate::trajectory::{Outcome, Source, Step};
-use crate::{console, text};
+use crate::base::{console, text};
+use crate::formats::trajectory::{Outcome, Source, Step};
 
-const GIST: usize = 160;
+const MAX_SUMMARY_CHARS: usize = 160;
 
 pub struct Screen {
     is_json: bool,
-    /// Otherwise stdout gets the last reply alone.
+    /// Whether replies are printed as they come. Otherwise stdout gets only the last one.
     streams: bool,
     shows_thinking: bool,
     is_verbose: bool,
     /// What the unfinished line holds: reasoning (`true`) or the reply.
     open_line: Option<bool>,
-    last_words: String,
-}
-
-/// The argument that says most about a call.
-fn subject(arguments: &Map<String, Value>) -> String {
-    let telling = ["command", "pattern", "path", "url", "query", "task", "name", "action"];
-    let found = telling.iter().find_map(|name| arguments.get(*name)?.as_str());
-    found.map_or_else(|| Value::from(arguments.clone()).to_string(), str::to_owned)
+    last_reply: String,
 }
 
 impl Screen {
     pub fn new(is_json: bool, streams: bool, shows_thinking: bool, is_verbose: bool) -> Self {
-        Self {
-            is_json,
-            streams,
-            shows_thinking,
-            is_verbose,
-            open_line: None,
-            last_words: String::new(),
-        }
+        let last_reply = String::new();
+        Self { is_json, streams, shows_thinking, is_verbose, open_line: None, last_reply }
     }
 
     pub fn start(&self, session: &Session, setup: &Setup, is_resumed: bool) {
@@ -50,11 +38,9 @@ impl Screen {
             let mode = if setup.is_read_only { ", read-only" } else { "" };
             let resumed =
                 if is_resumed { format!("Resumed {}. ", session.id) } else { String::new() };
-            console::talk(format!(
-                "{} in {}{mode}\n{resumed}Ctrl-C interrupts, Ctrl-D leaves, /help lists more.",
-                setup.model.name,
-                setup.site.dir().display()
-            ));
+            let place = format!("{} in {}{mode}", setup.model.name, setup.folders.dir().display());
+            let keys = "Ctrl-C interrupts, Ctrl-D leaves, /help lists more.";
+            console::talk(format!("{place}\n{resumed}{keys}"));
         }
     }
 
@@ -83,17 +69,14 @@ impl Screen {
             self.end_line();
             console::talk_on(if is_reasoning { "thinking: " } else { "" });
         }
-        if is_reasoning {
-            console::talk_on(text)
-        } else {
-            console::piece(text)
-        }
+        let print = if is_reasoning { console::talk_on } else { console::piece };
+        print(text);
         self.open_line = Some(is_reasoning);
     }
 
-    fn gist(&self, text: &str) -> String {
-        let line = text::one_line(text::head(text, GIST * 2));
-        match text::head(&line, GIST) {
+    fn summary(&self, text: &str) -> String {
+        let line = text::one_line(text::head(text, MAX_SUMMARY_CHARS * 2));
+        match text::head(&line, MAX_SUMMARY_CHARS) {
             _ if self.is_verbose => text.trim_end().to_owned(),
             head if head.len() < line.len() => format!("{head}…"),
             whole => whole.to_owned(),
@@ -113,79 +96,68 @@ impl Screen {
                 self.piece(&text, true)
             }
             Event::Step { step } if step.source == Source::System => {
-                self.talk(format!("  {who}{}", self.gist(&step.message)))
+                self.talk(format!("  {who}{}", self.summary(&step.message)))
             }
-            Event::Step { step } if step.source == Source::Agent => self.reply(&who, step),
+            Event::Step { step } if step.source == Source::Agent => {
+                self.reply(&who, &step);
+                if agent.is_none() {
+                    self.last_reply = step.message;
+                }
+            }
             Event::ToolResult { result } if result.extra.is_error || self.is_verbose => {
-                self.talk(format!("    {who}{}", self.gist(&result.content)));
+                self.talk(format!("    {who}{}", self.summary(&result.content)));
             }
             _ => {}
         }
     }
 
-    fn reply(&mut self, who: &str, step: Step) {
+    fn reply(&mut self, who: &str, step: &Step) {
         self.end_line();
-        if let Some(metrics) = step.metrics.filter(|_| self.is_verbose) {
+        if let Some(metrics) = step.metrics.as_ref().filter(|_| self.is_verbose) {
             console::talk(format!(
                 "  {who}({} tokens in, {} cached, {} out)",
                 metrics.prompt_tokens, metrics.cached_tokens, metrics.completion_tokens
             ));
         }
         for call in step.tool_calls.iter().filter(|call| call.function_name != "finish") {
-            let shown = if self.is_verbose {
-                Value::from(call.arguments.clone()).to_string()
-            } else {
-                subject(&call.arguments)
+            let shown = match self.is_verbose {
+                true => Value::from(call.arguments.clone()).to_string(),
+                false => main_argument(&call.arguments),
             };
-            console::talk(format!("  {who}{} {}", call.function_name, self.gist(&shown)));
-        }
-        if who.is_empty() {
-            self.last_words = step.message;
+            console::talk(format!("  {who}{} {}", call.function_name, self.summary(&shown)));
         }
     }
 
-    /// In full, since the person vouches for all of it.
+    /// Shows the call in full, since the user approves all of it.
     pub fn permission(&mut self, Permission { agent, call, findings }: &Permission) {
         let arguments = &call.fn_arguments;
         let shown = arguments["command"].as_str().filter(|_| call.fn_name == "run_command");
         let shown =
             shown.map_or_else(|| arguments.to_string(), str::to_owned).replace('\n', "\n    ");
-        self.talk(format!(
-            "{} asks to use {}:\n    {shown}",
-            agent.as_deref().unwrap_or("The agent"),
-            call.fn_name
-        ));
+        let who = agent.as_deref().unwrap_or("The agent");
+        self.talk(format!("{who} asks to use {}:\n    {shown}", call.fn_name));
         findings.iter().for_each(|finding| console::talk(format!("Guardrail {finding}")));
     }
 
-    /// A fault is the caller's to show.
-    pub fn break_off(&mut self) {
+    pub fn interrupted(&mut self) {
         self.end_line();
         if self.is_json {
             console::json_line(&json!({"type": "interrupted"}));
         }
     }
 
-    pub fn rest(&mut self, rest: &Rest, is_last: bool) {
+    /// Shows how a turn ended. A fault is left to the caller, except in JSON.
+    pub fn turn_end(&mut self, end: &TurnEnd, is_last: bool) {
         self.end_line();
         if self.is_json {
-            let mut line = match &rest.ending {
-                Ok(Some(ending)) => {
-                    json!({"type": if is_last { "end" } else { "pause" }, "outcome": ending.outcome, "reply": ending.reply})
-                }
-                Ok(None) => json!({"type": "interrupted"}),
-                Err(fault) => json!({"type": "fault", "message": fault.message}),
-            };
-            (line["usage"], line["cost_usd"]) = (json!(rest.spend), json!(rest.spend.usd()));
-            return console::json_line(&line);
+            return console::json_line(&end.to_json(is_last));
         }
-        match &rest.ending {
-            Ok(Some(Ending { outcome: Outcome::Finished, reply }))
-                if self.streams && *reply == self.last_words => {}
-            Ok(Some(Ending { outcome: Outcome::Finished, reply })) if self.streams || is_last => {
-                console::data(reply)
-            }
-            Ok(Some(Ending { outcome: Outcome::Finished, reply })) => console::talk(reply),
+        match &end.ending {
+            Ok(Some(Ending { outcome: Outcome::Finished, reply })) => match self.streams {
+                true if *reply == self.last_reply => {}
+                false if !is_last => console::talk(reply),
+                _ => console::data(reply),
+            },
             Ok(Some(ending)) => console::talk(format!("The agent {}.", ending.outcome)),
             Ok(None) => console::talk("\nInterrupted."),
             Err(_) => {}

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::terms::{Emit, Kind, Side, Term, Weight, is_supposed, lead_in};
-use crate::text::pattern;
+use super::terms::{Emit, Kind, Side, Signal, Term, is_hypothetical, lead_in};
+use crate::base::text::pattern;
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -27,15 +27,13 @@ pattern!(
 
 pattern!(STATED, r"\b(?:is|be|was) [`*]*$");
 
-/// Gives the places of the dates, whose digits are no figures.
+/// Emits the dates of a text, and gives their spans so that their digits are not read as figures.
 pub fn read(text: &str, side: Side, emit: Emit) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     for date in DATE.captures_iter(text) {
         let part = |letter: char| {
-            let found = (1..=5)
-                .find_map(|form| date.name(&format!("{letter}{form}")))?
-                .as_str()
-                .to_lowercase();
+            let found = (1..=5).find_map(|form| date.name(&format!("{letter}{form}")))?;
+            let found = found.as_str().to_lowercase();
             let named = MONTHS.iter().position(|month| found.starts_with(month));
             named.map(|position| position + 1).or(found.parse().ok())
         };
@@ -45,15 +43,14 @@ pub fn read(text: &str, side: Side, emit: Emit) -> Vec<Range<usize>> {
         let is_stated = side == Side::Edit
             && year.is_some_and(|year| year > 1970)
             && STATED.is_match(before)
-            && !is_supposed(before);
-        let weight = if is_stated { Weight::Telling } else { Weight::Usual };
+            && !is_hypothetical(before);
+        let signal = if is_stated { Signal::Leak } else { Signal::LeakIfShared };
         let other_way_round = date.name("d2").map(|_| (day, month));
-        // Periods start and end on these days in every line of work.
+        // Without a year, the first or last day of a month is too common to be a leak.
         let is_any_year = year.is_none() && matches!(day, Some(1 | 30 | 31));
-        for (month, day) in
-            [(month, day)].into_iter().chain(other_way_round).filter(|_| !is_any_year)
-        {
-            emit(Term::new(Kind::Date, (year, month, day), span.clone()).weighing(weight));
+        let readings = [(month, day)].into_iter().chain(other_way_round);
+        for (month, day) in readings.filter(|_| !is_any_year) {
+            emit(Term::new(Kind::Date, (year, month, day), span.clone()).marked(signal));
             // The task may give the same day without its year.
             if side == Side::Edit && year.is_some() {
                 emit(Term::new(Kind::Date, (None::<usize>, month, day), span.clone()));

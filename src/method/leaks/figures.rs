@@ -2,10 +2,10 @@
 
 use super::dates;
 use super::numbers::{self, Number, Written};
-use super::terms::{Emit, Kind, Side, Term, Weight, is_among, is_supposed, lead_in};
-use crate::text::pattern;
+use super::terms::{Emit, Kind, Side, Signal, Term, is_among, is_hypothetical, lead_in};
+use crate::base::text::pattern;
 
-/// The digits of numbers that every trade knows: sizes, times, codes, standards and units.
+/// The digits of numbers that are common knowledge: sizes, times, codes, standards and units.
 const CONSTANTS: &str = "128 255 256 512 1024 2048 4096 8192 16384 32767 32768 65535 65536 1048576 \
     2147483647 365 366 36525 864 144 168 208 644 755 808 8601 3339 4180 4217 \
     3166 1252 8859 754 25569 196 314 31416 314159 2718 254 3048 1609344 45359237 27315";
@@ -40,23 +40,18 @@ pub fn read(text: &str, side: Side, emit: Emit) {
             continue;
         }
         if side.mentions() && is_stated_as_answer(text, &written) {
-            emit(
-                Term::new(Kind::Figure, ("stated", number), span.clone()).weighing(Weight::Telling),
-            );
+            let stated = Term::new(Kind::Figure, ("stated", number), span.clone());
+            emit(stated.marked(Signal::Leak));
         }
         let is_counted = side.mentions() && COUNTED.is_match(lead_in(text, span.start));
-        if is_counted || matches!(side, Side::Answer | Side::Probe) {
-            let is_trivial = number.magnitude == 1 && number.digits.as_str() < "3";
-            if !is_trivial {
-                emit(Term::new(Kind::Figure, ("counted", number), span.clone()));
-            }
+        let is_trivial = number.magnitude == 1 && number.digits.as_str() < "3";
+        if !is_trivial && (is_counted || matches!(side, Side::Answer | Side::Probe)) {
+            emit(Term::new(Kind::Figure, ("counted", number), span.clone()));
         }
         let rough = |number: Number| Term::new(Kind::Figure, ("rough", number), span.clone());
         if side != Side::Edit {
-            [2, 3]
-                .into_iter()
-                .filter_map(|length| number.rounded(length))
-                .for_each(|number| emit(rough(number)));
+            let roundings = (2..=3).filter_map(|length| number.rounded(length));
+            roundings.for_each(|number| emit(rough(number)));
         } else if number.digits.len() > 1
             && number.magnitude > 3
             && ROUGHLY.is_match(lead_in(text, span.start))
@@ -64,7 +59,7 @@ pub fn read(text: &str, side: Side, emit: Emit) {
             emit(rough(number.clone()));
         }
         match side {
-            Side::Edit => suspect(text, &written).into_iter().for_each(&mut *emit),
+            Side::Edit => edit_term(text, &written).into_iter().for_each(&mut *emit),
             Side::Input | Side::Common => emit(term(number, &written)),
             Side::Answer | Side::Probe => {
                 let lengths = 3..number.digits.len().min(MAX_ROUNDED);
@@ -77,13 +72,12 @@ pub fn read(text: &str, side: Side, emit: Emit) {
 
 fn term(number: &Number, written: &Written) -> Term {
     let magnitude = (number.digits.len() < SCALE_FREE).then_some(number.magnitude);
-    Term {
-        magnitude: number.magnitude,
-        ..Term::new(Kind::Figure, (&number.digits, magnitude), written.span.clone())
-    }
+    let term = Term::new(Kind::Figure, (&number.digits, magnitude), written.span.clone());
+    Term { magnitude: number.magnitude, ..term }
 }
 
-fn suspect(text: &str, written: &Written) -> Option<Term> {
+/// The term for a number in an edit, unless the number is too common to belong to one task.
+fn edit_term(text: &str, written: &Written) -> Option<Term> {
     let Written { number: Number { digits, magnitude }, span, decimals } = written;
     let (before, spelling) = (lead_in(text, span.start), &text[span.clone()]);
     let is_money = CURRENCY.is_match(before);
@@ -104,16 +98,17 @@ fn suspect(text: &str, written: &Written) -> Option<Term> {
         4 => is_money || *decimals == 2 || spelling.contains(','),
         _ => true,
     };
-    let is_telling = is_precise && (is_money || !LABEL.is_match(before)) && !is_supposed(before);
-    let weight = if is_telling { Weight::Telling } else { Weight::Usual };
-    Some(term(&written.number, written).weighing(weight))
+    let is_like_answer =
+        is_precise && (is_money || !LABEL.is_match(before)) && !is_hypothetical(before);
+    let signal = if is_like_answer { Signal::Leak } else { Signal::LeakIfShared };
+    Some(term(&written.number, written).marked(signal))
 }
 
 fn is_year_or_status(number: u32) -> bool {
     matches!(number, 1900..=2100 | 200..=206 | 301..=308 | 400..=431 | 500..=504)
 }
 
-/// As in 1,234.56 and 999.99.
+/// Whether the digits are those of a made-up example, such as 1,234.56 or 999.99.
 fn is_placeholder(digits: &str) -> bool {
     digits == "123" || digits.starts_with("1234") || digits.bytes().all(|digit| digit == b'9')
 }
@@ -123,6 +118,6 @@ fn is_stated_as_answer(text: &str, Written { number, span, .. }: &Written) -> bo
     number.digits != "1"
         && !(number.digits.len() > 2 && is_placeholder(&number.digits))
         && STATED.is_match(before)
-        && !is_supposed(before)
+        && !is_hypothetical(before)
         && SENTENCE_END.is_match(&text[span.end..])
 }

@@ -6,25 +6,25 @@ use std::sync::LazyLock;
 
 use regex::Match;
 
-use super::terms::{Emit, Kind, Side, Term, Weight, is_among, lead_in};
-use crate::text::pattern;
+use super::terms::{Emit, Kind, Side, Signal, Term, is_among, lead_in};
+use crate::base::text::pattern;
 
 const TITLES: &str = "mr mrs ms dr prof";
 const LEGAL_FORMS: &str = "ltd limited inc llc llp plc gmbh corp co";
 const OPENERS: &str =
     "the a an this that each every all any no if when in on for to of and use our your";
-/// Not in the dictionary, and no task's own.
+/// Words that the dictionary lacks, but that belong to no one task.
 const WELL_KNOWN: &str = "january february march april may june july august september october november \
     december jan feb apr jun jul aug sep sept oct nov dec monday tuesday wednesday thursday friday saturday \
     sunday tue wed thu fri english german french spanish european american british python markdown excel \
     linux unix windows github unicode ascii json jsonl yaml toml html sqlite postgres javascript typescript \
     pytest numpy powerpoint traceback timestamp dataset workflow filename metadata config datetime todo doesn isn didn";
 /// Shorter words in capitals are abbreviations.
-const MIN_SHOUTED: usize = 6;
+const MIN_UPPERCASE_NAME: usize = 6;
 
 pattern!(WORD, r"[\p{L}\p{M}]+");
-pattern!(PLACE, r"[\w.-]+@[\w-]+|[\w-]+\.(?:csv|txt|xlsx?|docx|pdf|eml)\b");
-pattern!(HUMP, r"\p{Lu}\p{Ll}+");
+pattern!(FILE_OR_ADDRESS, r"[\w.-]+@[\w-]+|[\w-]+\.(?:csv|txt|xlsx?|docx|pdf|eml)\b");
+pattern!(CAMEL_PART, r"\p{Lu}\p{Ll}+");
 pattern!(WITHIN_SENTENCE, r#"[\p{Ll},] ["'(`*]*$"#);
 
 static ENGLISH: LazyLock<HashSet<&str>> =
@@ -32,8 +32,8 @@ static ENGLISH: LazyLock<HashSet<&str>> =
 
 #[derive(Hash)]
 enum Form {
-    /// No word of the language, so a name in any case.
-    Coined,
+    /// A word that is not in the dictionary, and so a name in upper or lower case.
+    Unlisted,
     /// One word of a name, with its capital.
     Part,
     /// Two words with capitals.
@@ -50,14 +50,12 @@ fn term(form: Form, words: &[Match]) -> Term {
 pub fn read(text: &str, side: Side, emit: Emit) {
     let words: Vec<_> = WORD.find_iter(text).collect();
     match side {
-        Side::Edit | Side::Common => mentioned(text, &words, side == Side::Common, emit),
-        Side::Input => given(text, &words, emit),
-        // Its headings and labels have capitals too, so only what is no word counts.
+        Side::Edit | Side::Common => read_mentions(text, &words, side == Side::Common, emit),
+        Side::Input => read_input(text, &words, emit),
+        // An answer's headings have capitals too, so only words outside the dictionary count.
         Side::Answer => {
             let is_name = |word: &&[Match]| {
-                has_capital(&word[0])
-                    && is_coined(word[0].as_str())
-                    && !is_among(word[0].as_str(), WELL_KNOWN)
+                is_uncommon_capitalized(&word[0]) && is_unlisted(word[0].as_str())
             };
             words.windows(1).filter(is_name).for_each(|word| emit(term(Form::Part, word)));
         }
@@ -65,7 +63,7 @@ pub fn read(text: &str, side: Side, emit: Emit) {
     }
 }
 
-fn mentioned(text: &str, words: &[Match], in_any_case: bool, emit: Emit) {
+fn read_mentions(text: &str, words: &[Match], in_any_case: bool, emit: Emit) {
     // In another language, the dictionary cannot tell a name from a noun.
     let is_english = in_any_case
         || words.len() < 8
@@ -73,14 +71,14 @@ fn mentioned(text: &str, words: &[Match], in_any_case: bool, emit: Emit) {
     let is_marked = |word: &Match| {
         in_any_case || (has_capital(word) && !lead_in(text, word.start()).starts_with('#'))
     };
-    // As csv.DictReader.
+    // An attribute in code, such as csv.DictReader, is not a name.
     let is_attribute = |word: &Match| {
         !in_any_case
             && text[..word.start()].ends_with('.')
-            && HUMP.find_iter(word.as_str()).count() > 1
+            && CAMEL_PART.find_iter(word.as_str()).count() > 1
     };
     for word in words.windows(1).filter(|word| is_english && !is_attribute(&word[0])) {
-        emit(term(Form::Coined, word));
+        emit(term(Form::Unlisted, word));
         if in_any_case
             || (is_marked(&word[0]) && WITHIN_SENTENCE.is_match(lead_in(text, word[0].start())))
         {
@@ -95,31 +93,28 @@ fn mentioned(text: &str, words: &[Match], in_any_case: bool, emit: Emit) {
     }
 }
 
-fn given(text: &str, words: &[Match], emit: Emit) {
+fn read_input(text: &str, words: &[Match], emit: Emit) {
     let gap = |a: &Match, b: &Match| &text[a.end()..b.start()];
     for three in words.windows(3) {
         let is_spaced = gap(&three[0], &three[1]) == " " && gap(&three[1], &three[2]) == " ";
         if is_spaced && !has_capital(&three[1]) {
-            emit(term(Form::Coined, &three[1..2]).weighing(Weight::Clearing));
-            emit(term(Form::Part, &three[1..2]).weighing(Weight::Clearing));
+            emit(term(Form::Unlisted, &three[1..2]).marked(Signal::NotAName));
+            emit(term(Form::Part, &three[1..2]).marked(Signal::NotAName));
             if !has_capital(&three[2]) {
-                emit(term(Form::Pair, &three[1..]).weighing(Weight::Clearing));
+                emit(term(Form::Pair, &three[1..]).marked(Signal::NotAName));
             }
         }
     }
     // A file's name or an address may be all that names a firm.
-    for place in PLACE.find_iter(text) {
-        for word in WORD.find_iter(place.as_str()).filter(|word| word.len() >= MIN_SHOUTED) {
+    for place in FILE_OR_ADDRESS.find_iter(text) {
+        for word in WORD.find_iter(place.as_str()).filter(|word| word.len() >= MIN_UPPERCASE_NAME) {
             if !is_ordinary(word.as_str()) && !is_among(word.as_str(), WELL_KNOWN) {
-                emit(term(Form::Coined, &[word]));
+                emit(term(Form::Unlisted, &[word]));
             }
         }
     }
-    let may_be_name = |word: &Match| {
-        has_capital(word)
-            && !is_among(word.as_str(), OPENERS)
-            && !is_among(word.as_str(), WELL_KNOWN)
-    };
+    let may_be_name =
+        |word: &Match| is_uncommon_capitalized(word) && !is_among(word.as_str(), OPENERS);
     let is_joined = |a: &Match, b: &Match| {
         let is_near = match gap(a, b) {
             " " | " & " => true,
@@ -133,10 +128,10 @@ fn given(text: &str, words: &[Match], emit: Emit) {
         let is_form =
             |word: &Match| is_among(word.as_str(), TITLES) || is_among(word.as_str(), LEGAL_FORMS);
         let is_sure =
-            run.len() > 1 && run.iter().any(|word| is_form(word) || is_coined(word.as_str()));
+            run.len() > 1 && run.iter().any(|word| is_form(word) || is_unlisted(word.as_str()));
         for word in run.windows(1).filter(|word| !is_form(&word[0])) {
-            if is_coined(word[0].as_str()) {
-                emit(term(Form::Coined, word));
+            if is_unlisted(word[0].as_str()) {
+                emit(term(Form::Unlisted, word));
             } else if is_sure && word[0].len() > 2 {
                 emit(term(Form::Part, word));
             }
@@ -152,14 +147,18 @@ fn has_capital(word: &Match) -> bool {
     word.as_str().starts_with(char::is_uppercase)
 }
 
+fn is_uncommon_capitalized(word: &Match) -> bool {
+    has_capital(word) && !is_among(word.as_str(), WELL_KNOWN)
+}
+
 fn is_ordinary(word: &str) -> bool {
     word.chars().nth(2).is_none() || ENGLISH.contains(word.to_lowercase().as_str())
 }
 
-fn is_coined(word: &str) -> bool {
-    let is_abbreviation = !word.contains(char::is_lowercase) && word.len() < MIN_SHOUTED;
-    let humps: Vec<_> = HUMP.find_iter(word).collect();
-    // As ValueError.
-    let is_compound = humps.len() > 1 && humps.iter().all(|hump| is_ordinary(hump.as_str()));
+fn is_unlisted(word: &str) -> bool {
+    let is_abbreviation = !word.contains(char::is_lowercase) && word.len() < MIN_UPPERCASE_NAME;
+    let parts: Vec<_> = CAMEL_PART.find_iter(word).collect();
+    // Ordinary words in camel case, such as ValueError, are not a name.
+    let is_compound = parts.len() > 1 && parts.iter().all(|part| is_ordinary(part.as_str()));
     !is_abbreviation && !is_compound && !is_ordinary(word)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::text::pattern;
+use crate::base::text::pattern;
 
 const SMALL: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen \
     fourteen fifteen sixteen seventeen eighteen nineteen";
@@ -44,14 +44,14 @@ impl Number {
         Self { digits: digits.trim_end_matches('0').to_owned(), magnitude }
     }
 
-    /// To `length` digits, which is fewer than it has.
+    /// Rounds to `length` digits. Gives `None` unless the number has more than that.
     pub fn rounded(&self, length: usize) -> Option<Self> {
         let longer: u64 = self.digits.get(..=length)?.parse().ok()?;
         Some(Self::new(&((longer + 5) / 10).to_string(), "", self.magnitude - length as i32))
     }
 }
 
-/// As in prose, where a comma groups digits.
+/// The numbers of a text read as prose, where a comma groups digits.
 pub fn in_prose(text: &str) -> impl Iterator<Item = Written> {
     let spelled = SPELLED.find_iter(text).map(|found| {
         let number = Number::new(&value_of(&found.as_str().to_lowercase()).to_string(), "", 0);
@@ -60,7 +60,7 @@ pub fn in_prose(text: &str) -> impl Iterator<Item = Written> {
     in_digits(&GROUPED, text).chain(spelled)
 }
 
-/// As in a table, where a comma parts two cells.
+/// The numbers of a text read as a table, where a comma separates two cells.
 pub fn in_cells(text: &str) -> impl Iterator<Item = Written> {
     in_digits(&CELL, text)
 }

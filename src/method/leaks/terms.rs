@@ -4,11 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
-use crate::text::pattern;
+use crate::base::text::pattern;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Passage,
     Date,
@@ -17,22 +19,10 @@ pub enum Kind {
     Name,
 }
 
-impl Kind {
-    pub fn in_words(self) -> &'static str {
-        match self {
-            Self::Passage => "passage",
-            Self::Date => "date",
-            Self::Identifier => "identifier",
-            Self::Figure => "figure",
-            Self::Name => "name",
-        }
-    }
-}
-
 /// Whose text is being read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
-    /// The improver's, which is under suspicion.
+    /// What the improver wrote, which is searched for leaks.
     Edit,
     /// The task's brief and files.
     Input,
@@ -52,31 +42,32 @@ impl Side {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Weight {
+pub enum Signal {
     /// A leak if the task has it too.
-    Usual,
-    /// Looks like an answer, which the improver may have worked out itself.
-    Telling,
+    LeakIfShared,
+    /// A leak: the task has it, or it looks like an answer that the improver worked out itself.
+    Leak,
     /// Shows that a word with a capital is no name.
-    Clearing,
+    NotAName,
 }
 
 pub struct Term {
     pub key: u64,
     pub kind: Kind,
     pub span: Range<usize>,
-    pub weight: Weight,
+    pub signal: Signal,
     /// A figure is caught in any unit, but is common only in the same one.
     pub magnitude: i32,
 }
 
 impl Term {
     pub fn new(kind: Kind, key: impl Hash, span: Range<usize>) -> Self {
-        Self { key: hash((kind as u8, key)), kind, span, weight: Weight::Usual, magnitude: 0 }
+        let key = hash((kind as u8, key));
+        Self { key, kind, span, signal: Signal::LeakIfShared, magnitude: 0 }
     }
 
-    pub fn weighing(self, weight: Weight) -> Self {
-        Self { weight, ..self }
+    pub fn marked(self, signal: Signal) -> Self {
+        Self { signal, ..self }
     }
 }
 
@@ -88,15 +79,15 @@ pub fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// `list` has white space between its words.
+/// Whether `word` is one of the space-separated words of `list`, ignoring case.
 pub fn is_among(word: &str, list: &str) -> bool {
     list.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(word))
 }
 
 /// Whether these words lead to an example or a condition, and not to a fact.
-pub fn is_supposed(lead_in: &str) -> bool {
-    pattern!(SUPPOSED, r"(?i)\b(?:if|when|unless|example|such as|like|e\.g|say|format(?:ted)?)\b");
-    SUPPOSED.is_match(lead_in)
+pub fn is_hypothetical(lead_in: &str) -> bool {
+    pattern!(HINT, r"(?i)\b(?:if|when|unless|example|such as|like|e\.g|say|format(?:ted)?)\b");
+    HINT.is_match(lead_in)
 }
 
 /// The last few words of the same line before a place.

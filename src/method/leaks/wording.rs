@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::terms::{Emit, Kind, Side, Term, hash, is_among};
-use crate::text::pattern;
+use crate::base::text::pattern;
 
+/// How many words in a row count as a passage.
 const PASSAGE: usize = 8;
 /// A whole sentence counts from this length on.
 const SENTENCE: usize = 6;
-/// In scripts without spaces, where each character stands for a word.
+/// The length of a passage in scripts without spaces, where each character stands for a word.
 const PASSAGE_OF_CHARACTERS: usize = 14;
 const MAX_CODE_PARTS: usize = 6;
 const SHORT_HASH: usize = 7;
@@ -23,7 +24,7 @@ pattern!(
 );
 pattern!(BREAK, r"[.!?;:]\s|\n");
 pattern!(HASH, r"\b[0-9a-fA-F]{7,}\b");
-// As INV-2041 and 7QX44.
+// Codes such as INV-2041 and 7QX44.
 pattern!(
     CODE,
     r"\b(?:[A-Za-z]+[-_/#]?[0-9]+|[A-Z]+-[A-Z]+-[0-9]+|[0-9]+-?[A-Z]+)(?:[-_/]?[A-Z0-9]|[a-z0-9])*\b"
@@ -72,7 +73,7 @@ pub fn read(text: &str, side: Side, emit: Emit) {
     for literal in LITERAL.captures_iter(text) {
         let name = literal.name("file").unwrap_or(literal.get_match()).as_str();
         let is_method = side == Side::Edit && name.starts_with('.');
-        // An answer's own names for its files and variables are anybody's.
+        // An answer's own names for its files and variables are not facts of the task.
         let is_own = side == Side::Answer && !name.contains('@');
         if !is_method && !is_own && !is_among(name, WELL_KNOWN) {
             let key = ("literal", name.trim_start_matches('.').to_lowercase());
@@ -83,7 +84,7 @@ pub fn read(text: &str, side: Side, emit: Emit) {
 
 fn passages(text: &str, words: &[Word], side: Side, emit: Emit) {
     let mut passage = |run: &[Word]| {
-        // A table's figures are weighed one by one.
+        // A table's figures are compared one by one, not as a passage.
         if 2 * run.iter().filter(|word| is_number(word)).count() < run.len() {
             let keys: Vec<_> = run.iter().map(|word| word.key).collect();
             emit(Term::new(Kind::Passage, keys, span_of(run)));

@@ -1,15 +1,15 @@
-//! A domain's library as people read it.
+//! The copy of a domain's library that is kept in the runs folder for people to read.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{Entry, INDEX, index, place_of};
-use crate::error::Result;
-use crate::store::files;
+use super::entry::{Entry, INDEX, index, place_of};
+use crate::base::error::Result;
+use crate::base::store::files;
 
 pub struct Published {
     dir: PathBuf,
-    /// By task. Read at the first change.
+    /// The entries by task, read from the folder at the first change.
     entries: Option<BTreeMap<String, Entry>>,
 }
 
@@ -18,7 +18,7 @@ impl Published {
         Self { dir, entries: None }
     }
 
-    /// Makes it show a task's current entry, or none.
+    /// Makes the folder show a task's current entry, or none.
     pub fn show(&mut self, task_id: &str, entry: Option<&Entry>) -> Result<()> {
         let (dir, index_path) = (self.dir.join(place_of(task_id)), self.dir.join(INDEX));
         let shown = Entry::read(dir.clone()).ok().flatten();
@@ -33,9 +33,8 @@ impl Published {
         let mut entries = match self.entries.take() {
             Some(entries) => entries,
             None => {
-                let found = files::list(files::create_parent(&dir)?)?
-                    .into_iter()
-                    .filter_map(|dir| Entry::read(dir).ok()?);
+                let dirs = files::list(files::create_parent(&dir)?)?;
+                let found = dirs.into_iter().filter_map(|dir| Entry::read(dir).ok()?);
                 found.map(|entry| (entry.task_id.clone(), entry)).collect()
             }
         };

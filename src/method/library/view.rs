@@ -8,16 +8,16 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Entry;
-use super::shelf::{Earlier, Shelf};
-use super::showcase::Showcase;
-use crate::bench::Task;
-use crate::error::Result;
-use crate::method::Lab;
-use crate::store::layout::{Layout, Mode};
-use crate::store::{FormatVersion, files};
+use super::catalog::{Catalog, Earlier};
+use super::entry::Entry;
+use super::folder::EntryFolder;
+use crate::base::error::Result;
+use crate::base::store::layout::{Layout, Protocol, TaskScope};
+use crate::base::store::{FormatVersion, files};
+use crate::runtime::Runtime;
+use crate::tasks::Task;
 
-/// The most that are listed, and all that the improver gets under `guarded`.
+/// The most entries that are listed by id, and all that the improver gets under `guarded`.
 const FEW: usize = 8;
 
 #[derive(Clone)]
@@ -35,8 +35,8 @@ impl Default for Shown {
 #[derive(Default)]
 pub struct View {
     pub shown: Shown,
-    showcase: Option<Showcase>,
-    /// What pinning has yet to write, in this order.
+    folder: Option<EntryFolder>,
+    /// The records that [`Self::pin`] has yet to write, in order.
     unwritten: RefCell<Vec<(PathBuf, serde_json::Value)>>,
 }
 
@@ -66,7 +66,7 @@ fn link_path(layout: &Layout, digest: &str) -> PathBuf {
     layout.chains_dir().join(format!("{digest}.json"))
 }
 
-/// `None` if a part of it is gone.
+/// Reads the entries of a chain. Gives `None` if a part of it is gone.
 fn follow(layout: &Layout, digest: &str) -> Option<Vec<Entry>> {
     let (mut entries, mut next) = (Vec::<Entry>::new(), Some(digest.to_owned()));
     let mut seen = std::collections::HashSet::new();
@@ -86,13 +86,13 @@ impl Shown {
         }
     }
 
-    /// None, if they are many.
+    /// The entries if they are few, and otherwise none.
     pub fn few(&self) -> &[Entry] {
         if let Self::Few(entries) = self { entries } else { &[] }
     }
 
-    /// What stands for it in a job's key.
-    pub fn marks(&self) -> Vec<&str> {
+    /// What stands for the entries in a job's key.
+    pub fn key_parts(&self) -> Vec<&str> {
         match self {
             Self::Few(entries) => entries.iter().map(|entry| entry.id.as_str()).collect(),
             Self::Many { digest, .. } => vec![digest],
@@ -101,32 +101,27 @@ impl Shown {
 }
 
 impl View {
-    pub fn none() -> Self {
-        Self::default()
-    }
-
-    /// The view that the task's paid work rests on, else one of the `earlier` entries.
-    /// `basis` changes when that work must be done again anyway.
+    /// Opens the view that was stored for the task, or else makes one of the `earlier` entries.
+    /// `basis` identifies the task's inputs and the seed: a view stored with another is ignored.
     pub fn open(
-        lab: &Lab,
-        mode: Mode,
+        runtime: &Runtime,
+        layout: &Layout,
+        scope: &TaskScope,
         task: &Task,
         basis: String,
         earlier: Earlier,
     ) -> Result<Self> {
-        let (layout, path) =
-            (lab.layout, lab.layout.task_dir(mode, &task.id).join("library_view.json"));
+        let path = scope.records.join("library_view.json");
+        let is_guarded = layout.identity.protocol == Protocol::Guarded;
         let many = |digest: String, entries: &[&Entry]| {
-            let idle = earlier.shelf.showcases.borrow_mut().pop();
-            let mut showcase = idle.map_or_else(|| lab.queue.work_dir().map(Showcase::new), Ok)?;
-            showcase.arrange(entries)?;
-            let shown = Shown::Many { digest, count: entries.len(), dir: showcase.path() };
-            Ok(Self { shown, showcase: Some(showcase), ..Self::default() })
+            let idle = earlier.catalog.idle_folders.borrow_mut().pop();
+            let mut folder = idle.map_or_else(|| runtime.work_dir().map(EntryFolder::new), Ok)?;
+            folder.set_entries(entries)?;
+            let shown = Shown::Many { digest, count: entries.len(), dir: folder.path() };
+            Ok(Self { shown, folder: Some(folder), ..Self::default() })
         };
-        match files::read_json::<StoredView>(&path)?
-            .filter(|stored| stored.basis == basis)
-            .map(|stored| stored.content)
-        {
+        let stored = files::read_json::<StoredView>(&path)?.filter(|stored| stored.basis == basis);
+        match stored.map(|stored| stored.content) {
             Some(Content::Entries(ids)) => {
                 if let Some(entries) = ids.iter().map(|id| Entry::load(layout, id).ok()).collect() {
                     return Ok(Self { shown: Shown::Few(entries), ..Self::default() });
@@ -140,8 +135,7 @@ impl View {
             None => {}
         }
         let (items, mut unwritten) = (earlier.items(), Vec::new());
-        let (view, content) = match items.last().filter(|_| items.len() > FEW && !lab.is_guarded())
-        {
+        let (view, content) = match items.last().filter(|_| items.len() > FEW && !is_guarded) {
             None => {
                 let entries = earlier.nearest(&task.text, FEW);
                 let ids = entries.iter().map(|entry| entry.id.clone()).collect();
@@ -150,26 +144,19 @@ impl View {
             Some(last) => {
                 let stored =
                     items.iter().rposition(|item| link_path(layout, &item.digest).exists());
-                for (position, item) in
-                    items.iter().enumerate().skip(stored.map_or(0, |stored| stored + 1))
-                {
-                    let previous =
-                        position.checked_sub(1).map(|before| items[before].digest.clone());
-                    let link = Link {
-                        format_version: FormatVersion,
-                        entry: item.entry.id.clone(),
-                        previous,
-                    };
+                let mut previous = stored.map(|position| items[position].digest.clone());
+                for item in &items[stored.map_or(0, |position| position + 1)..] {
+                    let entry = item.entry.id.clone();
+                    let link = Link { format_version: FormatVersion, entry, previous };
                     unwritten.push((link_path(layout, &item.digest), serde_json::json!(link)));
+                    previous = Some(item.digest.clone());
                 }
                 let entries: Vec<_> = items.iter().map(|item| &item.entry).collect();
                 (many(last.digest.clone(), &entries)?, Content::Chain(last.digest.clone()))
             }
         };
-        unwritten.push((
-            path,
-            serde_json::json!(StoredView { format_version: FormatVersion, basis, content }),
-        ));
+        let stored = StoredView { format_version: FormatVersion, basis, content };
+        unwritten.push((path, serde_json::json!(stored)));
         Ok(Self { unwritten: unwritten.into(), ..view })
     }
 
@@ -179,8 +166,8 @@ impl View {
         self.unwritten.take().iter().try_for_each(|(path, record)| files::write_json(path, record))
     }
 
-    /// For when no job of the task is running.
-    pub fn close(self, shelf: &Shelf) {
-        shelf.showcases.borrow_mut().extend(self.showcase);
+    /// Hands the folder of entries on to the next task. No job of this one may be running.
+    pub fn close(self, catalog: &Catalog) {
+        catalog.idle_folders.borrow_mut().extend(self.folder);
     }
 }

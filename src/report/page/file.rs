@@ -12,12 +12,12 @@ use sha2::{Digest, Sha256};
 use super::{Page, Row, rollout};
 
 /// Characters for all tasks together, before compression. A browser still opens that at once.
-const ROOM: usize = 60_000_000;
+const MAX_CHARS: usize = 60_000_000;
 const MAX_ROLLOUT: usize = 400_000;
-/// If each would get less, a task has only the two rollouts that it opens with.
+/// If a task's rollouts would each get fewer characters, only the two that it opens with are kept.
 const LEAST_ROLLOUT: usize = 20_000;
 const STYLE: &str = include_str!("assets/page.css");
-/// Each after those that it imports.
+/// The scripts, each after those that it imports.
 const MODULES: [&str; 7] = [
     include_str!("assets/dom.js"),
     include_str!("assets/source.js"),
@@ -66,20 +66,18 @@ fn block(name: &str, data: &Value) -> String {
 
 impl Page {
     pub fn to_html(&self) -> String {
-        let room = ROOM / self.rows.len().max(1);
-        let tasks = self.rows.iter().map(|row| block(&row.key, &self.with_rollouts(row, room)));
-        html(Some(
-            &[block("overview", &self.overview())].into_iter().chain(tasks).collect::<String>(),
-        ))
+        let chars = MAX_CHARS / self.rows.len().max(1);
+        let tasks = self.rows.iter().map(|row| block(&row.key, &self.with_rollouts(row, chars)));
+        html(Some(&(block("overview", &self.overview()) + &tasks.collect::<String>())))
     }
 
-    fn with_rollouts(&self, row: &Row, room: usize) -> Value {
-        let (mut task, dirs) = self.task(row, room / 2);
-        let share = room / 2 / dirs.len().max(1);
+    fn with_rollouts(&self, row: &Row, chars: usize) -> Value {
+        let (mut task, dirs) = self.task(row, chars / 2);
+        let share = chars / 2 / dirs.len().max(1);
         let rollouts = dirs.iter().enumerate().map(|(place, dir)| match share >= LEAST_ROLLOUT {
             true => rollout::of(&self.records, dir, share.min(MAX_ROLLOUT)),
-            false if crate::json::items(&task["sides"]).any(|side| *side == place) => {
-                rollout::of(&self.records, dir, (room / 4).min(MAX_ROLLOUT))
+            false if crate::base::json::items(&task["sides"]).any(|side| *side == place) => {
+                rollout::of(&self.records, dir, (chars / 4).min(MAX_ROLLOUT))
             }
             false => None,
         });

@@ -7,11 +7,14 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::records::Records;
-use crate::harness::{Component, Tree};
+use crate::base::store::files;
+use crate::base::store::layout::Mode;
+use crate::base::text::{self, pattern};
+use crate::formats::harness::{Component, Tree};
+use crate::method::recipe::composer;
 use crate::method::records::{RolloutRecord, StageRecord, Summary};
 use crate::report::Run;
-use crate::store::layout::Mode;
-use crate::text::{self, pattern};
+use crate::rollout::{Label, LabelKind};
 
 const MAX_BRIEF: usize = 20_000;
 
@@ -20,42 +23,31 @@ pattern!(FIELD, r"(?i)^[\s>*-]*(component|candidates|change|observed|verdict)[*\
 /// What the reflector saw one change do, by the names of its lines.
 type Effect = BTreeMap<String, String>;
 
-/// Also gives the folder of each rollout that it lists.
+/// The view of one refined task, and the folder of each rollout that it lists.
 pub fn of(
     records: &Records,
     run: &Run,
     summary: &Summary,
     mode: Mode,
-    room: usize,
+    chars: usize,
 ) -> (Value, Vec<PathBuf>) {
-    let (record, answer, dir) = (
-        &summary.modes[&mode],
-        summary.selections.get(&mode),
-        run.layout.task_dir(mode, &summary.task_id),
-    );
+    let (record, answer) = (&summary.modes[&mode], summary.selections.get(&mode));
+    let scope = run.layout.scope_in(mode, &summary.task_id);
     let rollouts: Vec<_> = summary.base.iter().chain(record.rollouts()).collect();
-    let place_of = |label: &str| rollouts.iter().position(|rollout| rollout.label == label);
-    let tree = |label: &str| {
-        records.tree(
-            &run.layout.harness_dir(mode, &summary.task_id, label),
-            run.config.substrate().ok()?.surface(),
-        )
-    };
-    let effects = effects(
-        &records
-            .text(&dir.join(format!("reflection/{}{}/edits.md", mode.tag(), summary.k)))
-            .unwrap_or_default(),
-    );
-    let room = room / (record.stages.len() + 2);
+    let place_of = |label: Label| rollouts.iter().position(|rollout| rollout.label == label);
+    let tree = |dir: PathBuf| records.tree(&dir, run.config.substrate().ok()?.surface());
+    let reflection = scope.records.join(format!("reflection/{}{}/edits.md", mode.tag(), summary.k));
+    let effects = effects(&records.text(&reflection).unwrap_or_default());
+    let chars = chars / (record.stages.len() + 2);
 
     let stages = record.stages.iter().enumerate().map(|(position, stage)| {
         let round = if mode == Mode::Sequential { position / 3 + 1 } else { 1 };
-        let from = if round == 1 { "base".to_owned() } else { format!("c{}", round - 1) };
-        let mut own: Vec<_> = effects.iter().filter(|effect| names(effect, &stage.label)).collect();
-        let edits = tree(&from).zip(tree(&stage.label)).map(|(old, new)| edits(&old, &new, &mut own, room));
+        let from = if round == 1 { scope.seed_dir() } else { scope.harness_dir(composer(mode, round - 1)) };
+        let mut own: Vec<_> = effects.iter().filter(|effect| names(effect, &stage.label.to_string())).collect();
+        let edits = tree(from.clone()).zip(tree(scope.harness_dir(stage.label))).map(|(old, new)| edits(&old, &new, &mut own, chars));
         json!({
-            "label": stage.label, "role": role_of(stage), "is_final": record.finals.contains(&stage.label), "round": round, "from": from,
-            "notes": text::cut(&stage.notes, room), "fell_back": stage.fell_back, "rollout": place_of(&stage.rollout.label),
+            "label": stage.label, "role": role_of(stage), "is_final": record.finals.contains(&stage.label), "round": round, "from": files::name_of(&from),
+            "notes": text::cut(&stage.notes, chars), "fell_back": stage.fell_back, "rollout": place_of(stage.rollout.label),
             "edits": edits, "other_effects": own,
         })
     });
@@ -66,34 +58,33 @@ pub fn of(
             "score": score.as_ref().map(|score| score.fraction()), "reason": score.map(|score| text::cut(&score.raw.reason, 1_000)),
         })
     };
-    let chosen = summary.answer(mode).and_then(|answer| place_of(&answer.chosen_label));
+    let chosen = summary.answer(mode).and_then(|answer| place_of(answer.chosen_label));
     let adopted = summary
         .answer(mode)
         .filter(|answer| !answer.chosen_is_base)
-        .and_then(|answer| tree("base").zip(tree(&answer.chosen_label)));
-    let brief = record
-        .stages
-        .first()
-        .and_then(|stage| records.text(&dir.join("context").join(&stage.label).join("task.md")));
+        .and_then(|answer| tree(scope.seed_dir()).zip(tree(answer.harness_dir(&run.layout))));
+    let brief = record.stages.first().and_then(|stage| {
+        records.text(&scope.records.join(format!("context/{}/task.md", stage.label)))
+    });
     let task = json!({
-        "brief": brief.map(|brief| text::cut(&brief, MAX_BRIEF.min(room))),
+        "brief": brief.map(|brief| text::cut(&brief, MAX_BRIEF.min(chars))),
         "problem": summary.problem(mode),
         "bases": summary.base.len(),
         "stages": Vec::from_iter(stages),
         "rollouts": Vec::from_iter(rollouts.iter().map(describe)),
         "sides": [0, chosen.filter(|chosen| *chosen > 0).unwrap_or(rollouts.len().saturating_sub(1))],
         "selection": answer.filter(|answer| answer.ok).map(|answer| json!({"chosen": answer.chosen_label, "why": answer.why, "letters": answer.id_map, "votes": answer.votes})),
-        "adopted": adopted.filter(|_| mode == Mode::Sequential).map(|(base, adopted)| edits(&base, &adopted, &mut Vec::new(), room)),
+        "adopted": adopted.filter(|_| mode == Mode::Sequential).map(|(base, adopted)| edits(&base, &adopted, &mut Vec::new(), chars)),
         "lesson": answer.and_then(|answer| answer.experience.as_ref()).map(|lesson| json!({"cue": lesson.cue, "lesson": lesson.lesson, "evidence": lesson.evidence, "confidence": lesson.confidence})),
     });
     (task, rollouts.iter().map(|rollout| run.layout.root.join(&rollout.run_dir)).collect())
 }
 
 fn role_of(stage: &StageRecord) -> &'static str {
-    match stage.dim.as_str() {
-        "INV" => "general proposer",
-        "DOM" => "domain proposer",
-        "ANY" => "proposer",
+    match stage.label.kind {
+        LabelKind::General => "general proposer",
+        LabelKind::Domain => "domain proposer",
+        LabelKind::Sole => "proposer",
         _ => "composer",
     }
 }
@@ -115,7 +106,7 @@ fn component_of(tree: &Tree, path: &str) -> &'static str {
 }
 
 /// Each file that differs, with those of `effects` that are about it. They are taken out of the list.
-fn edits(old: &Tree, new: &Tree, effects: &mut Vec<&Effect>, room: usize) -> Vec<Value> {
+fn edits(old: &Tree, new: &Tree, effects: &mut Vec<&Effect>, chars: usize) -> Vec<Value> {
     let paths: BTreeSet<_> = old
         .files()
         .chain(new.files())
@@ -123,16 +114,10 @@ fn edits(old: &Tree, new: &Tree, effects: &mut Vec<&Effect>, room: usize) -> Vec
         .filter(|path| old.get(path) != new.get(path))
         .collect();
     let edit = |path: &&str| {
-        let diff = TextDiff::from_lines(
-            old.get(path).unwrap_or_default(),
-            new.get(path).unwrap_or_default(),
-        )
-        .unified_diff()
-        .to_string();
-        let (component, short) = (
-            component_of(new, path),
-            path.trim_end_matches("/SKILL.md").trim_end_matches("/AGENT.md"),
-        );
+        let [before, after] = [old, new].map(|tree| tree.get(path).unwrap_or_default());
+        let diff = TextDiff::from_lines(before, after).unified_diff().to_string();
+        let component = component_of(new, path);
+        let short = path.trim_end_matches("/SKILL.md").trim_end_matches("/AGENT.md");
         let name = short.rsplit('/').next().unwrap_or(short).to_lowercase();
         let is_about = |effect: &mut &Effect| {
             effect
@@ -140,7 +125,7 @@ fn edits(old: &Tree, new: &Tree, effects: &mut Vec<&Effect>, room: usize) -> Vec
                 .map(|said| said.to_lowercase())
                 .is_some_and(|said| said.contains(&name) || said == component)
         };
-        json!({"path": path, "component": component, "diff": text::cut(&diff, room / paths.len()), "effects": Vec::from_iter(effects.extract_if(.., is_about))})
+        json!({"path": path, "component": component, "diff": text::cut(&diff, chars / paths.len()), "effects": Vec::from_iter(effects.extract_if(.., is_about))})
     };
     paths.iter().map(edit).collect()
 }

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use crate::bench::deliverables::inside;
-use crate::error::{At, Result};
-use crate::harness::{Surface, Tree};
-use crate::store::files;
+use crate::base::error::{At, Result};
+use crate::base::store::files;
+use crate::formats::harness::{Surface, Tree};
+use crate::tasks::deliverables::inside;
 
 pub struct Records(PathBuf);
 

@@ -12,15 +12,15 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::{Page, file, rollout};
-use crate::error::Result;
-use crate::queue::Decision;
-use crate::queue::status::Snapshot;
-use crate::store::blocking;
-use crate::store::lock::lock;
-use crate::text::pattern;
+use crate::base::error::Result;
+use crate::base::store::blocking;
+use crate::base::store::lock::lock;
+use crate::base::text::pattern;
+use crate::runtime::Decision;
+use crate::runtime::status::Snapshot;
 
-const TASK_ROOM: usize = 20_000_000;
-const ROLLOUT_ROOM: usize = 10_000_000;
+const TASK_CHARS: usize = 20_000_000;
+const ROLLOUT_CHARS: usize = 10_000_000;
 const DECISIONS: usize = 20;
 
 // Any port, since a tunnel may lead here from another.
@@ -85,13 +85,13 @@ impl Viewer {
                     json!({"status": snapshot, "decisions": Decision::latest(&self.dir, DECISIONS)}),
                 )
             }
-            None => page.row(name).map(|row| page.task(row, TASK_ROOM).0),
+            None => page.row(name).map(|row| page.task(row, TASK_CHARS).0),
             Some((key, place)) => {
                 let dir = page
                     .row(key)
                     .zip(place.parse().ok())
                     .and_then(|(row, place)| page.task(row, 0).1.into_iter().nth(place));
-                dir.map(|dir| json!(rollout::of(&page.records, &dir, ROLLOUT_ROOM)))
+                dir.map(|dir| json!(rollout::of(&page.records, &dir, ROLLOUT_CHARS)))
             }
         })
     }

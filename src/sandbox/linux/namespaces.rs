@@ -13,7 +13,7 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::thread::UnshareFlags;
 use tokio::net::{UnixListener, UnixStream};
 
-/// Each of `views` is a folder, and the place where it is mounted for reading.
+/// Enters new namespaces. Each of `views` is a folder, and the place where it is mounted for reading.
 pub fn enter(own_network: bool, own_devices: bool, views: &[(&Path, &Path)]) -> io::Result<()> {
     let mut flags = UnshareFlags::empty();
     flags.set(UnshareFlags::NEWNET, own_network);
@@ -26,8 +26,10 @@ pub fn enter(own_network: bool, own_devices: bool, views: &[(&Path, &Path)]) -> 
     if own_devices { mount_devices() } else { Ok(()) }
 }
 
-pub fn unshare_mounts_and_network() -> io::Result<()> {
-    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET)
+/// Whether a job can have its own network, and its own devices. This process enters namespaces to find out.
+pub fn probe_namespaces() -> (bool, bool) {
+    let has_entered = unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET).is_ok();
+    (has_entered && raise_loopback().is_ok(), has_entered && mount_devices().is_ok())
 }
 
 #[expect(deprecated, reason = "it is unsound only for the table of open files, which stays shared")]
@@ -35,7 +37,7 @@ fn unshare(flags: UnshareFlags) -> io::Result<()> {
     if rustix::thread::unshare(flags).is_ok() {
         return Ok(());
     }
-    // An ordinary user gets the right to it within a user namespace, and keeps their ids there.
+    // An ordinary user may unshare only within a user namespace, and keeps their ids there.
     let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     rustix::thread::unshare(flags | UnshareFlags::NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
@@ -44,17 +46,13 @@ fn unshare(flags: UnshareFlags) -> io::Result<()> {
 }
 
 /// `ip link set lo up`, as one netlink message.
-pub fn raise_loopback() -> io::Result<()> {
+fn raise_loopback() -> io::Result<()> {
     const SET_LINK: u16 = 19;
     const REQUEST_WITH_ACK: u16 = 1 | 4;
     const LOOPBACK_INDEX: u32 = 1;
     const UP: u32 = 1;
-    let header = [
-        &32u32.to_ne_bytes()[..],
-        &SET_LINK.to_ne_bytes(),
-        &REQUEST_WITH_ACK.to_ne_bytes(),
-        &[0; 8],
-    ];
+    let kind_and_flags = [SET_LINK, REQUEST_WITH_ACK].map(u16::to_ne_bytes).concat();
+    let header = [&32u32.to_ne_bytes()[..], &kind_and_flags[..], &[0; 8]];
     let link = [0, LOOPBACK_INDEX, UP, UP].map(u32::to_ne_bytes);
     let socket = net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
     net::send(&socket, &[header.concat(), link.concat()].concat(), SendFlags::empty())?;
@@ -67,8 +65,8 @@ pub fn raise_loopback() -> io::Result<()> {
     }
 }
 
-/// Python's `multiprocessing` needs `/dev/shm`, and the real one is shared with every other program.
-pub fn mount_devices() -> io::Result<()> {
+/// Mounts a private `/dev/shm` and terminals. Python's `multiprocessing` needs the former.
+fn mount_devices() -> io::Result<()> {
     keep_mounts_private()?;
     mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=1777")?;
     Ok(mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666")?)
@@ -87,7 +85,7 @@ fn keep_mounts_private() -> io::Result<()> {
     Ok(mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
 }
 
-/// A Unix socket in `dir`, whose own path may be longer than a socket's can be.
+/// Listens on a Unix socket in `dir`, whose path may be longer than a socket's can be.
 pub fn listen_in(dir: &Path, name: &str) -> io::Result<UnixListener> {
     let dir = File::open(dir)?;
     UnixListener::bind(format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()))

@@ -14,8 +14,8 @@ use crate::sandbox::Grants;
 
 const LATEST: ABI = ABI::V10;
 
-/// Restricts the calling thread to find out.
-pub fn version() -> u32 {
+/// The version of Landlock's interface, or 0. Finding out restricts the calling thread.
+pub fn probe_landlock() -> u32 {
     let status = Ruleset::default()
         .handle_access(AccessFs::MakeBlock)
         .and_then(|rules| rules.create()?.restrict_self());
@@ -26,13 +26,13 @@ pub fn version() -> u32 {
 }
 
 /// Starts a program that keeps to `grants` and, if `ports` is given, connects to those alone.
-/// Landlock binds a thread and what it starts, so a thread is given up for it and we stay free.
+/// Landlock restricts a thread and what it starts, so a short-lived thread starts the program.
 pub fn spawn_confined(
     command: &mut Command,
     grants: &Grants,
     ports: Option<&[u16]>,
 ) -> io::Result<Child> {
-    // For a moment that thread is within the job's reach, and it shares our memory.
+    // For a moment the job could trace the restricted thread, which shares this process's memory.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let start = || {
         if restrict(grants, ports).map_err(io::Error::other)? == RulesetStatus::NotEnforced {
@@ -40,32 +40,27 @@ pub fn spawn_confined(
         }
         // With its capabilities, root could still read the keys in another process's environment.
         let none = CapabilitySet::empty();
-        rustix::thread::set_capabilities(
-            None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
-        )?;
+        let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+        rustix::thread::set_capabilities(None, sets)?;
         command.spawn()
     };
     std::thread::scope(|scope| scope.spawn(start).join())
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// Keeps the calling thread to `grants` for good, as far as the kernel can.
+/// Restricts the calling thread to `grants` permanently, as far as the kernel can.
 pub fn confine_thread(grants: &Grants) -> io::Result<()> {
     restrict(grants, None).map(drop).map_err(io::Error::other)
 }
 
 fn restrict(grants: &Grants, ports: Option<&[u16]>) -> Result<RulesetStatus, RulesetError> {
-    let mut rules = Ruleset::default()
-        .handle_access(AccessFs::from_all(LATEST))?
-        .scope(Scope::from_all(LATEST))?;
+    let rules = Ruleset::default().handle_access(AccessFs::from_all(LATEST))?;
+    let mut rules = rules.scope(Scope::from_all(LATEST))?;
     if ports.is_some() {
         rules = rules.handle_access(AccessNet::from_all(LATEST))?;
     }
-    let ports = ports
-        .unwrap_or_default()
-        .iter()
-        .map(|port| Ok::<_, RulesetError>(NetPort::new(*port, AccessNet::ConnectTcp)));
+    let allow = |port: &u16| Ok::<_, RulesetError>(NetPort::new(*port, AccessNet::ConnectTcp));
+    let ports = ports.unwrap_or_default().iter().map(allow);
     let status = rules
         .create()?
         .add_rules(path_beneath_rules(&grants.read, AccessFs::from_read(LATEST)))?

@@ -6,20 +6,60 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::install::Installed;
-use super::{
-    Access, Launch, LoadCheck, Name, Session, Substrate, Transcript, check_failed, events, text_of,
-};
-use crate::error::{Error, Result};
-use crate::harness::{Component, Plugins, Subagents, Surface, Tree};
-use crate::json::items;
-use crate::model::Effort;
+use self::stream::LOGIN_HINT;
+use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
+use super::install::{Installed, Pin, Registry};
+use super::layout::ProjectLayout;
+use super::session::{Access, Launch, Session, path_text};
+use super::transcript::{Transcript, events};
+use crate::base::error::{Error, Result};
+use crate::base::json::items;
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::scratch::WorkDir;
+use crate::formats::harness::{Component, Plugins, Subagents, Surface, Tree};
+use crate::gateway::model::Effort;
 use crate::sandbox::{Ended, Program};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::scratch::WorkDir;
 
-pub static SURFACE: Surface = Surface {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    surface: &SURFACE,
+    aliases: &["claude", "claude_cli"],
+    help: "Claude Code",
+    note: include_str!("note.md"),
+    pin: Some(&PIN),
+    open,
+    models: Models {
+        provider: Some("anthropic"),
+        login_settings: &[TOKEN_SETTING, LOGIN_SETTING],
+        ..Models::GATEWAY_ONLY
+    },
+    project: ProjectLayout {
+        markers: &[(10, "CLAUDE.md"), (60, ".claude")],
+        other_entries: &["CLAUDE.local.md"],
+        config_files: &[(20, ".claude/settings.local.json")],
+        instructions: &["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"],
+        reads_claude_md: true,
+        follows_imports: true,
+        skills: &[".claude/skills"],
+        subagents: &[".claude/agents"],
+        plugins: &[".claude/settings.json"],
+        extras: &[".claude/commands", ".claude/hooks"],
+        ..ProjectLayout::PLAIN
+    },
+    guess_rank: Some(2),
+};
+
+static PIN: Pin = Pin {
+    title: "Claude Code",
+    program: "claude",
+    setting: "HARNESS2_CLAUDE_BIN",
+    registry: Registry::NpmWithScripts,
+    package: "@anthropic-ai/claude-code",
+    version: "2.1.358",
+    node: None,
+};
+
+static SURFACE: Surface = Surface {
     name: "cc",
     always_on: &["CLAUDE.md"],
     cue_file: "CLAUDE.md",
@@ -30,30 +70,31 @@ pub static SURFACE: Surface = Surface {
 };
 
 const TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
-pub const LOGIN_SETTINGS: [&str; 2] = ["HARNESS2_CLAUDE_TOKEN", "HARNESS2_CLAUDE_CONFIG_DIR"];
-const LOGIN_HINT: &str = "start `claude` once, which renews its login; for a long run, put what `claude setup-token` prints in HARNESS2_CLAUDE_TOKEN";
+const TOKEN_SETTING: &str = "HARNESS2_CLAUDE_TOKEN";
+const LOGIN_SETTING: &str = "HARNESS2_CLAUDE_CONFIG_DIR";
 const FLAGS: &str = "-p --output-format stream-json --verbose --no-session-persistence --permission-mode dontAsk \
                      --allowedTools Bash,Read,Write,Edit,Glob,Grep,Skill,Agent";
 
-pub struct Claude {
+struct Claude {
     installed: Installed,
     lasting_token: Option<String>,
     login: Option<PathBuf>,
-    /// Where a login is sent instead of to Anthropic.
+    /// The address that a saved login's requests go to instead of to Anthropic.
     login_url: Option<String>,
 }
 
-impl Claude {
-    pub fn find(settings: &Settings) -> Result<Self> {
-        let claude = Self {
-            installed: Installed::find(Name::Cc, settings)?,
-            lasting_token: settings.get(LOGIN_SETTINGS[0]).map(str::to_owned),
-            login: settings.path(LOGIN_SETTINGS[1]).map(|dir| dir.join(".credentials.json")),
-            login_url: settings.get("ANTHROPIC_BASE_URL").map(str::to_owned),
-        };
-        claude.login_token().map(|_| claude)
-    }
+fn open(_: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
+    let claude = Claude {
+        installed: Installed::find(&PIN, SURFACE.name, settings)?,
+        lasting_token: settings.get(TOKEN_SETTING).map(str::to_owned),
+        login: settings.path(LOGIN_SETTING).map(|dir| dir.join(".credentials.json")),
+        login_url: settings.get("ANTHROPIC_BASE_URL").map(str::to_owned),
+    };
+    claude.login_token()?;
+    Ok(Box::new(claude))
+}
 
+impl Claude {
     /// Jobs never get the refresh token. That works only once, so no job may be the one to spend it.
     fn login_token(&self) -> Result<Option<String>> {
         let Some(path) = self.login.as_ref().filter(|_| self.lasting_token.is_none()) else {
@@ -61,36 +102,26 @@ impl Claude {
         };
         let login = files::read_json::<Value>(path).ok().flatten().unwrap_or_default();
         let login = &login["claudeAiOauth"];
-        let has_expired = login["expiresAt"]
-            .as_i64()
-            .is_some_and(|millis| millis < jiff::Timestamp::now().as_millisecond());
-        match login["accessToken"].as_str().filter(|_| !has_expired) {
-            Some(token) => Ok(Some(token.to_owned())),
-            None => {
-                Err(Error::fatal(format!("`{}` holds no login that is still good", path.display()))
-                    .hint(LOGIN_HINT))
-            }
+        let now = jiff::Timestamp::now().as_millisecond();
+        let has_expired = login["expiresAt"].as_i64().is_some_and(|millis| millis < now);
+        if let Some(token) = login["accessToken"].as_str().filter(|_| !has_expired) {
+            return Ok(Some(token.to_owned()));
         }
+        let message = format!("`{}` holds no login that is still good", path.display());
+        Err(Error::fatal(message).hint(LOGIN_HINT))
     }
 
     fn command(&self, work: &WorkDir, has_harness: bool, model: &str) -> Program {
         let workspace = work.workspace();
         let above = workspace.ancestors().skip(1).flat_map(|dir| {
-            ["CLAUDE.md", "AGENTS.md", ".claude/**"].map(|name| text_of(&dir.join(name)))
+            ["CLAUDE.md", "AGENTS.md", ".claude/**"].map(|name| path_text(&dir.join(name)))
         });
+        let settings = json!({"claudeMdExcludes": above.collect::<Vec<_>>()}).to_string();
+        let sources = if has_harness { "project" } else { "user" };
         let program = (self.installed.program().args(FLAGS.split_whitespace()))
-            .args([
-                "--model",
-                model,
-                "--setting-sources",
-                if has_harness { "project" } else { "user" },
-            ])
-            .args([
-                "--settings",
-                &json!({"claudeMdExcludes": above.collect::<Vec<_>>()}).to_string(),
-            ])
-            .env("CLAUDE_CONFIG_DIR", text_of(&work.home().join(".claude")))
-            .env("CLAUDE_CODE_TMPDIR", text_of(&work.tmp()))
+            .args(["--model", model, "--setting-sources", sources, "--settings", &settings])
+            .env("CLAUDE_CONFIG_DIR", path_text(&work.home().join(".claude")))
+            .env("CLAUDE_CODE_TMPDIR", path_text(&work.tmp()))
             .env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")
             .env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1");
         // The improver must read the harness that it edits as data, and not obey it.
@@ -100,7 +131,7 @@ impl Claude {
 
 impl Substrate for Claude {
     fn name(&self) -> Name {
-        Name::Cc
+        Name(&DESCRIPTOR)
     }
 
     fn reserved_folder(&self) -> Option<&'static str> {
@@ -115,30 +146,24 @@ impl Substrate for Claude {
             Effort::Minimal => program.args(["--effort", "low"]),
             effort => program.args(["--effort", &effort.to_string()]),
         };
+        let digits = |tokens: Option<u32>| tokens.map(|tokens| tokens.to_string());
         let variables = match session.access {
             Access::Gateway(endpoint) => vec![
                 ("ANTHROPIC_BASE_URL", Some(endpoint.origin.clone())),
                 ("ANTHROPIC_API_KEY", Some(endpoint.token.clone())),
-                // The gateway does the waiting.
+                // The gateway enforces the time limits.
                 ("API_TIMEOUT_MS", Some("86400000".to_owned())),
                 ("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", Some("1".to_owned())),
-                (
-                    "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
-                    endpoint.output_tokens.map(|tokens| tokens.to_string()),
-                ),
-                (
-                    "CLAUDE_CODE_MAX_CONTEXT_TOKENS",
-                    endpoint.context_tokens.map(|tokens| tokens.to_string()),
-                ),
+                ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", digits(endpoint.output_tokens)),
+                ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", digits(endpoint.context_tokens)),
             ],
             Access::SavedLogin(_) => vec![
                 (TOKEN_VARIABLE, self.login_token()?),
                 ("ANTHROPIC_BASE_URL", self.login_url.clone()),
             ],
         };
-        program.env.extend(
-            variables.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))),
-        );
+        let set = variables.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        program.env.extend(set);
         program.secrets.extend(program.env.get(TOKEN_VARIABLE).cloned());
         Ok((program, session.prompt.to_owned()))
     }
@@ -153,7 +178,7 @@ impl Substrate for Claude {
 }
 
 impl LoadCheck for Claude {
-    /// Without a key it lists what it has loaded, and stops.
+    /// Without a key Claude Code lists what it has loaded, and stops.
     fn start(&self, _tree: &Tree, work: &WorkDir) -> Result<Launch> {
         Ok((self.command(work, true, "none"), "Nothing.".to_owned()))
     }
@@ -167,12 +192,9 @@ impl LoadCheck for Claude {
                 Component::Subagent(name) => ("agents", name),
                 _ => return None,
             };
-            let problem = || {
-                format!(
-                    "`{path}`: Claude Code skips it; its header must have the line `name: {name}`."
-                )
-            };
-            items(&init[list]).all(|loaded| loaded != name).then(problem)
+            let advice = format!("its header must have the line `name: {name}`");
+            let is_dropped = items(&init[list]).all(|loaded| loaded != name);
+            is_dropped.then(|| format!("`{path}`: Claude Code skips it; {advice}."))
         });
         Ok(dropped.collect())
     }

@@ -6,19 +6,52 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::install::Installed;
-use super::{Launch, LoadCheck, Name, Session, Substrate, Transcript, check_failed, text_of};
-use crate::error::{Error, Result};
-use crate::harness::{Component, Plugins, Surface, Tree};
-use crate::model::{Effort, Endpoint};
+use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
+use super::install::{Installed, Pin, Registry};
+use super::layout::ProjectLayout;
+use super::session::{Launch, Session, add_limits, path_text};
+use super::transcript::Transcript;
+use crate::base::error::Result;
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::hash::Key;
+use crate::base::store::scratch::WorkDir;
+use crate::formats::harness::{Component, Plugins, Surface, Tree};
+use crate::gateway::model::{Effort, Endpoint};
 use crate::sandbox::{Ended, Program};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::hash::Key;
-use crate::store::scratch::WorkDir;
-use crate::text;
 
-pub static SURFACE: Surface = Surface {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    surface: &SURFACE,
+    aliases: &[],
+    help: "DeepSeek Harness",
+    note: include_str!("note.md"),
+    pin: Some(&PIN),
+    open,
+    models: Models {
+        setting: Some("HARNESS2_DSH_MODEL"),
+        provider: Some("deepseek"),
+        ..Models::GATEWAY_ONLY
+    },
+    project: ProjectLayout {
+        markers: &[(50, ".dsh")],
+        other_entries: &[ROLES_FILE],
+        skills: &[".agents/skills", ".dsh/skills"],
+        ..ProjectLayout::PLAIN
+    },
+    guess_rank: Some(3),
+};
+
+static PIN: Pin = Pin {
+    title: "DeepSeek Harness",
+    program: "dsh",
+    setting: "HARNESS2_DSH_BIN",
+    registry: Registry::Pypi,
+    package: "deepseek-harness-runtime-bin",
+    version: "0.2.1rc2",
+    node: None,
+};
+
+static SURFACE: Surface = Surface {
     name: "dsh",
     strict_skill_names: true,
     plugins: Plugins::Modules(".dsh/plugins"),
@@ -27,58 +60,46 @@ pub static SURFACE: Surface = Surface {
 
 const TOKEN_VARIABLE: &str = "GATEWAY_TOKEN";
 const ROLES_FILE: &str = "SUBAGENTS.md";
-/// A model call for a title, web tools, and additions to DeepSeek's own requests.
+/// Its plugins that are turned off: a model call for a title, web tools, and additions to DeepSeek's requests.
 const DISABLED: [&str; 4] =
     ["session-title-llm", "tool-web", "session-log-deepseek", "plugin-package-inventory-deepseek"];
-const NOT_LOADED: &str = "did not activate";
 
-pub struct Dsh {
+struct Dsh {
     installed: Installed,
     permission_mode: String,
-    /// The user's own, applied last, with the hash of its contents.
+    /// The user's own patch file, which is applied last, with the hash of its contents.
     overlay: Option<(PathBuf, String)>,
 }
 
-impl Dsh {
-    pub fn find(settings: &Settings) -> Result<Self> {
-        let overlay = settings.path("HARNESS2_DSH_PATCH").map(|path| -> Result<_> {
-            let text = files::read_text(&path)
-                .map_err(|error: Error| error.about("HARNESS2_DSH_PATCH"))?;
-            Ok((path, Key::of([text]).finish()))
-        });
-        Ok(Self {
-            installed: Installed::find(Name::Dsh, settings)?,
-            permission_mode: settings
-                .get("HARNESS2_DSH_PERMISSION_MODE")
-                .unwrap_or("danger-full-access")
-                .to_owned(),
-            overlay: overlay.transpose()?,
-        })
-    }
+fn open(_: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
+    let overlay = settings.path("HARNESS2_DSH_PATCH").map(|path| -> Result<_> {
+        let text = files::read_text(&path).map_err(|error| error.about("HARNESS2_DSH_PATCH"))?;
+        Ok((path, Key::of([text]).finish()))
+    });
+    let installed = Installed::find(&PIN, SURFACE.name, settings)?;
+    let mode = settings.get("HARNESS2_DSH_PERMISSION_MODE").unwrap_or("danger-full-access");
+    Ok(Box::new(Dsh { installed, permission_mode: mode.to_owned(), overlay: overlay.transpose()? }))
+}
 
-    fn command(
-        &self,
-        work: &WorkDir,
-        harness: Option<&Tree>,
-        mut rows: Vec<Value>,
-    ) -> Result<Program> {
+impl Dsh {
+    fn command(&self, work: &WorkDir, tree: Option<&Tree>, model: &[Value]) -> Result<Program> {
+        let mut rows = model.to_vec();
         let (home, workspace) = (work.home(), work.workspace());
-        let instructions = harness.map_or(json!([]), |_| json!(["AGENTS.md", ROLES_FILE]));
+        let instructions = tree.map_or(json!([]), |_| json!(["AGENTS.md", ROLES_FILE]));
         rows.extend([
             json!({"id": "agent-instructions", "config": {
                 "maxBytes": 1 << 20, "projectRootMarkers": [], "instructionFileCandidates": instructions, "localInstructionFileCandidates": [],
             }}),
             json!({"id": "skill-filesystem", "config": {
-                "includeDefaultRoots": false, "customSkillDirs": [text_of(&workspace.join(SURFACE.skills_dir))], "watch": false,
+                "includeDefaultRoots": false, "customSkillDirs": [path_text(&workspace.join(SURFACE.skills_dir))], "watch": false,
             }}),
-            json!({"id": "session-persistence-jsonl", "config": {"root": text_of(&work.logs()), "compression": "none"}}),
+            json!({"id": "session-persistence-jsonl", "config": {"root": path_text(&work.logs()), "compression": "none"}}),
         ]);
         rows.extend(DISABLED.map(|id| json!({"id": id, "disabled": true})));
-        if let Some(tree) = harness {
-            let row = |path: &str| json!({"id": format!("harness-{}", files::name_of(path.as_ref())), "name": text_of(&workspace.join(path))});
-            rows.push(
-                json!({"insert": tree.paths_of(Component::Plugin).map(row).collect::<Vec<_>>()}),
-            );
+        if let Some(tree) = tree {
+            let row = |path: &str| json!({"id": format!("harness-{}", files::name_of(path.as_ref())), "name": path_text(&workspace.join(path))});
+            let plugins: Vec<_> = tree.paths_of(Component::Plugin).map(row).collect();
+            rows.push(json!({"insert": plugins}));
             write_roles(tree, work)?;
         }
         let patch = home.join("patch.json");
@@ -86,21 +107,18 @@ impl Dsh {
         let overlay = self.overlay.iter().map(|(path, _)| path.clone());
         let patches =
             [patch].into_iter().chain(overlay.clone()).flat_map(|path| ["--patch".into(), path]);
-        Ok((self
-            .installed
-            .program()
-            .reading(overlay)
-            .args(["--profile", "headless"])
+        let program = self.installed.program().reading(overlay).args(["--profile", "headless"]);
+        Ok(program
             .args(patches)
-            .args(["--json", "-"]))
-        .env("DSH_HOME", text_of(&home.join(".dsh")))
-        .env("DSH_AGENTS_HOME", text_of(&home.join(".agents")))
-        .env("DSH_TELEMETRY_DISABLED", "1")
-        .env("DSH_PERMISSION_MODE", &self.permission_mode))
+            .args(["--json", "-"])
+            .env("DSH_HOME", path_text(&home.join(".dsh")))
+            .env("DSH_AGENTS_HOME", path_text(&home.join(".agents")))
+            .env("DSH_TELEMETRY_DISABLED", "1")
+            .env("DSH_PERMISSION_MODE", &self.permission_mode))
     }
 }
 
-/// Its subagent tool knows no roles, so a child is told which file to take its own from.
+/// Lists the subagents. The program's subagent tool knows no roles, so a child is told to read its file.
 fn write_roles(tree: &Tree, work: &WorkDir) -> Result<()> {
     let roles: String = tree
         .subagents()
@@ -119,14 +137,10 @@ fn model_rows(endpoint: &Endpoint, effort: Effort) -> Vec<Value> {
     let mut choice = json!({"provider": "gateway", "model": endpoint.id});
     let mut model = json!({"id": endpoint.id, "compat": {"supportsDeveloperRole": false, "maxTokensField": "max_tokens"}});
     if effort != Effort::Off {
-        (choice["reasoningEffort"], model["reasoningEfforts"]) =
-            (json!(effort), json!({effort.to_string(): effort}));
+        choice["reasoningEffort"] = json!(effort);
+        model["reasoningEfforts"] = json!({effort.to_string(): effort});
     }
-    for (field, limit) in
-        [("contextWindow", endpoint.context_tokens), ("maxTokens", endpoint.output_tokens)]
-    {
-        limit.iter().for_each(|limit| model[field] = json!(limit));
-    }
+    add_limits(&mut model, endpoint);
     let provider = json!({
         "api": "openai-completions", "baseURL": format!("{}/v1", endpoint.origin), "apiKeyEnv": TOKEN_VARIABLE,
         "models": [model], "streamIdleTimeoutMs": 86_400_000,
@@ -137,18 +151,9 @@ fn model_rows(endpoint: &Endpoint, effort: Effort) -> Vec<Value> {
     ]
 }
 
-/// Its words on the plugins that it went on without.
-fn not_loaded(stderr: &str) -> Option<String> {
-    let lines = stderr.split_once(NOT_LOADED)?.1.lines().map(str::trim);
-    let reasons: Vec<_> = lines
-        .filter(|line| !line.is_empty() && !line.starts_with("at ") && !line.contains("NO_ADAPTER"))
-        .collect();
-    Some(text::head(&reasons.join(" "), 1_000).to_owned())
-}
-
 impl Substrate for Dsh {
     fn name(&self) -> Name {
-        Name::Dsh
+        Name(&DESCRIPTOR)
     }
 
     fn variant(&self) -> Option<&str> {
@@ -157,12 +162,11 @@ impl Substrate for Dsh {
 
     fn launch(&self, session: &Session) -> Result<Launch> {
         let endpoint = session.access.gateway()?;
-        let program =
-            self.command(session.work, session.harness, model_rows(endpoint, session.effort))?;
-        let program = Program {
-            final_line: Some(r#"{"type":"final""#.to_owned()),
-            ..program.env(TOKEN_VARIABLE, &endpoint.token)
-        };
+        let rows = model_rows(endpoint, session.effort);
+        let mut program = self
+            .command(session.work, session.harness, &rows)?
+            .env(TOKEN_VARIABLE, &endpoint.token);
+        program.final_line = Some(r#"{"type":"final""#.to_owned());
         Ok((program, session.prompt.to_owned()))
     }
 
@@ -172,25 +176,24 @@ impl Substrate for Dsh {
 
     fn load_check(&self, tree: &Tree) -> Option<&dyn LoadCheck> {
         tree.components()
-            .any(|(component, ..)| matches!(component, Component::Skill(_) | Component::Plugin))
+            .any(|(kind, ..)| matches!(kind, Component::Skill(_) | Component::Plugin))
             .then_some(self)
     }
 }
 
 impl LoadCheck for Dsh {
-    /// With a provider that does not exist, it loads everything and stops at the first request.
+    /// With a provider that does not exist, the program loads everything and stops at the first request.
     fn start(&self, tree: &Tree, work: &WorkDir) -> Result<Launch> {
-        let rows = vec![
-            json!({"id": "agent-default-model", "config": {"provider": "none", "model": "none"}}),
-        ];
-        Ok((self.command(work, Some(tree), rows)?, "Nothing.".to_owned()))
+        let no_model = json!({"provider": "none", "model": "none"});
+        let rows = [json!({"id": "agent-default-model", "config": no_model})];
+        Ok((self.command(work, Some(tree), &rows)?, "Nothing.".to_owned()))
     }
 
     fn problems(&self, tree: &Tree, ended: &Ended) -> Result<Vec<String>> {
-        if let Some(why) = not_loaded(&ended.stderr) {
-            return Ok(vec![format!(
-                "DeepSeek Harness could not load the plugins, each of which must export `apply`: {why}"
-            )]);
+        if let Some(why) = stream::not_loaded(&ended.stderr) {
+            let problem =
+                "DeepSeek Harness could not load the plugins, each of which must export `apply`";
+            return Ok(vec![format!("{problem}: {why}")]);
         }
         if !ended.stderr.contains("NO_ADAPTER") {
             return Err(check_failed("DeepSeek Harness", ended));

@@ -1,21 +1,23 @@
 //! Reads what DeepSeek Harness did. Its stream cuts long texts and lacks subagents, so the steps come
 //! from its logs. It exits 0 when it is told to stop, so only the stream's last turn tells the ending.
 
+use itertools::Itertools;
 use serde_json::Value;
 
-use crate::error::Result;
-use crate::json::{count, items, string, text_of};
-use crate::model::Tokens;
+use crate::base::error::Result;
+use crate::base::json::{count, items, string, text_of};
+use crate::base::text;
+use crate::formats::trajectory::{Outcome, Step};
+use crate::gateway::model::Tokens;
 use crate::sandbox::Ended;
-use crate::substrate::transcript::after_failure;
-use crate::substrate::{Transcript, events};
-use crate::trajectory::{Outcome, Source, Step};
+use crate::substrate::transcript::{Transcript, after_failure, events};
 
 pub fn read(ended: &Ended, version: &str) -> Transcript {
     let logs = ended.logs.iter().map(|log| read_log(log, version)).collect();
-    let mut transcript = Transcript::of_family(logs, "parentSession", "dsh", version);
-    if let Some(why) = super::not_loaded(&ended.stderr) {
-        transcript.hears(Step::error(format!("A plugin did not load: {why}")));
+    let mut transcript =
+        Transcript::of_logs(logs, "parentSession", Transcript::new("dsh", version));
+    if let Some(why) = not_loaded(&ended.stderr) {
+        transcript.add_step(Step::error(format!("A plugin did not load: {why}")));
     }
     let mut reason = Value::Null;
     for mut event in events::<Value>(&ended.stdout) {
@@ -27,6 +29,14 @@ pub fn read(ended: &Ended, version: &str) -> Transcript {
         }
     }
     transcript
+}
+
+/// What the program says of the plugins that it went on without.
+pub fn not_loaded(stderr: &str) -> Option<String> {
+    let lines = stderr.split_once("did not activate")?.1.lines().map(str::trim);
+    let is_noise =
+        |line: &str| line.is_empty() || line.starts_with("at ") || line.contains("NO_ADAPTER");
+    Some(text::head(&lines.filter(|line| !is_noise(line)).join(" "), 1_000).to_owned())
 }
 
 fn ending_of(reason: &Value, transcript: &Transcript) -> Result<Outcome> {
@@ -42,49 +52,38 @@ fn ending_of(reason: &Value, transcript: &Transcript) -> Result<Outcome> {
     }
 }
 
-/// One session's header and work.
+/// Reads one session's log, and gives its header too.
 fn read_log(log: &str, version: &str) -> (Value, Transcript) {
     let mut entries = events::<Value>(log);
     let header = entries.next().unwrap_or_default();
-    let mut transcript = Transcript::new(
-        if header["parentSession"].is_null() { "dsh" } else { "subagent" },
-        version,
-    );
+    let agent = if header["parentSession"].is_null() { "dsh" } else { "subagent" };
+    let mut transcript = Transcript::new(agent, version);
     for entry in entries {
         let (data, message) = (&entry["data"], &entry["data"]["message"]);
         match string(&entry["type"]) {
             "user/message" if data["source"]["kind"] == "user" => {
-                transcript.hears(Step::said(Source::User, text_of(&data["content"])))
+                transcript.add_user(text_of(&data["content"]))
             }
-            "tool/result" => transcript.observes(
-                string(&message["toolCallId"]),
-                text_of(&message["content"]),
-                message["isError"] == true,
-            ),
+            "tool/result" => {
+                let content = text_of(&message["content"]);
+                transcript.add_result(&message["toolCallId"], content, message["isError"] == true);
+            }
             "assistant/message" => {
                 for part in items(&message["content"]) {
                     match string(&part["type"]) {
-                        "text" => transcript.says(string(&part["text"])),
-                        "reasoning" => transcript.thinks(string(&part["text"])),
-                        "tool-call" => transcript.calls(
-                            string(&part["id"]),
-                            string(&part["name"]),
-                            &part["arguments"],
-                        ),
+                        "text" => transcript.add_text(string(&part["text"])),
+                        "reasoning" => transcript.add_reasoning(string(&part["text"])),
+                        "tool-call" => {
+                            transcript.add_call(&part["id"], &part["name"], &part["arguments"])
+                        }
                         _ => {}
                     }
                 }
                 let usage = |field: &str| count(&data["usage"][field]);
                 let (cached, output) = (usage("cacheReadTokens"), usage("outputTokens"));
-                transcript.replied(
-                    Some(Tokens {
-                        input: usage("inputTokens") + cached,
-                        cached,
-                        output,
-                        ..Tokens::default()
-                    }),
-                    None,
-                );
+                let input = usage("inputTokens") + cached;
+                let tokens = Tokens { input, cached, output, ..Tokens::default() };
+                transcript.end_reply(Some(tokens), None);
             }
             _ => {}
         }

@@ -6,21 +6,55 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::install::Installed;
-use super::{
-    Launch, LoadCheck, Name, Session, Substrate, Transcript, check_failed, events, text_of,
-};
-use crate::error::{Error, Result};
-use crate::harness::{Component, Plugins, Surface, Tree, front_matter};
-use crate::json::{items, string};
-use crate::model::{Effort, Endpoint};
-use crate::sandbox::{Ended, Program};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::scratch::WorkDir;
-use crate::text;
+use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
+use super::install::{Installed, Pin, Registry};
+use super::layout::ProjectLayout;
+use super::session::{Launch, Session, path_text};
+use super::transcript::{Transcript, events};
+use crate::base::error::{Error, Result};
+use crate::base::json::{items, string};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::scratch::WorkDir;
+use crate::base::text;
+use crate::formats::harness::{Component, Plugins, Surface, Tree, front_matter};
+use crate::gateway::model::{Effort, Endpoint};
+use crate::sandbox::{Ended, Exit, Program};
 
-pub static SURFACE: Surface = Surface {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    surface: &SURFACE,
+    aliases: &["opencode"],
+    help: "OpenCode",
+    note: include_str!("note.md"),
+    pin: Some(&PIN),
+    open,
+    models: Models::GATEWAY_ONLY,
+    project: ProjectLayout {
+        markers: &[(20, ".opencode"), (20, "opencode.json")],
+        config_files: &[(30, "opencode.json")],
+        instruction_globs,
+        reads_claude_md: true,
+        skills: &[".opencode/skills", ".opencode/skill", ".claude/skills", ".agents/skills"],
+        subagents: &[".opencode/agent", ".opencode/agents"],
+        subagent_extras: Some("agent"),
+        subagent_file: |subagent| subagent.as_markdown("mode", "subagent"),
+        plugins: &[".opencode/plugin", ".opencode/plugins"],
+        ..ProjectLayout::PLAIN
+    },
+    guess_rank: Some(1),
+};
+
+static PIN: Pin = Pin {
+    title: "OpenCode",
+    program: "opencode",
+    setting: "HARNESS2_OPENCODE_BIN",
+    registry: Registry::NpmWithScripts,
+    package: "opencode-ai",
+    version: "1.19.5",
+    node: None,
+};
+
+static SURFACE: Surface = Surface {
     name: "oc",
     always_on: &[
         "systemprompt.md",
@@ -35,7 +69,7 @@ pub static SURFACE: Surface = Surface {
     ..Surface::PLAIN
 };
 
-/// Each would load something from outside the harness, or reach for the network.
+/// The features that would load something from outside the harness, or reach for the network.
 const DISABLED: [&str; 7] = [
     "PROJECT_CONFIG",
     "AUTOUPDATE",
@@ -48,52 +82,49 @@ const DISABLED: [&str; 7] = [
 const USUAL_CONTEXT: u32 = 128_000;
 const USUAL_OUTPUT: u32 = 32_000;
 
-pub struct OpenCode {
+struct OpenCode {
     installed: Installed,
 }
 
-impl OpenCode {
-    pub fn find(settings: &Settings) -> Result<Self> {
-        let installed = Installed::find(Name::Oc, settings)?;
-        if settings.find_program("rg").is_none() {
-            return Err(Error::fatal("OpenCode needs ripgrep, and there is no `rg` on the PATH")
-                .hint("install your system's package `ripgrep`"));
-        }
-        Ok(Self { installed })
+fn open(_: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
+    let installed = Installed::find(&PIN, SURFACE.name, settings)?;
+    if settings.find_program("rg").is_none() {
+        return Err(Error::fatal("OpenCode needs ripgrep, and there is no `rg` on the PATH")
+            .hint("install your system's package `ripgrep`"));
     }
+    Ok(Box::new(OpenCode { installed }))
 }
 
-/// Gives the file of always-on text.
+fn instruction_globs(project: &Path) -> Vec<String> {
+    let config: Value =
+        files::read_json(&project.join("opencode.json")).ok().flatten().unwrap_or_default();
+    items(&config["instructions"]).filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+/// Writes the tree into `dir` in OpenCode's own layout, and gives the file of always-on text.
 fn render(tree: &Tree, dir: &Path) -> Result<PathBuf> {
     let mut always_on = tree.always_on().trim().to_owned();
     for (component, path, text) in tree.components() {
-        // Written anew, since OpenCode drops a skill without a name and stops at an agent's bad mode.
-        let with_header = |line: String| {
-            front_matter::parse(text).map_or(text.to_owned(), |header| {
-                format!(
-                    "---\n{line}\ndescription: {}\n---\n{}\n",
-                    json!(header.description),
-                    header.body
-                )
-            })
+        // Headers are written anew, since OpenCode drops a skill without a name and stops at an agent's bad mode.
+        let write_with = |path: &str, line: &str| {
+            let text = front_matter::parse(text).map_or(text.to_owned(), |header| {
+                let description = json!(header.description);
+                format!("---\n{line}\ndescription: {description}\n---\n{}\n", header.body)
+            });
+            files::write(&dir.join(path), text)
         };
         match component {
-            Component::Skill(name) => {
-                files::write(&dir.join(path), with_header(format!("name: {}", json!(name))))?
-            }
-            Component::Subagent(name) => files::write(
-                &dir.join(format!("agent/{name}.md")),
-                with_header("mode: subagent".to_owned()),
-            )?,
+            Component::Skill(name) => write_with(path, &format!("name: {}", json!(name)))?,
+            Component::Subagent(name) => write_with(&format!("agent/{name}.md"), "mode: subagent")?,
             Component::SkillScript | Component::Plugin => files::write(&dir.join(path), text)?,
             Component::Script => always_on += &format!("\n- There is a script `{path}`."),
             Component::AlwaysOn | Component::Guardrails => {}
         }
     }
     for (path, content) in tree.carried() {
-        let is_loaded =
-            ["skills/", "plugin/", "agent/"].iter().any(|folder| path.starts_with(folder));
-        is_loaded.then(|| files::write_runnable(&dir.join(path), content)).transpose()?;
+        if ["skills/", "plugin/", "agent/"].iter().any(|folder| path.starts_with(folder)) {
+            files::write_runnable(&dir.join(path), content)?;
+        }
     }
     files::write(&dir.join("instructions.md"), always_on).map(|()| dir.join("instructions.md"))
 }
@@ -105,7 +136,7 @@ fn provider(endpoint: &Endpoint, effort: Effort) -> Value {
         if effort == Effort::Off { json!({}) } else { json!({"reasoningEffort": effort}) };
     json!({
         "npm": "@ai-sdk/openai-compatible",
-        // The gateway does the waiting.
+        // The gateway enforces the time limits.
         "options": {"baseURL": format!("{}/v1", endpoint.origin), "apiKey": endpoint.token, "timeout": false},
         "models": {&endpoint.id: {"limit": {"context": context, "output": output}, "options": options}},
     })
@@ -113,7 +144,7 @@ fn provider(endpoint: &Endpoint, effort: Effort) -> Value {
 
 impl Substrate for OpenCode {
     fn name(&self) -> Name {
-        Name::Oc
+        Name(&DESCRIPTOR)
     }
 
     fn launch(&self, session: &Session) -> Result<Launch> {
@@ -123,33 +154,32 @@ impl Substrate for OpenCode {
         let instructions = session.harness.map(|tree| render(tree, &dir)).transpose()?;
         let mut config = json!({
             "provider": {"gateway": provider(endpoint, session.effort)},
-            "instructions": Vec::from_iter(instructions.as_deref().map(text_of)),
+            "instructions": Vec::from_iter(instructions.as_deref().map(path_text)),
             "share": "disabled", "snapshot": false, "lsp": false, "formatter": false,
         });
-        if let Some(steps) = session.conduct.steps {
+        if let Some(steps) = session.agent_limits.steps {
             config["agent"] = json!({"build": {"steps": steps}});
         }
-        if session.conduct.core_tools_only {
+        if session.agent_limits.core_tools_only {
             let others = ["task", "webfetch", "websearch", "codesearch", "todowrite", "question"];
             config["permission"] = others.into_iter().map(|tool| (tool, "deny")).collect();
         }
-        let mut program = (self
-            .installed
-            .program()
-            .args(["run", "--format", "json", "--auto", "--title", "job"]))
-        .args(["-m", &format!("gateway/{}", endpoint.id), "--dir", &text_of(&work.workspace())])
-        .env("OPENCODE_CONFIG_CONTENT", config.to_string())
-        .env("OPENCODE_CONFIG_DIR", text_of(&dir))
-        .env("HARNESS2_LOGS", text_of(&work.logs()))
-        // Or it waits for a package that it wants to install in each config folder.
-        .env("npm_config_offline", "true");
+        let flags = ["run", "--format", "json", "--auto", "--title", "job"];
+        let model = format!("gateway/{}", endpoint.id);
+        let mut program = (self.installed.program().args(flags))
+            .args(["-m", &model, "--dir", &path_text(&work.workspace())])
+            .env("OPENCODE_CONFIG_CONTENT", config.to_string())
+            .env("OPENCODE_CONFIG_DIR", path_text(&dir))
+            .env("HARNESS2_LOGS", path_text(&work.logs()))
+            // Otherwise OpenCode waits for a package that it wants to install in each config folder.
+            .env("npm_config_offline", "true");
         program.needs_ripgrep = true;
-        program
-            .env
-            .extend(DISABLED.map(|name| (format!("OPENCODE_DISABLE_{name}"), "1".to_owned())));
-        program.env.extend(endpoint.output_tokens.map(|tokens| {
-            ("OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX".to_owned(), tokens.to_string())
-        }));
+        for name in DISABLED {
+            program = program.env(&format!("OPENCODE_DISABLE_{name}"), "1");
+        }
+        if let Some(tokens) = endpoint.output_tokens {
+            program = program.env("OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX", tokens.to_string());
+        }
         Ok((program, session.prompt.to_owned()))
     }
 
@@ -167,7 +197,7 @@ impl Substrate for OpenCode {
 }
 
 impl LoadCheck for OpenCode {
-    /// With this variable the program is the JavaScript runtime that it is built on.
+    /// With `BUN_BE_BUN` set, OpenCode acts as Bun, the JavaScript runtime that it is built on.
     fn start(&self, tree: &Tree, work: &WorkDir) -> Result<Launch> {
         let script = work.home().join("try_plugins.ts");
         files::write(&script, include_str!("try_plugins.ts"))?;
@@ -177,17 +207,15 @@ impl LoadCheck for OpenCode {
     }
 
     fn problems(&self, _tree: &Tree, ended: &Ended) -> Result<Vec<String>> {
-        let report =
-            events::<Value>(&ended.stdout).filter(|event| event["problems"].is_array()).last();
-        match (report, &ended.exit) {
-            (Some(report), _) => Ok(items(&report["problems"])
-                .map(|problem| text::head(string(problem), 1_000).to_owned())
-                .collect()),
-            (None, crate::sandbox::Exit::NotStarted(_)) => Err(check_failed("OpenCode", ended)),
-            (None, exit) => Ok(vec![format!(
-                "OpenCode {exit} while it loaded the plugins: {}",
-                text::tail(ended.stderr.trim(), 500)
-            )]),
+        let reports = events::<Value>(&ended.stdout).filter(|event| event["problems"].is_array());
+        if let Some(report) = reports.last() {
+            let problems = items(&report["problems"]).map(string);
+            return Ok(problems.map(|problem| text::head(problem, 1_000).to_owned()).collect());
+        }
+        let stderr = text::tail(ended.stderr.trim(), 500);
+        match &ended.exit {
+            Exit::NotStarted(_) => Err(check_failed("OpenCode", ended)),
+            exit => Ok(vec![format!("OpenCode {exit} while it loaded the plugins: {stderr}")]),
         }
     }
 }

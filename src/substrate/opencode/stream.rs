@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::error::Result;
-use crate::json::{count, string};
-use crate::model::Tokens;
+use crate::base::error::Result;
+use crate::base::json::{count, string};
+use crate::formats::trajectory::Outcome;
+use crate::gateway::model::Tokens;
 use crate::sandbox::{Ended, Exit};
-use crate::substrate::transcript::after_failure;
-use crate::substrate::{Transcript, events};
-use crate::trajectory::{Outcome, Source, Step};
+use crate::substrate::transcript::{Transcript, after_failure, events};
 
 pub fn read(ended: &Ended, version: &str) -> Transcript {
     let printed: Vec<Value> = events(&ended.stdout).collect();
@@ -23,10 +22,8 @@ pub fn read(ended: &Ended, version: &str) -> Transcript {
     for call in own.iter().filter(|part| part["tool"] == "task") {
         let (state, session) = (&call["state"], &call["state"]["metadata"]["sessionId"]);
         let child: Vec<_> = others.extract_if(.., |part| part["sessionID"] == *session).collect();
-        transcript.adopt(
-            string(&call["callID"]),
-            read_session(&child, string(&state["input"]["subagent_type"]), version),
-        );
+        let child = read_session(&child, string(&state["input"]["subagent_type"]), version);
+        transcript.add_subagent(string(&call["callID"]), child);
     }
     let last =
         printed.iter().rfind(|event| event["type"] == "step_finish" || event["type"] == "error");
@@ -34,7 +31,7 @@ pub fn read(ended: &Ended, version: &str) -> Transcript {
     transcript
 }
 
-/// Each part once, where it first came and as it last was.
+/// Gives each part once, in the order of its first event and in the state of its last.
 fn latest_states(events: impl Iterator<Item = Value>) -> Vec<Value> {
     let (mut parts, mut places) = (Vec::new(), HashMap::new());
     for part in events.map(|mut event| event["part"].take()).filter(Value::is_object) {
@@ -52,28 +49,25 @@ fn read_session(parts: &[Value], name: &str, version: &str) -> Transcript {
         let (text, state) = (string(&part["text"]), &part["state"]);
         match string(&part["type"]) {
             // Only the model's own texts are timed.
-            "text" if part["time"].is_null() => transcript.hears(Step::said(Source::User, text)),
-            "text" => transcript.says(text),
-            "reasoning" => transcript.thinks(text),
+            "text" if part["time"].is_null() => transcript.add_user(text),
+            "text" => transcript.add_text(text),
+            "reasoning" => transcript.add_reasoning(text),
             "tool" => {
-                let call = string(&part["callID"]);
-                transcript.calls(call, string(&part["tool"]), &state["input"]);
+                transcript.add_call(&part["callID"], &part["tool"], &state["input"]);
+                let is_error = state["status"] == "error" || count(&state["metadata"]["exit"]) > 0;
                 if let Some(result) = state["output"].as_str().or(state["error"].as_str()) {
-                    transcript.observes(
-                        call,
-                        result.to_owned(),
-                        state["status"] == "error" || count(&state["metadata"]["exit"]) > 0,
-                    );
+                    transcript.add_result(&part["callID"], result.to_owned(), is_error);
                 }
             }
             "step-finish" => {
                 let usage = |place: &str| part["tokens"].pointer(place).map_or(0, count);
-                let (cached, cache_write, reasoning) =
-                    (usage("/cache/read"), usage("/cache/write"), usage("/reasoning"));
-                let (input, output) =
-                    (usage("/input") + cached + cache_write, usage("/output") + reasoning);
-                transcript
-                    .replied(Some(Tokens { input, cached, cache_write, output, reasoning }), None);
+                let cached = usage("/cache/read");
+                let cache_write = usage("/cache/write");
+                let reasoning = usage("/reasoning");
+                let input = usage("/input") + cached + cache_write;
+                let output = usage("/output") + reasoning;
+                let tokens = Tokens { input, cached, cache_write, output, reasoning };
+                transcript.end_reply(Some(tokens), None);
             }
             _ => {}
         }
@@ -81,19 +75,15 @@ fn read_session(parts: &[Value], name: &str, version: &str) -> Transcript {
     transcript
 }
 
-/// It has no closing event.
+/// OpenCode has no closing event, so its last step or error tells the ending.
 fn ending_of(event: &Value, exit: &Exit, transcript: &Transcript) -> Option<Result<Outcome>> {
     let error = &event["error"];
     Some(match string(&event["part"]["reason"]) {
         _ if error["name"] == "ContextOverflowError" => Ok(Outcome::ContextFull),
         _ if !error.is_null() => {
             let message = error["data"]["message"].as_str().unwrap_or(string(&error["name"]));
-            after_failure(
-                "OpenCode",
-                error["data"]["statusCode"].as_u64(),
-                message,
-                "set the provider's key",
-            )
+            let status = error["data"]["statusCode"].as_u64();
+            after_failure("OpenCode", status, message, "set the provider's key")
         }
         "length" => Ok(Outcome::OutputLimit),
         "content-filter" => Ok(Outcome::Refused),

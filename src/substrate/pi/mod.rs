@@ -6,27 +6,62 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::install::Installed;
-use super::{
-    Access, Launch, LoadCheck, Name, Session, Substrate, Transcript, check_failed, events, text_of,
-};
-use crate::error::{Error, Result};
-use crate::harness::{Component, Plugins, Surface, Tree};
-use crate::model::{Endpoint, Wire};
+use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
+use super::install::{Installed, Pin, Registry};
+use super::layout::ProjectLayout;
+use super::session::{Access, Launch, Session, add_limits, path_text};
+use super::transcript::{Transcript, events};
+use crate::base::error::{Error, Result};
+use crate::base::json::items;
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::scratch::WorkDir;
+use crate::base::text::{self, pattern};
+use crate::formats::harness::{Component, Plugins, Surface, Tree};
+use crate::gateway::model::{Endpoint, Wire};
 use crate::sandbox::{Ended, Exit, Program};
-use crate::settings::Settings;
-use crate::store::files;
-use crate::store::scratch::WorkDir;
-use crate::text::{self, pattern};
 
-pub static SURFACE: Surface = Surface {
+pub static DESCRIPTOR: Descriptor = Descriptor {
+    surface: &SURFACE,
+    aliases: &[],
+    help: "The Pi coding agent",
+    note: include_str!("note.md"),
+    pin: Some(&PIN),
+    open,
+    models: Models {
+        setting: Some("HARNESS2_PI_MODEL"),
+        login_settings: &[LOGIN_SETTING],
+        login_warning,
+        ..Models::GATEWAY_ONLY
+    },
+    project: ProjectLayout {
+        markers: &[(40, ".pi")],
+        config_files: &[(40, ".pi/settings.json"), (40, ".pi/SYSTEM.md")],
+        skills: &[".agents/skills", ".pi/skills"],
+        plugins: &[".pi/extensions"],
+        ..ProjectLayout::PLAIN
+    },
+    guess_rank: Some(4),
+};
+
+static PIN: Pin = Pin {
+    title: "Pi",
+    program: "pi",
+    setting: "HARNESS2_PI_BIN",
+    registry: Registry::Npm,
+    package: "@earendil-works/pi-coding-agent",
+    version: "1.3.0",
+    node: Some("22.19.0"),
+};
+
+static SURFACE: Surface = Surface {
     name: "pi",
     strict_skill_names: true,
     plugins: Plugins::Modules(".pi/extensions"),
     ..Surface::PLAIN
 };
 
-/// Without these Pi loads what it finds above the workspace and in the user's home.
+/// Without these flags Pi loads what it finds above the workspace and in the user's home.
 const ISOLATION: [&str; 8] = [
     "--no-session",
     "--no-approve",
@@ -37,6 +72,7 @@ const ISOLATION: [&str; 8] = [
     "--no-themes",
     "--no-mcp",
 ];
+const LOGIN_SETTING: &str = "HARNESS2_PI_AGENT_DIR";
 const OWN_DIR: &str = ".pi/agent";
 /// What Pi needs to read of the folder with the user's logins.
 const LOGIN_FILES: [&str; 5] =
@@ -55,35 +91,34 @@ tool_call tool_result user_bash input";
 pattern!(EXTENSION, r"^\.pi/extensions/([^/]+|[^/]+/index)\.[jt]s$");
 pattern!(LISTENER, r#"\bpi\.on\(\s*["'`]([^"'`]+)["'`]"#);
 
-pub struct Pi {
+struct Pi {
     installed: Installed,
     /// The folder with the user's saved logins.
     logins: Option<PathBuf>,
 }
 
-impl Pi {
-    pub fn find(settings: &Settings) -> Result<Self> {
-        let logins = settings.path("HARNESS2_PI_AGENT_DIR");
-        if let Some(missing) = logins.as_ref().filter(|dir| !dir.is_dir()) {
-            return Err(Error::fatal(format!(
-                "HARNESS2_PI_AGENT_DIR is `{}`, which is no folder",
-                missing.display()
-            ))
-            .hint("Pi keeps its logins in ~/.pi/agent"));
-        }
-        Ok(Self { installed: Installed::find(Name::Pi, settings)?, logins })
+fn open(_: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
+    let logins = settings.path(LOGIN_SETTING);
+    if let Some(missing) = logins.as_ref().filter(|dir| !dir.is_dir()) {
+        let message = format!("{LOGIN_SETTING} is `{}`, which is no folder", missing.display());
+        return Err(Error::fatal(message).hint("Pi keeps its logins in ~/.pi/agent"));
     }
+    Ok(Box::new(Pi { installed: Installed::find(&PIN, SURFACE.name, settings)?, logins }))
+}
 
+fn login_warning(settings: &Settings) -> Option<String> {
+    let path = settings.path(LOGIN_SETTING)?.join("SYSTEM.md");
+    path.exists().then(|| format!("Pi will load `{}` beside every harness", path.display()))
+}
+
+impl Pi {
     fn command(&self, agent_dir: &Path, workspace: &Path, harness: Option<&Tree>) -> Program {
-        let mut program = self
-            .installed
-            .program()
-            .args(ISOLATION)
-            .env("PI_CODING_AGENT_DIR", text_of(agent_dir))
+        let mut program = (self.installed.program().args(ISOLATION))
+            .env("PI_CODING_AGENT_DIR", path_text(agent_dir))
             .env("PI_OFFLINE", "1")
             .env("PI_SKIP_VERSION_CHECK", "1")
             .env("PI_TELEMETRY", "0");
-        // Always given, or Pi appends a file of the user's own instead.
+        // This flag is always given, or Pi appends a file of the user's own instead.
         let appended = harness
             .map_or("Follow the user's instructions.".into(), |_| workspace.join("AGENTS.md"));
         program = program.arg("--append-system-prompt").arg(appended);
@@ -101,10 +136,8 @@ impl Pi {
 impl LoadCheck for Pi {
     fn start(&self, tree: &Tree, work: &WorkDir) -> Result<Launch> {
         let command = self.command(&work.home().join(OWN_DIR), &work.workspace(), Some(tree));
-        let program = Program {
-            final_line: Some(r#"{"type":"response""#.to_owned()),
-            ..command.args(["--mode", "rpc"])
-        };
+        let mut program = command.args(["--mode", "rpc"]);
+        program.final_line = Some(r#"{"type":"response""#.to_owned());
         Ok((program, "{\"type\":\"get_commands\"}\n".to_owned()))
     }
 
@@ -119,24 +152,20 @@ impl LoadCheck for Pi {
                 false => Err(check_failed("Pi", ended)),
             };
         };
-        let commands = response["data"]["commands"].as_array().cloned().unwrap_or_default();
-        let dropped = tree.skills().filter(|(name, ..)| {
-            !commands.iter().any(|command| command["name"] == format!("skill:{name}"))
-        });
-        let mut problems: Vec<_> = dropped
-            .map(|(_, path, _)| {
-                format!(
-                    "`{path}`: Pi skips this skill; put its name and description in double quotes."
-                )
-            })
-            .collect();
+        let commands = || items(&response["data"]["commands"]).map(|command| &command["name"]);
+        let is_listed = |name: &str| commands().any(|listed| *listed == format!("skill:{name}"));
+        let dropped = tree.skills().filter(|(name, ..)| !is_listed(name));
+        let advice = "Pi skips this skill; put its name and description in double quotes.";
+        let mut problems: Vec<_> =
+            dropped.map(|(_, path, _)| format!("`{path}`: {advice}")).collect();
         for path in tree.paths_of(Component::Plugin) {
             let listeners = LISTENER.captures_iter(tree.get(path).unwrap_or_default());
-            let unknown =
-                listeners.filter(|listener| !EVENTS.split(' ').any(|event| event == &listener[1]));
-            problems.extend(unknown.map(|listener| {
-                format!("`{path}`: Pi has no event `{}`; use tool_call, tool_result or before_agent_start.", &listener[1])
-            }));
+            let advice = "use tool_call, tool_result or before_agent_start.";
+            for (_, [event]) in listeners.map(|listener| listener.extract()) {
+                if !EVENTS.split(' ').any(|known| known == event) {
+                    problems.push(format!("`{path}`: Pi has no event `{event}`; {advice}"));
+                }
+            }
         }
         Ok(problems)
     }
@@ -144,35 +173,24 @@ impl LoadCheck for Pi {
 
 impl Substrate for Pi {
     fn name(&self) -> Name {
-        Name::Pi
+        Name(&DESCRIPTOR)
     }
 
     fn launch(&self, session: &Session) -> Result<Launch> {
         let own_dir = session.work.home().join(OWN_DIR);
         let (agent_dir, model) = match session.access {
             Access::Gateway(endpoint) => (&own_dir, configure(&own_dir, endpoint)?),
-            // The folder itself, not a copy: Pi locks it to refresh a token that works only once.
+            // Pi gets the folder and not a copy, as it locks it to refresh a token that works only once.
             Access::SavedLogin(model) => {
                 (self.logins.as_ref().unwrap_or(&own_dir), model.to_owned())
             }
         };
         let mut command = self.command(agent_dir, &session.work.workspace(), session.harness);
         if *agent_dir != own_dir {
-            // Not the whole folder: it holds the user's sessions, and extensions that their own Pi runs.
+            // The rest of the folder holds the user's sessions, and extensions that their own Pi runs.
             command = command.reading(LOGIN_FILES.map(|name| agent_dir.join(name)));
             command.grants.write.push(agent_dir.join("auth.json"));
-            let logins = files::read_json::<Value>(&agent_dir.join("auth.json"))
-                .ok()
-                .flatten()
-                .unwrap_or_default();
-            let secrets = ["key", "access", "refresh"].map(|field| {
-                logins
-                    .as_object()
-                    .into_iter()
-                    .flat_map(Map::values)
-                    .filter_map(move |login| login[field].as_str())
-            });
-            command.secrets = secrets.into_iter().flatten().map(str::to_owned).collect();
+            command.secrets = secrets_in(&agent_dir.join("auth.json"));
             command.grants.lock.push(agent_dir.clone());
         }
         let effort = session.effort.to_string();
@@ -181,13 +199,10 @@ impl Substrate for Pi {
             let extension = write_subagent_tool(tree, &command, session.work)?;
             command = command.arg("-e").arg(extension);
         }
-        let program = Program {
-            final_line: Some(stream::FINAL_LINE.to_owned()),
-            noise: stream::NOISE.map(|kind| format!(r#"{{"type":"{kind}""#)).to_vec(),
-            ..command
-        };
-        // On stdin, because an argument that starts with `-` or `@` would not be a prompt.
-        Ok((program, session.prompt.to_owned()))
+        command.final_line = Some(stream::FINAL_LINE.to_owned());
+        command.noise = stream::NOISE.map(|kind| format!(r#"{{"type":"{kind}""#)).to_vec();
+        // The prompt goes on stdin, because an argument that starts with `-` or `@` would not be one.
+        Ok((command, session.prompt.to_owned()))
     }
 
     fn read(&self, ended: &Ended) -> Transcript {
@@ -201,22 +216,26 @@ impl Substrate for Pi {
     }
 }
 
+fn secrets_in(auth_file: &Path) -> Vec<String> {
+    let logins: Map<String, Value> = files::read_json(auth_file).ok().flatten().unwrap_or_default();
+    let values = |field| logins.values().filter_map(move |login| login.get(field)?.as_str());
+    ["key", "access", "refresh"].into_iter().flat_map(values).map(str::to_owned).collect()
+}
+
 /// Pi has no subagents of its own. Gives the extension that starts each as `command` does the parent.
 fn write_subagent_tool(tree: &Tree, command: &Program, work: &WorkDir) -> Result<PathBuf> {
     let (dir, mut roles) = (work.home().join("subagents"), Map::new());
     for (name, header) in tree.subagents() {
         let persona = dir.join(format!("{name}.md"));
         files::write(&persona, header.body)?;
-        roles.insert(
-            name.to_owned(),
-            json!({"description": header.description, "personaFile": text_of(&persona)}),
-        );
+        let role = json!({"description": header.description, "personaFile": path_text(&persona)});
+        roles.insert(name.to_owned(), role);
     }
     let args: Vec<_> = command.args.iter().map(|arg| arg.to_string_lossy()).collect();
-    let plan = json!({"program": text_of(&command.path), "args": args, "logs": text_of(&work.logs()), "roles": roles});
-    files::write(&dir.join("subagents.json"), plan.to_string())?;
-    files::write(&dir.join("subagents.ts"), include_str!("subagents.ts"))
-        .map(|()| dir.join("subagents.ts"))
+    let config = json!({"program": path_text(&command.path), "args": args, "logs": path_text(&work.logs()), "roles": roles});
+    files::write(&dir.join("subagents.json"), config.to_string())?;
+    let extension = dir.join("subagents.ts");
+    files::write(&extension, include_str!("subagents.ts")).map(|()| extension)
 }
 
 /// Points Pi at the gateway, and gives the model's name as Pi then knows it.
@@ -230,13 +249,7 @@ fn configure(agent_dir: &Path, endpoint: &Endpoint) -> Result<String> {
     let mut provider =
         json!({"baseUrl": format!("{}{version}", endpoint.origin), "apiKey": endpoint.token});
     let mut model = json!({});
-    for (field, limit) in
-        [("contextWindow", endpoint.context_tokens), ("maxTokens", endpoint.output_tokens)]
-    {
-        if let Some(limit) = limit {
-            model[field] = json!(limit);
-        }
-    }
+    add_limits(&mut model, endpoint);
     // Under a provider's own name Pi applies what it knows of the model: limits and ways of thinking.
     let is_in_catalogue = matches!(
         (endpoint.provider.as_str(), endpoint.wire),
@@ -257,12 +270,10 @@ fn configure(agent_dir: &Path, endpoint: &Endpoint) -> Result<String> {
         (provider["api"], provider["models"]) = (json!(api), json!([model]));
         "gateway"
     };
-    files::write(
-        &agent_dir.join("models.json"),
-        json!({"providers": {name: provider}}).to_string(),
-    )?;
+    let models = json!({"providers": {name: provider}});
+    files::write(&agent_dir.join("models.json"), models.to_string())?;
 
-    // The gateway does the waiting, so Pi must neither time out nor add pauses of its own.
+    // The gateway times out and retries by itself, so Pi must neither time out nor add pauses of its own.
     let mut settings = json!({"httpIdleTimeoutMs": 0, "retry": {"maxRetries": 10, "baseDelayMs": 10, "maxAgentDelayMs": 100}});
     if let Some(context) = endpoint.context_tokens.filter(|context| *context < 64_000) {
         settings["compaction"] =

@@ -3,18 +3,13 @@
 import { legend, scale, scaling } from "./charts.js";
 import { badge, cost, diff, el, points, section, signed, table, tokens, whole } from "./dom.js";
 
-/**
- * @param {string} title
- * @param {any} figures
- */
-function comparison(title, figures) {
-  const { base, refined, difference, interval, wins, ties, losses, verdict, p } = figures;
-  const chance = p < 0.0001 ? "< 0.0001" : `= ${p.toFixed(4)}`;
+/** @param {{title: string, figures: any, words: string[]}} compared */
+function comparison({ title, figures, words }) {
   return el(
     "div.comparison",
-    el("p.row", el("strong", title), el("span.end", `${points(base)} → ${points(refined)}`), badge(verdict)),
+    el("p.row", el("strong", title), el("span.end", `${points(figures.base)} → ${points(figures.refined)}`), badge(figures.verdict)),
     scale(figures),
-    el("p.note", `${signed(difference)} points (${signed(interval[0])} to ${signed(interval[1])}), p ${chance}. Won ${wins}, tied ${ties}, lost ${losses}.`),
+    el("p.note", words.join(" · ")),
   );
 }
 
@@ -23,25 +18,6 @@ const modeOf = (tag) => (tag === "agg" ? "parallel" : "sequential");
 
 /** @param {any} line */
 const settingOf = (line) => `${modeOf(line.mode)} k=${line.k}`;
-
-/** @param {any} data */
-function comparisons({ report, evaluation }) {
-  const kinds = [
-    ["against_base", "against the base"],
-    ["all_pass_against_base", "on All-pass"],
-    ["against_control", "against the control"],
-    ["against_variant", `against ${report.against}`],
-  ];
-  /** @type {any[]} */
-  const lines = report.lines;
-  const refined = lines.flatMap((line) =>
-    kinds.filter(([field]) => line[field]).map(([field, words]) => comparison(`Refined tasks, ${settingOf(line)}, ${words}`, line[field])),
-  );
-  const evaluated =
-    evaluation?.harness &&
-    comparison(evaluation.held_out ? "Held-out tasks" : "Tasks that are not held out", { ...evaluation, base: evaluation.against.score, refined: evaluation.harness.score });
-  return (evaluated || refined.length > 0) && section("Scores", legend(), evaluated, refined);
-}
 
 /** @param {any[]} lines */
 function againstK(lines) {
@@ -84,18 +60,18 @@ function byRole(bill) {
  * @param {boolean} isRunning
  */
 export function overview(data, isRunning) {
-  const { headline, report, evaluation } = data;
+  const { statement, comparisons, report } = data;
+  const { conclusion, sentence, scope } = statement;
   /** @type {string[]} */
-  const warnings = [...report.warnings, ...data.remarks];
-  if (evaluation?.tasks < evaluation?.planned_tasks) {
-    warnings.push(`${evaluation.planned_tasks - evaluation.tasks} of ${evaluation.planned_tasks} tasks are not counted, for lack of a score in both arms`);
-  }
+  const figures = statement.figures;
+  /** @type {string[]} */
+  const warnings = [...statement.caveats, ...report.warnings, ...data.remarks];
   return [
-    isRunning && evaluation && el("p.bad", "This verdict is from an earlier command. The one that is running has none yet."),
-    el(`section.verdict.${headline.verdict}`, headline.verdict !== "none" && badge(headline.verdict), el("h1", headline.sentence), el("p", headline.scope)),
-    comparisons(data),
+    isRunning && data.diff !== null && el("p.bad", "This verdict is from an earlier command. The one that is running has none yet."),
+    el(`section.verdict.${conclusion ?? "none"}`, conclusion && badge(conclusion), el("h1", sentence), el("p", scope), figures.map((line) => el("p.note", line))),
+    comparisons.length > 0 && section("Scores", legend(), comparisons.map(comparison)),
     warnings.length > 0 && section("Keep in mind", el("ul", warnings.map((warning) => el("li", warning)))),
-    evaluation?.diff && section("What changed", diff(evaluation.diff)),
+    data.diff && section("What changed", diff(data.diff)),
     againstK(report.lines),
     domains(report.lines),
     byRole(data.bill),

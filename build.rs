@@ -1,0 +1,20 @@
+//! Generates the server's messages from the file that clients generate theirs from, and lists the
+//! agent programs' settings, which a layer below the programs must know.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    prost_build::compile_fds(protox::compile(["agent.proto"], ["proto"])?)?;
+
+    println!("cargo::rerun-if-changed=src/substrate");
+    let mut files = Vec::new();
+    for entry in fs::read_dir(env::current_dir()?.join("src/substrate"))? {
+        files.extend(Some(entry?.path().join("settings.toml")).filter(|file| file.is_file()));
+    }
+    files.sort();
+    let items: String = files.iter().map(|file| format!("include_str!({file:?}),")).collect();
+    let list = PathBuf::from(env::var("OUT_DIR")?).join("program_settings.rs");
+    Ok(fs::write(list, format!("[{items}]"))?)
+}

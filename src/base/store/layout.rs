@@ -1,0 +1,342 @@
+//! The names of a run and the places of its files.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::files;
+use super::hash::Key;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[strum(serialize_all = "lowercase")]
+pub enum Mode {
+    #[serde(rename = "agg")]
+    Parallel,
+    #[serde(rename = "seq")]
+    Sequential,
+}
+
+impl Mode {
+    pub const BOTH: [Self; 2] = [Self::Parallel, Self::Sequential];
+
+    /// The mode's name in files and records.
+    pub fn tag(self) -> &'static str {
+        match self {
+            Self::Parallel => "agg",
+            Self::Sequential => "seq",
+        }
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Protocol {
+    /// The loop of the paper, with its exact counts
+    #[default]
+    Paper,
+    /// The base may win, and a task's own facts stay out of the harness
+    Guarded,
+}
+
+/// What tells one run from the others in a runs folder.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub bench: String,
+    pub substrate: String,
+    pub k: usize,
+    pub seed: Option<i64>,
+    pub protocol: Protocol,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+}
+
+impl Identity {
+    /// The identity of a run with k=1 under `paper`, with no seed and no variant.
+    pub fn plain(bench: &str, substrate: &str) -> Self {
+        Self { bench: bench.to_owned(), substrate: substrate.to_owned(), k: 1, ..Self::default() }
+    }
+
+    pub fn namespace(&self, mode: Mode) -> String {
+        format!("{}-{}-{}{}{}", self.bench, self.substrate, mode.tag(), self.k, self.suffix())
+    }
+
+    fn suffix(&self) -> String {
+        let seed = self.seed.map(|seed| format!("-s{seed}"));
+        let variant = self.variant.as_ref().map(|name| format!("+{name}"));
+        let protocol = (self.protocol == Protocol::Guarded).then(|| "-guarded".to_owned());
+        [seed, variant, protocol].into_iter().flatten().collect()
+    }
+
+    /// The flags that name this run on a command line.
+    pub fn flags(&self) -> String {
+        let seed = self.seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default();
+        let Self { substrate, k, protocol, variant, .. } = self;
+        let variant = variant.as_ref().map(|name| format!(" --variant {name}")).unwrap_or_default();
+        let bench = bench_flags(&self.bench);
+        format!("{bench} --substrate {substrate} --k {k}{seed} --protocol {protocol}{variant}")
+    }
+}
+
+/// A benchmark's name has its subset after a hyphen.
+pub fn bench_flags(name: &str) -> String {
+    format!("--bench {}", name.replace('-', " --subset "))
+}
+
+const EVALUATIONS: &str = "eval/records";
+const PLANS: &str = "plans";
+
+/// Records name other files relative to `root`, so that the whole folder can move.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub identity: Identity,
+    pub root: PathBuf,
+    records: PathBuf,
+    jobs: PathBuf,
+    library: PathBuf,
+    /// Tells this evaluation's bill and conditions from those of the others in its folder.
+    evaluation: Option<String>,
+    /// The one namespace of work that has no modes: a plan, or a single rollout.
+    own_namespace: Option<String>,
+}
+
+impl Layout {
+    pub const RECORDS: &str = "adapt";
+
+    pub fn new(runs: &Path, identity: Identity) -> Self {
+        let root = runs.join(identity.bench.replace('-', "/"));
+        let library = format!("k{}-{}{}", identity.k, identity.substrate, identity.suffix());
+        Self {
+            records: root.join(Self::RECORDS),
+            jobs: root.join("jobs"),
+            library: root.join("library").join(&identity.bench).join(library),
+            evaluation: None,
+            own_namespace: None,
+            root,
+            identity,
+        }
+    }
+
+    /// The flatter layout of the demo's output folder.
+    pub fn for_demo(root: &Path, identity: Identity) -> Self {
+        Self {
+            records: root.join("runs"),
+            jobs: root.join("executions"),
+            library: root.join(format!("library/k{}", identity.k)),
+            root: root.to_owned(),
+            ..Self::new(root, identity)
+        }
+    }
+
+    /// The layout of a work plan, which is no run of the method.
+    pub fn for_plan(runs: &Path, name: &str) -> Self {
+        let layout = Self::new(runs, Identity { bench: "work".to_owned(), ..Identity::default() });
+        Self { records: layout.root.join(PLANS), own_namespace: Some(name.to_owned()), ..layout }
+    }
+
+    /// The layout of one `harness2 rollout`. It shares no lock and no bill, so many can run at once.
+    pub fn for_single_rollout(&self, name: &str) -> Self {
+        Self {
+            records: self.root.join("rollouts/records"),
+            jobs: self.root.join("rollouts/jobs"),
+            own_namespace: Some(name.to_owned()),
+            ..self.clone()
+        }
+    }
+
+    /// The records of every run, evaluation and plan in a runs folder.
+    pub fn run_dirs(runs: &Path) -> Vec<PathBuf> {
+        let within = |dir: PathBuf| files::folders(&dir).unwrap_or_default();
+        let roots = within(runs.to_owned()).into_iter().chain(within(runs.join("wb")));
+        let kinds = [Self::RECORDS, EVALUATIONS, PLANS];
+        roots.flat_map(|root| kinds.map(|records| root.join(records))).flat_map(within).collect()
+    }
+
+    fn namespace(&self, mode: Mode) -> String {
+        self.own_namespace.clone().unwrap_or_else(|| self.identity.namespace(mode))
+    }
+
+    /// Where the base rollouts and their verdicts are, which all variants of a run share.
+    pub fn of_bases(&self) -> Self {
+        Self { identity: Identity { variant: None, ..self.identity.clone() }, ..self.clone() }
+    }
+
+    /// All evaluations on one benchmark and substrate share their jobs. Each `name` has a bill of its own.
+    pub fn for_evaluations(&self, name: Option<&str>) -> Self {
+        let Identity { bench, substrate, .. } = &self.identity;
+        Self {
+            identity: Identity::plain(bench, substrate),
+            records: self.root.join(EVALUATIONS),
+            jobs: self.root.join("eval/jobs"),
+            evaluation: name.map(str::to_owned),
+            ..self.clone()
+        }
+    }
+
+    pub fn relative(&self, path: &Path) -> PathBuf {
+        files::relative(path, &self.root)
+    }
+
+    /// The folder of the records that both modes share. It has the parallel mode's namespace.
+    pub fn run_dir(&self) -> PathBuf {
+        self.records.join(self.namespace(Mode::Parallel))
+    }
+
+    /// The folders of a task's jobs and records that belong to neither mode of the method.
+    pub fn scope(&self, task: &str) -> TaskScope {
+        self.scope_in(Mode::Parallel, task)
+    }
+
+    pub fn scope_in(&self, mode: Mode, task: &str) -> TaskScope {
+        let namespace = self.namespace(mode);
+        TaskScope {
+            task: task.to_owned(),
+            records: self.records.join(&namespace).join(slug(task)),
+            jobs: self.jobs.join(&namespace).join(slug(task)),
+            namespace,
+        }
+    }
+
+    pub fn summary(&self, task: &str) -> PathBuf {
+        self.scope(task).records.join("summary.json")
+    }
+
+    pub fn jobs_dir(&self) -> &Path {
+        &self.jobs
+    }
+
+    /// The folders that hold this run's jobs, one for each mode.
+    pub fn own_jobs_dirs(&self) -> [PathBuf; 2] {
+        Mode::BOTH.map(|mode| self.jobs.join(self.namespace(mode)))
+    }
+
+    /// Where a command builds the folders of jobs that have not finished.
+    pub fn drafts_dir(&self, command: &str) -> PathBuf {
+        self.jobs.join(self.namespace(Mode::Parallel)).join(format!(".{command}-drafts"))
+    }
+
+    pub fn claims_dir(&self) -> PathBuf {
+        self.root.join("claims")
+    }
+
+    pub fn ledger(&self) -> PathBuf {
+        self.own_file("spend.jsonl")
+    }
+
+    pub fn conditions(&self) -> PathBuf {
+        self.own_file("conditions.json")
+    }
+
+    /// The record of the verdict of `improve`, or of a named evaluation.
+    pub fn verdict(&self) -> PathBuf {
+        let name = self.evaluation.as_deref().unwrap_or("verdict");
+        self.run_dir().join(format!("{name}.json"))
+    }
+
+    fn own_file(&self, name: &str) -> PathBuf {
+        let prefix = self.evaluation.as_ref().map(|evaluation| format!("{evaluation}."));
+        self.run_dir().join(prefix.unwrap_or_default() + name)
+    }
+
+    pub fn lock(&self, command: &str) -> PathBuf {
+        self.run_dir().join(format!("{command}.lock"))
+    }
+
+    /// Holds a file for each container that may exist.
+    pub fn containers_dir(&self) -> PathBuf {
+        self.jobs.join(self.namespace(Mode::Parallel)).join(".containers")
+    }
+
+    pub fn inputs_dir(&self) -> PathBuf {
+        self.root.join("inputs")
+    }
+
+    pub fn entries_dir(&self) -> PathBuf {
+        self.root.join("entries")
+    }
+
+    pub fn chains_dir(&self) -> PathBuf {
+        self.root.join("chains")
+    }
+
+    pub fn stamps(&self) -> PathBuf {
+        self.root.join("stamps.txt")
+    }
+
+    pub fn library_dir(&self, mode: Mode) -> PathBuf {
+        self.library.join(mode.tag())
+    }
+
+    pub fn sweeps_dir(&self) -> PathBuf {
+        self.records.join("_sweeps")
+    }
+}
+
+/// Where one task's jobs and records lie within a run.
+#[derive(Clone)]
+pub struct TaskScope {
+    pub task: String,
+    pub records: PathBuf,
+    pub jobs: PathBuf,
+    namespace: String,
+}
+
+impl TaskScope {
+    pub fn run_id(&self, label: impl fmt::Display) -> String {
+        format!("{}/{}/{label}", self.namespace, self.task)
+    }
+
+    pub fn harness_dir(&self, label: impl fmt::Display) -> PathBuf {
+        self.records.join("harnesses").join(label.to_string())
+    }
+
+    pub fn seed_dir(&self) -> PathBuf {
+        self.harness_dir("base")
+    }
+}
+
+/// A path or an id as one file name. A long one keeps its start and gains a hash.
+pub fn slug(id: &str) -> String {
+    const MAX_BYTES: usize = 200;
+    let flat = id.replace('/', "__");
+    if flat.len() <= MAX_BYTES {
+        return flat;
+    }
+    format!("{}~{}", &flat[..flat.floor_char_boundary(MAX_BYTES - 17)], Key::of([id]).finish())
+}
+
+pub fn domain_slug(domain: &str) -> String {
+    let parts: Vec<_> = domain.split(['/', '\\']).map(str::trim).collect();
+    match parts.join("__").as_str() {
+        "" | "." | ".." => "unknown".to_owned(),
+        name => slug(name),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_become_single_file_names() {
+        assert_eq!(slug("writing/t1"), "writing__t1");
+        assert_eq!(domain_slug("Tax / Audit\\EU"), "Tax__Audit__EU");
+        assert_eq!(domain_slug(""), "unknown");
+        let (a, b) = (slug(&("é".repeat(200) + "a")), slug(&("é".repeat(200) + "b")));
+        assert!(a.len() <= 200 && a != b);
+    }
+}

@@ -1,0 +1,32 @@
+//! What stays the same through a run of the method.
+
+use super::improver::Improver;
+use super::recipe::Recipe;
+use crate::base::store::layout::{Layout, Mode, Protocol};
+use crate::formats::harness::Tree;
+use crate::judge::Judge;
+use crate::rollout::Runner;
+use crate::runtime::Runtime;
+
+pub struct RunContext<'a> {
+    pub runtime: &'a Runtime,
+    pub layout: &'a Layout,
+    pub seed: &'a Tree,
+    pub recipe: &'a Recipe,
+    pub modes: &'a [Mode],
+    pub has_control: bool,
+    pub rollouts: Runner<'a>,
+    pub improver: Improver<'a>,
+    /// Asked only under `--use-checks`, which is the one way by which a score reaches the method.
+    pub judge: Judge<'a>,
+}
+
+impl RunContext<'_> {
+    pub(super) fn k(&self) -> usize {
+        self.layout.identity.k
+    }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.layout.identity.protocol == Protocol::Guarded
+    }
+}

@@ -1,0 +1,108 @@
+//! A stored run, as the score and the cost of each way of answering each task.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::base::error::Result;
+use crate::base::store::layout::{Layout, Mode};
+use crate::gateway::model::Spend;
+use crate::judge::Score;
+use crate::method::config::Config;
+use crate::method::records::{RolloutRecord, Summary};
+use crate::study::judging::rows::{BaseRow, Row};
+
+pub struct Run {
+    pub config: Config,
+    pub layout: Layout,
+    pub summaries: Vec<Summary>,
+    /// Keyed by the rollout's folder, so that a score counts only while its rollout is still the task's.
+    rows: BTreeMap<(Mode, Option<PathBuf>), Row>,
+    base_scores: BTreeMap<PathBuf, Score>,
+}
+
+/// The answers that one way of working gave to a task, each with its score and what it cost.
+pub type Arm = Vec<(Score, Spend)>;
+
+/// The scores of one task in one run.
+pub struct TaskScores<'a> {
+    pub summary: &'a Summary,
+    pub refined: Arm,
+    pub base: Arm,
+    pub control: Arm,
+    /// The answer of the run that this one is compared with.
+    pub rival: Arm,
+    /// Whether a check's results were used in making the answer.
+    pub saw_check: bool,
+    pub is_unjudged: bool,
+}
+
+impl Run {
+    pub fn load(layout: Layout) -> Result<Option<Self>> {
+        let Some(config) = Config::load(&layout)? else { return Ok(None) };
+        let rows = Row::all(&layout)?.into_iter().map(|row| ((row.mode, row.run_dir.clone()), row));
+        let bases =
+            BaseRow::all(&layout)?.into_iter().filter_map(|row| Some((row.run_dir, row.score?)));
+        Ok(Some(Self {
+            config,
+            summaries: Summary::all(&layout)?,
+            rows: rows.collect(),
+            base_scores: bases.collect(),
+            layout,
+        }))
+    }
+
+    pub fn is_judged(&self, mode: Mode) -> bool {
+        self.rows.keys().any(|(judged, _)| *judged == mode)
+    }
+
+    /// The score of the rollout in `run_dir`, if it is a base, a control or this mode's answer.
+    pub fn score_of(&self, mode: Mode, run_dir: &Path) -> Option<Score> {
+        let answer = self.rows.get(&(mode, Some(run_dir.to_owned()))).and_then(Row::score);
+        answer.or_else(|| self.base_scores.get(run_dir).cloned())
+    }
+
+    /// The scores of every task that was tried in this mode.
+    pub fn task_scores(
+        &self,
+        mode: Mode,
+        rival: Option<&Self>,
+    ) -> impl Iterator<Item = TaskScores<'_>> {
+        let tasks = self.summaries.iter().filter(move |summary| summary.modes.contains_key(&mode));
+        tasks.map(move |summary| {
+            let scored = |rollout: &RolloutRecord, cost| {
+                Some((self.base_scores.get(&rollout.run_dir)?.clone(), cost))
+            };
+            let control = summary.control.iter().filter_map(|control| {
+                let rollouts = control.rollouts.iter().map(|rollout| rollout.usage);
+                scored(control.chosen()?, control.selection.usage + rollouts.sum())
+            });
+            let rival = rival.and_then(|run| {
+                Some((run, run.same_task(summary).filter(|same| !same.used_check)?))
+            });
+            TaskScores {
+                summary,
+                refined: self.answer(summary, mode),
+                base: summary.base.iter().filter_map(|base| scored(base, base.usage)).collect(),
+                control: control.collect(),
+                rival: rival.map(|(run, same)| run.answer(same, mode)).unwrap_or_default(),
+                saw_check: summary.used_check,
+                is_unjudged: summary.answer(mode).is_some() && self.row(summary, mode).is_none(),
+            }
+        })
+    }
+
+    fn same_task(&self, other: &Summary) -> Option<&Summary> {
+        let position = self.summaries.binary_search_by(|own| own.task_id.cmp(&other.task_id));
+        Some(&self.summaries[position.ok()?])
+            .filter(|same| same.task_fingerprint == other.task_fingerprint)
+    }
+
+    fn row(&self, summary: &Summary, mode: Mode) -> Option<&Row> {
+        self.rows.get(&(mode, Some(summary.answer(mode)?.chosen_run_dir.clone())))
+    }
+
+    fn answer(&self, summary: &Summary, mode: Mode) -> Arm {
+        let cost = summary.cost(&[mode]);
+        Vec::from_iter(self.row(summary, mode).and_then(Row::score).zip(Some(cost)))
+    }
+}

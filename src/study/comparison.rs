@@ -1,0 +1,69 @@
+//! Two arms on the same tasks: their scores, the paired test and their costs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::stats::{Paired, mean};
+use crate::gateway::model::Spend;
+
+/// Covers the tasks that have a score in both arms. `base` is the arm that is not under test.
+#[derive(Serialize)]
+pub struct Comparison {
+    pub tasks: usize,
+    pub base: f64,
+    pub refined: f64,
+    #[serde(flatten)]
+    pub paired: Paired,
+    pub base_cost: Cost,
+    pub refined_cost: Cost,
+    // The wins, ties and losses under the names that programs may read them by.
+    higher: usize,
+    same: usize,
+    lower: usize,
+}
+
+/// The mean cost of one answer.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Cost {
+    pub usd: Option<f64>,
+    pub tokens: u64,
+}
+
+impl Comparison {
+    /// Each pair is one task's scores from 0 to 1, the base's first.
+    pub fn of_pairs(pairs: &[(f64, f64)], costs: [Cost; 2]) -> Option<Self> {
+        let paired =
+            Paired::of(&Vec::from_iter(pairs.iter().map(|(base, refined)| refined - base)))?;
+        let scores =
+            [percent(pairs.iter().map(|pair| pair.0))?, percent(pairs.iter().map(|pair| pair.1))?];
+        Some(Self::new(paired, scores, costs))
+    }
+
+    /// The base comes first in `scores` and in `costs`.
+    pub fn new(paired: Paired, scores: [f64; 2], costs: [Cost; 2]) -> Self {
+        Self {
+            tasks: paired.wins + paired.ties + paired.losses,
+            base: scores[0],
+            refined: scores[1],
+            base_cost: costs[0],
+            refined_cost: costs[1],
+            higher: paired.wins,
+            same: paired.ties,
+            lower: paired.losses,
+            paired,
+        }
+    }
+}
+
+impl Cost {
+    pub fn of(answers: impl Iterator<Item = Spend> + Clone) -> Self {
+        let (count, total) = (answers.clone().count().max(1), answers.sum::<Spend>());
+        Self {
+            usd: total.usd().map(|usd| usd / count as f64),
+            tokens: total.tokens.total() / count as u64,
+        }
+    }
+}
+
+pub fn percent(fractions: impl Iterator<Item = f64>) -> Option<f64> {
+    mean(fractions).map(|mean| 100.0 * mean)
+}

@@ -1,0 +1,79 @@
+//! Compares two harnesses on tasks that neither has seen.
+
+use std::collections::BTreeSet;
+
+use super::context::Study;
+use super::evaluation::{self, Sample};
+use super::harness::Harness;
+use super::setup::{Setup, require_judges_price};
+use super::verdict::Verdict;
+use crate::base::error::Result;
+use crate::base::settings::Settings;
+use crate::base::store::layout::Layout;
+use crate::base::{console, text};
+use crate::gateway::model::Spend;
+use crate::method::recipe::Recipe;
+use crate::runtime::Options;
+use crate::tasks::order::Domain;
+
+pub struct Eval<'a> {
+    setup: &'a Setup,
+    /// The harness under test, then its rival.
+    arms: [&'a Harness; 2],
+    pub sample: Sample<'a>,
+    pub layout: Layout,
+}
+
+impl<'a> Eval<'a> {
+    /// Picks the tasks, which costs nothing.
+    pub fn new(
+        setup: &'a Setup,
+        arms: [&'a Harness; 2],
+        domains: &'a [Domain],
+        settings: &Settings,
+    ) -> Result<Self> {
+        let key = arms.iter().fold(setup.solver.key(), |key, arm| key.with(arm.tree.fingerprint()));
+        let layout = Layout::new(&settings.runs_dir(), setup.identity())
+            .for_evaluations(Some(&key.finish()));
+        let sample = Sample::of(&setup.with_fingerprints(domains, &layout)?, arms);
+        warn_of_doubts(arms[0], &sample, settings);
+        Ok(Self { setup, arms, sample, layout })
+    }
+
+    /// Gives the verdict, and what this command has spent on it.
+    pub async fn run(
+        self,
+        repeats: usize,
+        settings: &Settings,
+        options: Options,
+    ) -> Result<(Verdict, Spend)> {
+        let Self { setup, arms, sample, layout } = self;
+        require_judges_price(setup.judge.as_ref(), setup.bench.as_ref(), &options.caps)?;
+        let study = Study::open(setup, &layout, settings, options).await?;
+        study.rollouts().clear_containers().await?;
+        for arm in arms {
+            study.rollouts().require_valid(&arm.tree, &arm.name(settings)).await?;
+        }
+        let evaluation =
+            evaluation::evaluate(&study, &Recipe::default(), arms, sample, repeats).await;
+        Ok((Verdict::of(evaluation, arms, study.runtime.bill(), settings)?, study.runtime.spent()))
+    }
+}
+
+/// A harness's record knows tasks by their contents, so it cannot vouch for an edited task.
+fn warn_of_doubts(harness: &Harness, sample: &Sample, settings: &Settings) {
+    let (name, sources) =
+        (harness.name(settings), BTreeSet::from_iter(harness.ancestry.tasks.values()));
+    let ids = sample.tasks.iter().map(|task| &task.id);
+    let namesakes: Vec<_> = ids.filter(|id| sample.held_out && sources.contains(id)).collect();
+    if sources.is_empty() {
+        console::warn(format!(
+            "`{name}` has no record of tasks that it came from, so all count as held out"
+        ));
+    } else if !namesakes.is_empty() {
+        console::warn(format!(
+            "these count as held out since they have changed, but `{name}` came from tasks of the same ids: {}",
+            text::some_names(&namesakes)
+        ));
+    }
+}

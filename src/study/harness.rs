@@ -1,0 +1,121 @@
+//! A harness with its origin, and the folders that it is read from and written to.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::base::store::layout::{Layout, Mode};
+use crate::base::{console, text};
+use crate::formats::harness::export::{self, Ancestry, Manifest};
+use crate::formats::harness::{Tree, validate};
+use crate::method::config::Config;
+use crate::method::records::Summary;
+use crate::substrate::Name;
+use crate::tasks::seed;
+
+#[derive(Clone)]
+pub struct Harness {
+    pub tree: Tree,
+    /// `None` for the seed.
+    pub dir: Option<PathBuf>,
+    pub ancestry: Ancestry,
+}
+
+impl Harness {
+    /// Reads the folder that the user gave with `flag`.
+    pub fn load(flag: &str, dir: &Path, program: Name, settings: &Settings) -> Result<Self> {
+        let dir = settings.expand(dir);
+        let (tree, warnings) =
+            seed::read(&dir, flag, program.surface()).map_err(|error| error.about(flag))?;
+        warnings.iter().for_each(console::warn);
+        let problems = validate::problems(&tree);
+        if !problems.is_empty() {
+            return Err(Error::fatal(problems.join(" ")).about(format!("{flag} is not valid")));
+        }
+        Ok(Self { tree, ancestry: Manifest::load(&dir)?.ancestry, dir: Some(dir) })
+    }
+
+    /// The folder and the ancestry of the harness that one task of a run adopted.
+    pub fn adopted(
+        config: &Config,
+        layout: &Layout,
+        modes: &[Mode],
+        task: Option<&str>,
+    ) -> Result<(PathBuf, Ancestry)> {
+        let summaries = Summary::all(layout)?;
+        let answered =
+            summaries.iter().filter_map(|summary| Some((summary, summary.first_answer(modes)?)));
+        let wanted = task.map(|id| id.trim().trim_end_matches('/'));
+        let Some((own, answer)) =
+            answered.clone().find(|(summary, _)| Some(&*summary.task_id) == wanted)
+        else {
+            let ids: Vec<_> = answered.map(|(summary, _)| &summary.task_id).collect();
+            let message = wanted
+                .map_or("name a task with --task, or a folder with --from".to_owned(), |id| {
+                    format!("`{id}` has no adopted harness in this run")
+                });
+            let hint = if ids.is_empty() {
+                "no task has one yet".to_owned()
+            } else {
+                format!("these have one: {}", text::some_names(&ids))
+            };
+            return Err(Error::fatal(message).hint(hint));
+        };
+        if answer.chosen_tree_is_base {
+            console::warn("this task adopted the base harness unchanged");
+        }
+        let mut ancestry =
+            config.ancestry.clone().through(&answer.seed(layout, config.substrate()?.surface())?);
+        // Through the library, it may have learned from any task of its domain.
+        let sources = summaries.iter().filter(|summary| summary.domain == own.domain);
+        ancestry.tasks.extend(
+            sources.map(|summary| (summary.task_fingerprint.clone(), summary.task_id.clone())),
+        );
+        Ok((answer.harness_dir(layout), ancestry))
+    }
+
+    pub fn name(&self, settings: &Settings) -> String {
+        self.dir.as_ref().map_or("the seed".to_owned(), |dir| settings.show(dir))
+    }
+
+    pub fn has_learned_from(&self, task_fingerprint: &str) -> bool {
+        self.ancestry.tasks.contains_key(task_fingerprint)
+    }
+}
+
+/// A folder that a general harness may be written to, found before anything is paid for.
+pub struct Destination {
+    pub dir: PathBuf,
+}
+
+impl Destination {
+    /// What the same run wrote there may be replaced, unless the user has edited it.
+    pub fn check(
+        to: &Path,
+        force: bool,
+        (layout, program): (&Layout, Name),
+        settings: &Settings,
+    ) -> Result<Self> {
+        let dir = settings.expand(to);
+        let is_ours = || -> Result<bool> {
+            let manifest = Manifest::load(&dir)?;
+            Ok(Path::new(&manifest.source) == layout.run_dir()
+                && manifest.fingerprint == Tree::load(&dir, program.surface())?.tree.fingerprint())
+        };
+        let seed = settings.path("HARNESS2_CUSTOM_SEED").and_then(|seed| seed.canonicalize().ok());
+        if seed.is_some() && seed == dir.canonicalize().ok() {
+            let message =
+                format!("`{}` is the seed, and the new harness may be worse", to.display());
+            return Err(Error::fatal(message).hint("name another folder"));
+        }
+        if dir.exists() && !files::list(&dir)?.is_empty() && !force && !is_ours()? {
+            return Err(export::not_empty(&dir));
+        }
+        Ok(Self { dir })
+    }
+
+    pub fn write(&self, harness: &Harness, layout: &Layout) -> Result<Manifest> {
+        export::export(&harness.tree, &layout.run_dir(), harness.ancestry.clone(), &self.dir, true)
+    }
+}

@@ -1,0 +1,8 @@
+//! Learns one harness from some tasks and tests it on the others, under one budget.
+
+mod budget_shares;
+mod split;
+mod steps;
+
+pub use self::split::Split;
+pub use self::steps::{Improve, MODES};

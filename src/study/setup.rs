@@ -1,0 +1,219 @@
+//! Gathers what a study needs from the settings, with every problem at once. It calls no model.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::harness::Harness;
+use crate::base::error::{Error, Result};
+use crate::base::findings::Findings;
+use crate::base::settings::Settings;
+use crate::base::store::layout::{Identity, Layout};
+use crate::base::store::scratch;
+use crate::base::text;
+use crate::formats::harness::export::Manifest;
+use crate::formats::harness::validate;
+use crate::gateway::budget::Caps;
+use crate::gateway::model::Model;
+use crate::runtime::container::Engine;
+use crate::runtime::{Worker, workers};
+use crate::sandbox::{Network, Policy};
+use crate::substrate::Name;
+use crate::tasks::benchmark::BenchName;
+use crate::tasks::order::Domain;
+use crate::tasks::{Bench, Inputs, Task, harbor, wb};
+
+/// The agents that a command will run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Roles {
+    Solver,
+    SolverAndImprover,
+}
+
+pub struct Setup {
+    pub name: BenchName,
+    pub bench: Box<dyn Bench>,
+    pub seed: Harness,
+    pub solver: Worker,
+    /// `None` if only the solver was asked for.
+    pub improver: Option<Worker>,
+    pub judge: Option<Model>,
+    pub python: Option<PathBuf>,
+    pub engine: Option<Engine>,
+}
+
+impl Setup {
+    /// Gives `None` if `findings` has gained a problem. `deadline` is the one that the user chose.
+    pub fn prepare(
+        name: BenchName,
+        program: Name,
+        roles: Roles,
+        deadline: Option<Duration>,
+        settings: &Settings,
+        findings: &mut Findings,
+    ) -> Option<Self> {
+        let engine = name.has_containers().then(|| engine(name, settings, findings)).flatten();
+        let seed_dir = settings.path("HARNESS2_CUSTOM_SEED").filter(|_| name.is_own());
+        let manifest = seed_dir.and_then(|dir| findings.keep(Manifest::load(&dir)));
+        let lack = findings.keep(name.require_python(settings));
+        findings.warnings.extend(lack.flatten());
+        let bench = findings.keep_with_warnings(name.open(settings));
+        let seed = bench
+            .as_ref()
+            .and_then(|bench| findings.keep_with_warnings(bench.base_tree(program.surface())));
+        for problem in seed.iter().flat_map(validate::problems) {
+            findings.problems.push(Error::fatal(problem).about("the seed is not valid"));
+        }
+        findings.keep(scratch::check_root(&settings.scratch_dir()));
+
+        let limits = bench.as_ref().map(|bench| bench.limits(program)).unwrap_or_default();
+        let solver = workers::solver(program, deadline, limits.deadline, settings, findings);
+        let improver = match roles {
+            Roles::Solver => None,
+            Roles::SolverAndImprover => workers::improver(program, settings, findings),
+        };
+        let judge = findings.keep(Model::judge(settings));
+        let ancestry = manifest.unwrap_or_default().ancestry;
+        let setup = Self {
+            name,
+            bench: bench?,
+            seed: Harness { tree: seed?, dir: None, ancestry },
+            solver: solver?,
+            improver,
+            judge: judge?,
+            python: python(settings),
+            engine,
+        };
+        findings.warnings.extend(setup.warnings(settings));
+        findings.problems.is_empty().then_some(setup)
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = &Worker> {
+        [&self.solver].into_iter().chain(&self.improver)
+    }
+
+    /// The identity of a plain run on this benchmark and agent program.
+    pub fn identity(&self) -> Identity {
+        Identity::plain(self.name.as_str(), self.solver.substrate.name().as_str())
+    }
+
+    /// The judge, if it grades with the rollouts.
+    pub fn grader(&self) -> Option<&Model> {
+        self.judge.as_ref().filter(|_| self.has_grading_model())
+    }
+
+    fn has_grading_model(&self) -> bool {
+        self.bench.tasks().iter().filter_map(Task::container).any(|spec| spec.asks_a_model())
+    }
+
+    /// Each task of `domains` with its fingerprint. Repositories are pinned for the runs in `layout`.
+    pub fn with_fingerprints<'t>(
+        &self,
+        domains: &'t [Domain],
+        layout: &Layout,
+    ) -> Result<Vec<(&'t Task, String)>> {
+        let tasks = domains.iter().flat_map(|domain| &domain.tasks).map(|task| {
+            task.pin(&layout.root)?;
+            Ok((task, Inputs::fingerprint_of(task, self.bench.answer_keys())?))
+        });
+        tasks.collect()
+    }
+
+    /// Finds what keeps the models or the containers from working within the policy and the caps.
+    pub fn check_limits(
+        &self,
+        policy: &Policy,
+        caps: &Caps,
+        settings: &Settings,
+        findings: &mut Findings,
+    ) {
+        self.workers()
+            .for_each(|worker| workers::check_limits(worker, policy, caps, settings, findings));
+        findings.warnings.dedup();
+        if self.name.has_containers() {
+            self.check_containers(policy, caps, findings);
+        }
+    }
+
+    fn check_containers(&self, policy: &Policy, caps: &Caps, findings: &mut Findings) {
+        let mut refuse =
+            |message: &str, hint: &str| findings.problems.push(Error::fatal(message).hint(hint));
+        if policy.network == Network::Filtered {
+            refuse("containers do not support --network filtered", "use open or model");
+        }
+        if self.solver.route.model().is_none() {
+            refuse("a saved login is not let into a container", "set the provider's key");
+        }
+        if self.judge.is_none() && self.has_grading_model() {
+            refuse(
+                "these tasks' grader asks a model, and none is named",
+                "set HARNESS2_JUDGE_MODEL before the run",
+            );
+        }
+        for task in self.bench.tasks() {
+            let Some(spec) = task.container() else { continue };
+            let id = &task.id;
+            if let Some(part) = harbor::missing_part(spec) {
+                refuse(
+                    &format!("task `{id}` has {part}"),
+                    "add it, or move the task out of this folder",
+                );
+            }
+            for name in spec.variables.iter().filter(|name| !policy.pass_env.contains(name)) {
+                refuse(
+                    &format!("task `{id}` wants your variable {name}"),
+                    &format!("--pass-env {name} lets it into the container"),
+                );
+            }
+        }
+        if let Some(model) = self.grader() {
+            findings.keep(caps.require_price(model));
+        }
+    }
+
+    fn warnings(&self, settings: &Settings) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let unchecked = self.bench.tasks().iter().filter(|task| task.needs_judge_model()).count();
+        if unchecked > 0 && self.judge.is_none() {
+            warnings.push(format!(
+                "scoring {} will need HARNESS2_JUDGE_MODEL",
+                text::count(unchecked, "task")
+            ));
+        }
+        if self.python.is_none() {
+            warnings.push("there is no python3 on the PATH, so no check.py can run and no harness can have a script".to_owned());
+        }
+        let models = Vec::from_iter(self.workers().map(|worker| worker.route.model()));
+        let unbounded = models.iter().flatten().filter(|model| model.context_tokens.is_none());
+        for model in unbounded.filter(|model| model.provider == "ollama") {
+            warnings.push(format!("Ollama cuts a long conversation in silence: set {}_CONTEXT_TOKENS to the model's context", model.prefix));
+        }
+        if models.iter().any(Option::is_none) {
+            warnings.extend(crate::substrate::login_warnings(settings));
+        }
+        warnings.dedup();
+        warnings
+    }
+}
+
+pub fn python(settings: &Settings) -> Option<PathBuf> {
+    settings.find_program("python3").or_else(|| settings.find_program("python"))
+}
+
+/// A cap in dollars needs the judge's price, if any task goes to the judge.
+pub fn require_judges_price(judge: Option<&Model>, bench: &dyn Bench, caps: &Caps) -> Result<()> {
+    let needed = judge.filter(|_| bench.tasks().iter().any(Task::needs_judge_model));
+    needed.map_or(Ok(()), |model| caps.require_price(model))
+}
+
+fn engine(bench: BenchName, settings: &Settings, findings: &mut Findings) -> Option<Engine> {
+    let mut own_copies = settings.get("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
+    if bench != BenchName::Harbor
+        && !wb::Pins::get().runtime_package().is_installed(settings)
+        && !own_copies.any(|dir| dir.join("workbuddy_bench").is_dir())
+    {
+        findings.problems.push(
+            Error::fatal("WorkBuddy's grader is not installed").hint("run `harness2 setup wb`"),
+        );
+    }
+    Engine::find(settings).map_err(|problems| findings.problems.extend(problems)).ok()
+}

@@ -1,0 +1,145 @@
+//! `task.toml`. Each key holds for all tasks in and below its folder, unless a nearer file has it too.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde::Deserialize;
+
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::files;
+use crate::tasks::repository::{self, Repository};
+use crate::tasks::{CheckCommand, Environment, Grading, Task};
+
+pub const FILE: &str = "task.toml";
+pub const CRITERIA: &str = "CRITERIA.md";
+const HIDDEN: &str = "hidden";
+const CHECK_SECONDS: u32 = 600;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    repo: Option<String>,
+    rev: Option<String>,
+    setup: Option<String>,
+    check: Option<String>,
+    /// The check's time limit, in seconds.
+    timeout: Option<std::num::NonZeroU32>,
+    /// The text of each CRITERIA.md from the top folder down to this one.
+    #[serde(skip)]
+    criteria: Vec<String>,
+}
+
+/// Each revision is opened once, however many tasks it has.
+pub struct Repositories<'a> {
+    settings: &'a Settings,
+    open: BTreeMap<(String, String, Option<String>), Arc<Repository>>,
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    /// The config that holds in `dir`, which lies below this config's folder.
+    pub fn within(&self, dir: &Path, settings: &Settings) -> Result<Self> {
+        let (own, above) = (Self::read(dir, settings)?, self.clone());
+        let criteria = files::find_ignoring_case(dir, CRITERIA);
+        let criteria = criteria.as_deref().map(files::read_text).transpose()?;
+        // An empty value takes back what was inherited.
+        let pick = |own: Option<String>, above: Option<String>| {
+            own.or(above).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+        };
+        Ok(Self {
+            repo: pick(own.repo, above.repo),
+            rev: pick(own.rev, above.rev),
+            setup: pick(own.setup, above.setup),
+            check: pick(own.check, above.check),
+            timeout: own.timeout.or(above.timeout),
+            criteria: above.criteria.into_iter().chain(pick(criteria, None)).collect(),
+        })
+    }
+
+    fn read(dir: &Path, settings: &Settings) -> Result<Self> {
+        let Some(path) = files::find_ignoring_case(dir, FILE) else { return Ok(Self::default()) };
+        let name = settings.show(&path);
+        let table: toml::Table = files::parse_toml(&name, &files::read_text(&path)?)?;
+        let table: toml::Table =
+            table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
+        let mut config: Self = table.try_into().map_err(|error| {
+            Error::fatal(format!("`{name}`: {}", crate::base::text::one_line(&error.to_string())))
+        })?;
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path).display().to_string();
+        config.repo = config.repo.map(|location| match location.trim() {
+            location if location.is_empty() || repository::is_url(location) => location.to_owned(),
+            path if path.starts_with('~') => real(settings.expand(path.as_ref())),
+            path => real(dir.join(path)),
+        });
+        Ok(config)
+    }
+
+    /// Gives the task in `dir` its repository, its check and its criteria.
+    pub fn complete(&self, mut task: Task, dir: &Path, repos: &mut Repositories) -> Result<Task> {
+        let hidden = files::find_ignoring_case(dir, HIDDEN).filter(|path| path.is_dir());
+        task.criteria = (!self.criteria.is_empty()).then(|| self.criteria.join("\n\n"));
+        if let Some(location) = &self.repo {
+            let repository = repos.get(location, self)?;
+            let own = ["check.py", CRITERIA].map(|name| dir.join(name));
+            let mut secrets = hidden.iter().chain(&own).filter(|path| path.exists());
+            if let Some(secret) = secrets.find(|path| repository.has(path)) {
+                let secret = repos.settings.show(secret);
+                let message = format!(
+                    "`{secret}` is committed in the repository, so the agent could read it"
+                );
+                return Err(Error::fatal(message)
+                    .hint("keep the tasks outside it, or give an earlier `rev`"));
+            }
+            task.environment = Environment::Repository(repository);
+        } else if self.rev.is_some() || self.setup.is_some() {
+            return Err(Error::fatal("its task.toml has `rev` or `setup`, but no `repo`")
+                .hint("add `repo`, a path or an address"));
+        }
+        // A task's own check.py is nearer than any task.toml.
+        if let Some(command) = self.check.clone().filter(|_| task.grading == Grading::Rating) {
+            let timeout =
+                Duration::from_secs(self.timeout.map_or(CHECK_SECONDS, Into::into).into());
+            task.grading = Grading::Command(CheckCommand { command, hidden, timeout });
+        }
+        Ok(task)
+    }
+}
+
+impl<'a> Repositories<'a> {
+    pub fn new(settings: &'a Settings) -> Self {
+        Self { settings, open: BTreeMap::new(), warnings: Vec::new() }
+    }
+
+    fn get(&mut self, location: &str, config: &Config) -> Result<Arc<Repository>> {
+        let settings = self.settings;
+        let rev = config.rev.as_deref().unwrap_or("HEAD");
+        let key = (location.to_owned(), rev.to_owned(), config.setup.clone());
+        if let Some(open) = self.open.get(&key) {
+            return Ok(Arc::clone(open));
+        }
+        let (repository, notice) = Repository::open(location, rev, config.setup.clone(), settings)?;
+        let has_harness =
+            || ["AGENTS.md", "CLAUDE.md"].iter().any(|name| repository.has(name.as_ref()));
+        let warnings = [
+            notice,
+            (settings.get("HARNESS2_CUSTOM_SEED").is_none() && has_harness())
+                .then(|| "the repository's own AGENTS.md or CLAUDE.md is kept from the agent; `harness2 init --from REPOSITORY` makes it the base harness".to_owned()),
+            repository.has(".gitmodules".as_ref()).then(|| "submodules are not checked out; `setup` in task.toml can fetch them".to_owned()),
+        ];
+        self.warnings.extend(warnings.into_iter().flatten());
+        Ok(Arc::clone(self.open.entry(key).or_insert(Arc::new(repository))))
+    }
+}
+
+/// The repositories on this machine that any task.toml names.
+pub fn local_repositories(settings: &Settings) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(settings.tasks_dir()).follow_links(true).max_depth(2);
+    let dirs = entries.into_iter().flatten().filter(|entry| entry.file_type().is_dir());
+    let named = dirs.filter_map(|dir| Config::read(dir.path(), settings).ok()?.repo);
+    let paths = named.map(|location| PathBuf::from(location.trim_start_matches("file://")));
+    paths.filter(|path| path.is_absolute()).sorted().dedup().collect()
+}

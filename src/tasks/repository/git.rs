@@ -1,0 +1,82 @@
+//! Git, on repositories that no agent has touched.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::base::error::{At, Error, Result};
+use crate::base::store::files;
+use crate::base::store::hash::Key;
+use crate::base::text::{self, pattern};
+
+pattern!(LOGIN, r"://[^/@\s]+@");
+
+/// Runs git with the user's own settings, which hold their logins.
+fn git(dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+    let mut command = Command::new("git");
+    command.arg("-C").arg(dir).args(["-c", "core.hooksPath=/dev/null"]);
+    command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]).args(args);
+    // These are set when harness2 is started from a hook, and they would win over `-C`.
+    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"] {
+        command.env_remove(name);
+    }
+    let output = command.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).output();
+    let output = output
+        .map_err(|error| Error::fatal(format!("cannot run git: {error}")).hint("install git"))?;
+    if !output.status.success() {
+        let why = text::one_line(&text::decode(&output.stderr));
+        return Err(Error::fatal(format!("git: {}", LOGIN.replace_all(&why, "://"))));
+    }
+    Ok(text::decode(&output.stdout).trim_end().to_owned())
+}
+
+/// The real path of a repository. A folder within one is refused.
+pub fn top_of(path: &Path) -> Result<PathBuf> {
+    let is_top = |dir: &PathBuf| dir.join(".git").exists() || dir.join("objects").is_dir();
+    let real = path.canonicalize().ok().filter(is_top).ok_or_else(|| {
+        Error::fatal(format!("`{}` is not the top of a git repository", path.display()))
+            .hint("`repo` is an address, or a path from the folder of its task.toml")
+    })?;
+    git(&real, ["rev-parse", "--git-dir"]).map(|_| real)
+}
+
+pub fn resolve(dir: &Path, rev: &str) -> Option<String> {
+    git(dir, ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{rev}^{{commit}}")])
+        .ok()
+}
+
+pub fn has(dir: &Path, commit: &str, path: &Path) -> bool {
+    git(dir, ["cat-file", "-e", &format!("{commit}:{}", path.display())]).is_ok()
+}
+
+pub fn is_ignored(dir: &Path, path: &str) -> bool {
+    dir.join(".git").exists() && git(dir, ["check-ignore", "--quiet", &format!("./{path}")]).is_ok()
+}
+
+/// A copy of the repository at `url`, brought up to date unless `rev` is a commit that it has.
+pub fn mirror(url: &str, rev: &str, cache: &Path) -> Result<PathBuf> {
+    let dir = cache.join(format!("{}.git", Key::of([url]).finish()));
+    if !dir.exists() {
+        let draft = files::draft_dir(cache)?;
+        git(draft.path(), ["clone", "--quiet", "--mirror", "--", url, "."])?;
+        files::place_dir(draft, &dir)?;
+    } else if !resolve(&dir, rev).is_some_and(|commit| commit.starts_with(rev)) {
+        git(&dir, ["fetch", "--quiet", "--prune"])?;
+    }
+    dir.canonicalize().at(dir)
+}
+
+/// Makes `to` a repository of this commit and its ancestors, and of nothing else.
+pub fn copy_history(source: &Path, commit: &str, to: &Path) -> Result<()> {
+    let draft = files::draft_dir(files::create_parent(to)?)?;
+    let format = if commit.len() > 40 { "--object-format=sha256" } else { "--object-format=sha1" };
+    git(draft.path(), ["init", "--quiet", "--bare", "--template=", format])?;
+    // Packing large files anew, and unpacking them again, takes minutes and saves little.
+    let fetch = ["-c", "protocol.version=2", "-c", "fetch.unpackLimit=1", "fetch"];
+    let pack = ["--upload-pack=git -c pack.window=0 -c pack.compression=1 upload-pack"];
+    let flags = ["--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head", "--"];
+    let options = fetch.into_iter().chain(pack).chain(flags).map(OsStr::new);
+    let wanted = format!("{commit}:refs/heads/main");
+    git(draft.path(), options.chain([source.as_os_str(), wanted.as_ref()]))?;
+    files::commit_dir(draft, to)
+}

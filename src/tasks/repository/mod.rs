@@ -1,0 +1,111 @@
+//! Tasks in a git repository. Jobs get copies of one revision, and the user's own is only read.
+
+pub mod diagnosis;
+mod git;
+mod snapshot;
+mod workspace;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+pub use self::git::is_ignored;
+pub use self::snapshot::{Snapshot, shell};
+pub use self::workspace::{AGENT_FILES, DIFF};
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::hash::Key;
+use crate::base::store::{FormatVersion, files};
+use crate::runtime::Attempt;
+
+#[derive(Debug)]
+pub struct Repository {
+    /// A git folder on this machine that has the commit.
+    source: PathBuf,
+    pub commit: String,
+    pub setup: Option<String>,
+    /// A hash of the location and the revision as the user wrote them.
+    name: String,
+    cache: PathBuf,
+    snapshot: OnceCell<Result<Snapshot>>,
+}
+
+/// The commit that each revision had when it was first run, so that the user's next commit does
+/// not turn all tasks into new ones.
+#[derive(Default, Serialize, Deserialize)]
+struct Pins {
+    format_version: FormatVersion,
+    commits: BTreeMap<String, String>,
+}
+
+impl Pins {
+    const FILE: &str = "revisions.json";
+
+    fn load(runs: &Path) -> Result<Self> {
+        Ok(files::read_json(&runs.join(Self::FILE))?.unwrap_or_default())
+    }
+}
+
+/// Whether git would take this for an address rather than a path.
+pub fn is_url(location: &str) -> bool {
+    location.split('/').next().is_some_and(|start| start.contains(':'))
+}
+
+impl Repository {
+    /// `location` is an address or an absolute path. Also gives a notice if the revision has moved.
+    pub fn open(
+        location: &str,
+        rev: &str,
+        setup: Option<String>,
+        settings: &Settings,
+    ) -> Result<(Self, Option<String>)> {
+        let name = Key::of([&settings.show(location.as_ref()), rev]).finish();
+        let cache = settings.cache_dir();
+        let pinned = Pins::load(&settings.runs_dir().join("custom"))?.commits.remove(&name);
+        let source = match is_url(location) {
+            true => git::mirror(location, pinned.as_deref().unwrap_or(rev), &cache)?,
+            false => git::top_of(location.as_ref())?,
+        };
+        let current = git::resolve(&source, rev);
+        let notice = pinned.as_ref().filter(|pinned| current.as_ref().is_some_and(|current| current != *pinned)).map(|pinned| {
+            format!("`{rev}` has moved, and its tasks stay at {pinned:.12}, where they first ran; to move them, give the commit as `rev`")
+        });
+        let commit = pinned.or(current).ok_or_else(|| {
+            Error::fatal(format!("the repository has no revision `{rev}`"))
+                .hint("`rev` is a commit, a branch or a tag")
+        })?;
+        Ok((Self { source, commit, setup, name, cache, snapshot: OnceCell::new() }, notice))
+    }
+
+    /// The revision, checked out and set up. The first call of any process makes it.
+    pub async fn snapshot(&self, attempt: &Attempt<'_>) -> Result<&Snapshot> {
+        let Self { source, commit, setup, .. } = self;
+        let dir = self.cache.join(commit).join(self.fingerprint());
+        let make = || Snapshot::find_or_make(dir, source, commit, setup.as_deref(), attempt);
+        self.snapshot.get_or_init(make).await.as_ref().map_err(Clone::clone)
+    }
+
+    pub fn pin(&self, runs: &Path) -> Result<()> {
+        let mut pins = Pins::load(runs)?;
+        match pins.commits.insert(self.name.clone(), self.commit.clone()) {
+            Some(_) => Ok(()),
+            None => files::write_json(&runs.join(Pins::FILE), &pins),
+        }
+    }
+
+    pub fn fingerprint(&self) -> String {
+        Key::of([&self.commit].into_iter().chain(&self.setup)).finish()
+    }
+
+    /// Whether the commit has this path, given from the top or as it is on this machine.
+    pub fn has(&self, path: &Path) -> bool {
+        let real = match path.is_absolute() {
+            true => path.canonicalize().unwrap_or_default(),
+            false => self.source.join(path),
+        };
+        real.strip_prefix(&self.source)
+            .is_ok_and(|within| git::has(&self.source, &self.commit, within))
+    }
+}
