@@ -8,8 +8,8 @@ use super::exit::Status;
 use crate::base::error::{Error, Result};
 use crate::base::{console, text};
 use crate::formats::harness::Tree;
-use crate::formats::harness::export::Manifest;
-use crate::project::apply::ChangeSet;
+
+use crate::project::apply::{ChangeSet, ancestry_of};
 use crate::substrate::Name;
 use crate::tasks::seed;
 
@@ -39,8 +39,7 @@ pub fn apply(args: &Args, json: bool) -> Result<Status> {
     let change_set = match args.dir.as_ref().filter(|_| !args.undo) {
         Some(dir) => {
             let made_for = seed::substrate_of(dir)?;
-            let (tree, ancestry) =
-                (Tree::load(dir, made_for.surface())?.tree, Manifest::load(dir)?.ancestry);
+            let (tree, ancestry) = (Tree::load(dir, made_for.surface())?.tree, ancestry_of(dir)?);
             let program = args.substrate.unwrap_or(made_for);
             ChangeSet::to_apply(&tree, (made_for, &ancestry), program, &args.to)?
         }

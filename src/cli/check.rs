@@ -28,7 +28,7 @@ pub struct Args {
 
 pub async fn check(args: Args, json: bool) -> Result<Status> {
     let (bench, mut findings) = (args.bench.bench()?, Findings::default());
-    let (mut setup, mut limits) = (None, None);
+    let (mut setup, mut limits, mut proved) = (None, None, 0);
     if let Some(settings) = findings.keep(load_settings()) {
         let settings = &bench.for_jobs(settings);
         setup =
@@ -44,7 +44,7 @@ pub async fn check(args: Args, json: bool) -> Result<Status> {
             if findings.problems.is_empty() {
                 let options =
                     runtime_options("check", jobs.unwrap_or(DEFAULT_JOBS), policy.clone())?;
-                check::check(setup, args.live, settings, options, &mut findings).await?;
+                proved = check::check(setup, args.live, settings, options, &mut findings).await?;
             }
         }
     }
@@ -59,7 +59,7 @@ pub async fn check(args: Args, json: bool) -> Result<Status> {
             .map(|error| json!({"message": error.message, "hint": error.hint}))
             .collect();
         console::json(
-            &json!({"ready": problems.is_empty(), "tasks": tasks, "problems": problems, "warnings": findings.warnings,
+            &json!({"ready": problems.is_empty(), "tasks": tasks, "proved": proved, "problems": problems, "warnings": findings.warnings,
                 "sandbox": terms, "protections": protections}),
         );
     } else {
@@ -74,6 +74,12 @@ pub async fn check(args: Args, json: bool) -> Result<Status> {
                     format!("  NO   {against} (needs {needs})")
                 });
             }
+        }
+        if proved > 0 {
+            console::data(format!(
+                "The check passes with the solution, and fails without, in {}.",
+                text::count(proved, "task")
+            ));
         }
         for problem in &findings.problems {
             console::data(format!("FAIL: {}", text::one_line(&problem.with_hint())));

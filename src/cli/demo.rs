@@ -17,7 +17,7 @@ use crate::formats::harness::NATIVE;
 use crate::method::recipe::Recipe;
 use crate::method::records::Summary;
 use crate::method::sweep::{self, TaskRecord};
-use crate::report::{self, Statement, page, progress};
+use crate::report::{self, Statement, progress};
 use crate::runtime::JobKind;
 use crate::sandbox::Policy;
 use crate::study::judging::{self, Target};
@@ -100,7 +100,7 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
     files::write_json(&path, &result)?;
     drop(study);
     let page = report::demo::page(&layout, modes, verdict, &settings);
-    leave_page(page, &layout.root.join(page::FILE), &settings);
+    leave_page(page, &layout.root.join(Layout::PAGE), &settings);
     say(format!(
         "Record: {}\nNext, with a real model: harness2 init my-project",
         settings.show(&path)

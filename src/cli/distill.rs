@@ -45,13 +45,18 @@ pub async fn distill(args: Args, settings: Settings, json: bool) -> Result<Statu
 
     let study = Study::open(&setup, &layout, settings, options).await?;
     let context = study.refining(&config.recipe, modes);
-    let distilled = general::distill(&context, &summaries, &config.ancestry).await?;
-    let spent = study.runtime.spent();
-    drop(study);
-    let (harness, notes) = distilled.ok_or_else(|| {
+    let distilled = general::distill(&context, &summaries).await?.ok_or_else(|| {
         Error::fatal("there is nothing to distill: no task adopted an edit")
             .hint("run more tasks, or harder ones")
     })?;
+    if let Some(why) = distilled.rejection {
+        return Err(Error::failed(format!("no general harness came of it: {why}"))
+            .hint("the same command asks the improver again"));
+    }
+    let (harness, notes) =
+        (general::keep(&context, distilled.tree, &summaries, &config.ancestry)?, distilled.notes);
+    let spent = study.runtime.spent();
+    drop(study);
     if harness.tree == setup.seed.tree {
         console::warn(
             "none of the edits was general enough to keep, so this is the seed unchanged",

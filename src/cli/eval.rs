@@ -15,8 +15,8 @@ use crate::base::{console, stats, text};
 use crate::report::Statement;
 use crate::report::page::Page;
 use crate::study::eval::Eval;
-use crate::study::evaluation::Sample;
-use crate::study::{Harness, Roles};
+
+use crate::study::{Harness, Roles, Sample};
 use crate::tasks::split::Part;
 
 #[derive(clap::Args)]
@@ -56,14 +56,18 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
     let (setup, options) =
         args.work.prepare("eval", (*name, *program), Roles::SolverAndImprover, settings)?;
     let (bench, arms) = (setup.bench.as_ref(), [&harness, against.as_ref().unwrap_or(&setup.seed)]);
-    let domains = args.tasks.filter(*name, bench, args.split)?.choose(bench, None)?;
-    let eval = Eval::new(&setup, arms, &domains, settings)?;
+    let eval = Eval::new(&setup, arms, &args.tasks.filter(*name, bench, args.split)?, settings)?;
 
     let Sample { tasks, held_out, left_out } = &eval.sample;
     let (tasks, rollouts) = (tasks.len(), 2 * args.repeats * tasks.len());
     let kind = if *held_out { "held-out task" } else { "task" };
     let work = format!("{} on {}", text::count(rollouts, "rollout"), text::count(tasks, kind));
-    let size = format!("{work}. {}", stats::reach(tasks));
+    let reach = if eval.is_needless() {
+        "The two harnesses are identical.".to_owned()
+    } else {
+        stats::reach(tasks)
+    };
+    let size = format!("{work}. {reach}");
     if args.dry_run {
         let record = json!({"tasks": tasks, "rollouts": rollouts, "held_out": held_out, "left_out": left_out});
         console::result(json, &record, size);
@@ -73,11 +77,11 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
 
     let layout = eval.layout.clone();
     let (verdict, spent) = eval.run(args.repeats, settings, options).await?;
-    let path = output::store_verdict(&verdict, &layout)?;
+    let path = output::word_verdict(&verdict, &layout)?;
     let statement = Statement::of(&verdict);
     let words = format!("{statement}\nSpent now: {spent}. Record: {}", settings.show(&path));
     console::result(json, &verdict, words);
     let page = Page::of_verdict(verdict.clone(), &layout.root);
-    args.page.write(page, path.with_extension("html"), settings);
+    args.page.write(page, layout.verdict_page(), settings);
     output::status_of(verdict)
 }

@@ -18,7 +18,7 @@ use crate::method::config::Config;
 use crate::method::recipe::Recipe;
 use crate::method::records::{self, Summary};
 use crate::method::sweep::TaskRecord;
-use crate::report::{Query, Statement, page, progress};
+use crate::report::{Query, Statement, progress};
 use crate::runtime::JobCount;
 use crate::study::improve::{Improve, MODES, Split};
 use crate::study::{Destination, Roles, Study, setup};
@@ -83,12 +83,11 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
         args.work.prepare("run", (*name, *program), Roles::SolverAndImprover, settings)?;
     let bench = setup.bench.as_ref();
     let filter = args.tasks.filter(*name, bench, Part::All)?;
-    let domains = filter.choose(bench, None)?;
+    let split = Split::of(bench, &filter, &layout, &setup.seed)?;
     let mut recipe = Recipe { use_checks: args.use_checks, guidance, ..Recipe::default() };
-    recipe.check(bench, &domains[0].tasks[0], program.surface())?;
+    recipe.check(bench, split.train[0], program.surface())?;
     setup::require_judges_price(setup.judge.as_ref(), bench, &options.caps)?;
-    let tasks = setup.with_fingerprints(&domains, &layout)?;
-    let split = Split::of(&tasks, filter.split.as_ref(), &layout, &setup.seed)?;
+
     let filling = Recipe::window_for(options.slots, split.train_domains(), args.k);
     recipe.window = args.window.or_else(|| Config::recorded_window(&layout)).or(filling);
 
@@ -103,7 +102,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
         ));
         if json {
             let train = Vec::from_iter(split.train.iter().map(|task| &task.id));
-            let test = Vec::from_iter(split.test.iter().map(|(task, _)| &task.id));
+            let test = Vec::from_iter(split.test.iter().map(|task| &task.id));
             console::json(
                 &json!({"train": train, "test": test, "rollouts": rollouts, "improver_calls": improver_calls}),
             );
@@ -127,7 +126,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
         listener: &listener,
     };
     let verdict = improve.run(destination, settings).await?;
-    let path = output::store_verdict(&verdict, &layout)?;
+    let path = output::word_verdict(&verdict, &layout)?;
     drop(study);
 
     let (statement, advice) = (Statement::of(&verdict), Statement::advice(&verdict, name.as_str()));
@@ -135,6 +134,6 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     let words = format!("\n{statement}\n\n{}\n{spent}\n{advice}", verdict.diff);
     console::result(json, &verdict, words);
     let page = Query::of(&config, settings).page(settings);
-    args.page.write(page, layout.run_dir().join(page::FILE), settings);
+    args.page.write(page, layout.verdict_page(), settings);
     output::status_of(verdict)
 }

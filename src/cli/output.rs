@@ -1,4 +1,4 @@
-//! What a command leaves when it ends: the record of its verdict, and its page.
+//! What a command leaves when it ends: the words of its verdict, and its page.
 
 use std::path::{Path, PathBuf};
 
@@ -35,15 +35,15 @@ pub fn leave_page(page: Result<Page>, path: &Path, settings: &Settings) {
     }
 }
 
-/// Stores the record, and its words as Markdown beside it.
-pub fn store_verdict(verdict: &Verdict, layout: &Layout) -> Result<PathBuf> {
+/// Writes a stored verdict as Markdown beside its record, and gives the record's path.
+pub fn word_verdict(verdict: &Verdict, layout: &Layout) -> Result<PathBuf> {
     let path = layout.verdict();
-    files::write_json(&path, verdict)?;
+
     files::write_atomically(&path.with_extension("md"), Statement::of(verdict).to_markdown())?;
     Ok(path)
 }
 
 pub fn status_of(verdict: Verdict) -> Result<Status> {
-    let is_complete = verdict.measurement().is_none_or(|measured| measured.unscored.is_empty());
+    let is_complete = verdict.is_complete();
     verdict.cap.map_or(Ok(Status::of(is_complete)), Err)
 }

@@ -12,7 +12,7 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::store::layout::{Identity, Layout};
 use crate::method::config::Config;
-use crate::report::{Query, page, rival};
+use crate::report::{Query, rival};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(long)]
     csv: bool,
     /// Write one page with the verdict, every edit and the rollouts [default: report.html]
-    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = page::FILE, conflicts_with = "csv")]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = Layout::PAGE, conflicts_with = "csv")]
     html: Option<PathBuf>,
     /// One value, or several with commas between
     #[arg(long, value_delimiter = ',', value_parser = flags::k)]

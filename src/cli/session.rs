@@ -13,7 +13,7 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::findings::Findings;
 use crate::base::settings::Settings;
 use crate::gateway::budget::Caps;
-use crate::runtime::{Options, Retries, Worker, workers};
+use crate::runtime::{CommandConditions, Options, Retries, Worker, workers};
 use crate::sandbox::{Network, Policy};
 use crate::study::{Roles, Setup};
 use crate::substrate::Name;
@@ -104,6 +104,20 @@ impl WorkFlags {
         }
         let (worker, limits) = conclude(findings, worker.zip(limits))?;
         Ok((worker, self.options("work", limits, false, settings)?))
+    }
+
+    /// The solver and its conditions, for a dry run, which goes on without them if a setting is missing.
+    pub fn solver_if_known(
+        &self,
+        name: BenchName,
+        bench: &dyn Bench,
+        program: Name,
+        settings: &Settings,
+    ) -> Option<(Worker, CommandConditions)> {
+        let (fixed, usual) = (self.deadline(settings).ok()?, bench.limits(program).deadline);
+        let solver = workers::solver(program, fixed, usual, settings, &mut Findings::default())?;
+        let (policy, _) = self.sandbox.policy(settings, name.network(), None).ok()?;
+        Some((solver, CommandConditions::of(&policy, settings).ok()?))
     }
 
     fn deadline(&self, settings: &Settings) -> Result<Option<Duration>> {

@@ -10,7 +10,9 @@ use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::store::layout::bench_flags;
 use crate::base::{console, text};
+use crate::tasks::Task;
 use crate::tasks::benchmark::BenchName;
+use crate::tasks::kinship::Kinship;
 use crate::tasks::split::SplitFile;
 
 #[derive(clap::Args)]
@@ -49,13 +51,22 @@ pub fn split(mut args: Args, settings: &Settings, json: bool) -> Result<Status> 
     }
     let bench = args.bench.open_and_warn(settings)?;
     let (name, tasks) = (args.bench.as_str(), bench.tasks());
+    let kinship = Kinship::of(bench.as_ref())?;
+    let family = &|task: &Task| kinship.member(task).family;
     let (split, part) = match args.test_size {
-        Some(size) => (SplitFile::with_test_size(name, tasks, args.seed, size.get())?, "test"),
-        None => (SplitFile::new(name, tasks, args.seed, args.train_fraction)?, "train"),
+        Some(size) => {
+            (SplitFile::with_test_size(name, tasks, family, args.seed, size.get())?, "test")
+        }
+        None => (SplitFile::new(name, tasks, family, args.seed, args.train_fraction)?, "train"),
     };
     files::write_json(&args.output, &split)?;
     if split.train.is_empty() && args.test_size.is_none() {
         console::warn("no domain is large enough to give a task to train");
+    }
+    if args.test_size.is_some_and(|size| size.get() != split.test.len()) {
+        console::warn(
+            "the test part has another size, since copies of a task and the tasks of a group stay together",
+        );
     }
     if json {
         console::json(&split);

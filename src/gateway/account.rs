@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::clock::Clock;
 use super::watchdog::Watchdog;
 use crate::base::error::Error;
 use crate::base::store::lock::lock;
@@ -14,9 +15,6 @@ use crate::gateway::budget::{Payer, Reservation};
 use crate::gateway::model::{Endpoint, Model, Spend};
 use crate::gateway::translate::Memory;
 use crate::sandbox;
-
-/// A job that ends after this much silence ran out of time through the provider's fault.
-const MAX_SILENCE: Duration = Duration::from_secs(300);
 
 /// The accounts of the running jobs, by token.
 pub(super) type Accounts = Arc<Mutex<HashMap<String, Arc<Account>>>>;
@@ -47,14 +45,17 @@ struct State {
     /// A failure that was left to the agent to retry. The next answer clears it.
     last_failure: Option<Error>,
     failures_in_a_row: u32,
-    /// When the provider was last heard from, while a call is waiting for it.
-    silent_since: Option<Instant>,
-    has_heard_back: bool,
-    answered_at: Option<Instant>,
     searches: u32,
-    /// The time that does not count towards the job's deadline.
-    lost: Duration,
-    lost_until: Option<Instant>,
+    clock: Clock,
+}
+
+/// A call's wait for the provider, which ends when this is dropped.
+pub(super) struct Wait(Arc<Account>);
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        lock(&self.0.state).clock.end_wait(Instant::now());
+    }
 }
 
 impl Account {
@@ -98,14 +99,20 @@ impl Account {
         }
     }
 
-    pub fn note_sent(&self) {
-        lock(&self.state).silent_since = Some(Instant::now());
+    pub fn begin_wait(self: &Arc<Self>) -> Wait {
+        lock(&self.state).clock.begin_wait(Instant::now());
+        Wait(Arc::clone(self))
+    }
+
+    /// Notes a part of an answer that is more than a keep-alive.
+    pub fn heard(&self) {
+        lock(&self.state).clock.heard(Instant::now());
     }
 
     /// Starts the bill of a call that the provider has accepted, and gives its number.
     pub fn open_call(&self, reservation: Reservation) -> usize {
         let mut state = lock(&self.state);
-        state.has_heard_back = true;
+
         state.calls.push((Spend::of_call(Default::default(), None), Some(reservation)));
         state.calls.len() - 1
     }
@@ -115,7 +122,6 @@ impl Account {
         let (billed, reservation) = &mut state.calls[call];
         *billed = spend;
         reservation.iter_mut().for_each(|reservation| reservation.meter(spend, is_whole));
-        state.silent_since = Some(Instant::now());
     }
 
     pub fn settle(&self, call: usize) {
@@ -127,13 +133,11 @@ impl Account {
     pub fn answered(&self) {
         let mut state = lock(&self.state);
         (state.last_failure, state.failures_in_a_row) = (None, 0);
-        (state.silent_since, state.has_heard_back, state.answered_at) =
-            (None, true, Some(Instant::now()));
+        state.clock.answered(Instant::now());
     }
 
     pub fn latest_traffic(&self) -> Option<Instant> {
-        let state = lock(&self.state);
-        state.silent_since.or(state.answered_at)
+        lock(&self.state).clock.latest_traffic
     }
 
     /// Notes a failure that the agent may retry. Gives the number of failures since the last answer.
@@ -151,11 +155,7 @@ impl Account {
 
     /// Keeps the time from `since` until `wait` from now from counting towards the job's deadline.
     pub fn exclude_time(&self, since: Instant, wait: Duration) {
-        let mut state = lock(&self.state);
-        let until = Instant::now() + wait;
-        let from = state.lost_until.map_or(since, |counted| counted.max(since));
-        state.lost += until.saturating_duration_since(from);
-        state.lost_until = Some(until.max(from));
+        lock(&self.state).clock.exclude(since, Instant::now() + wait);
     }
 }
 
@@ -187,11 +187,13 @@ impl Lease {
     }
 
     /// Resolves when the job should be ended: at a fault, in a loop, or at its deadline. The time
-    /// that it waited for the budget or lost to the provider's failures does not count.
+    /// that it waited for the budget, or lost to the provider's failures and silence, does not count.
     pub async fn over(&self, deadline: Duration) {
+        let state = || lock(&self.account.state);
+        let extension = || state().clock.extension(deadline, Instant::now());
         tokio::select! {
-            () = self.account.closed.cancelled() => {}
-            () = sandbox::after_awake(deadline, || lock(&self.account.state).lost) => {}
+        () = self.account.closed.cancelled() => {}
+        () = sandbox::after_awake(deadline, extension) => state().clock.stop(),
         }
     }
 
@@ -227,14 +229,14 @@ impl Lease {
     /// Clears the job's faults, for a job whose result does not rest on the calls that failed.
     pub fn clear_faults(&self) {
         let mut state = lock(&self.account.state);
-        (state.fault, state.last_failure, state.silent_since) = (None, None, None);
+        (state.fault, state.last_failure) = (None, None);
+        state.clock.forgive();
     }
 
     /// Why this job's result must not be kept, whatever its agent says.
     pub fn fault(&self) -> Option<Error> {
-        let state = lock(&self.account.state);
-        let is_too_long = |since: Instant| !state.has_heard_back || since.elapsed() > MAX_SILENCE;
-        let silent = state.silent_since.is_some_and(is_too_long).then(|| {
+        let mut state = lock(&self.account.state);
+        let silent = state.clock.blames_provider(Instant::now()).then(|| {
             let model = &self.account.model.name;
             Error::failed(format!("`{model}` gave no answer before the deadline"))
                 .hint("if the model is only slow, raise --deadline or lower --jobs")

@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::account::Account;
+use super::account::{Account, Wait};
 use super::bounds::OwnLimit;
 use super::notice::Notice;
 use super::relay::Call;
@@ -103,12 +103,13 @@ async fn exchange(
         let throttle = gateway.upstream.throttle(model);
         let permit = Arc::new(account.without_counting(throttle.permit()).await);
         reservation.sending();
-        account.note_sent();
+        let wait = account.begin_wait();
         let sent = prepared.send().await;
-        let error = match receive(gateway, account, &request, sent, &permit, reservation).await {
-            Ok(response) => return Ok(response),
-            Err(error) => error.redacted(model),
-        };
+        let error =
+            match receive(gateway, account, &request, sent, &permit, (reservation, wait)).await {
+                Ok(response) => return Ok(response),
+                Err(error) => error.redacted(model),
+            };
         let (why, failure) = (error.describe(model), error.failure());
         let sent_limit = own_limit.or(asked.map(OwnLimit::new));
         if matches!(failure, Failure::BadRequest | Failure::ContextFull)
@@ -141,6 +142,10 @@ async fn exchange(
             }
             Failure::Quota => {
                 let hint = "add credit with the provider, then run the same command again";
+                return Err(Error::fatal(why).hint(hint));
+            }
+            Failure::Account => {
+                let hint = "settle this with the provider, then run the same command again";
                 return Err(Error::fatal(why).hint(hint));
             }
             Failure::NotFound => {
@@ -193,7 +198,7 @@ async fn receive(
     request: &Request,
     sent: reqwest::Result<reqwest::Response>,
     permit: &Arc<Permit>,
-    reservation: Reservation,
+    (reservation, wait): (Reservation, Wait),
 ) -> Result<Response, UpstreamError> {
     let response = match sent {
         Err(error) if error.is_connect() => {
@@ -213,7 +218,7 @@ async fn receive(
         };
         return Err(UpstreamError::of_response(status, &headers, body));
     }
-    let call = Call::open(gateway, account, permit, reservation);
+    let call = Call::open(gateway, account, permit, reservation, wait);
     if request.streams && !kind.starts_with("application/json") {
         call.stream(response).await
     } else {

@@ -17,6 +17,8 @@ pub(super) struct Meter {
     pub was_cut_off: bool,
     pub saw_done_marker: bool,
     pub saw_event: bool,
+    /// Whether an event other than a keep-alive has come since this was last cleared.
+    pub has_news: bool,
     pub error: Option<UpstreamError>,
     /// Whether the very first event was an error, so that the model never began.
     was_refused: bool,
@@ -43,7 +45,9 @@ impl Meter {
         let is_first = !std::mem::replace(&mut self.saw_event, true);
         let (kind, choice) = (event["type"].as_str().unwrap_or_default(), &event["choices"][0]);
         let finish = &choice["finish_reason"];
-        let gave_up = matches!(finish.as_str(), Some("error" | "insufficient_system_resource"));
+        self.has_news |= self.is_news(event);
+        let gave_up =
+            matches!(finish.as_str(), Some("error" | "abort" | "insufficient_system_resource"));
         if !event["error"].is_null() || matches!(kind, "error" | "response.failed") || gave_up {
             let errors =
                 [&event["error"], &event["response"]["error"], &choice["error"], finish, event];
@@ -73,6 +77,16 @@ impl Meter {
                     || is_given(&event["promptFeedback"]["blockReason"])
             }
         };
+    }
+
+    fn is_news(&self, event: &Value) -> bool {
+        let places: &[&str] = match self.wire {
+            Wire::Chat => &["/choices/0/delta", "/choices/0/message", "/choices/0/finish_reason"],
+            Wire::Responses => &["/delta", "/item", "/part", "/text", "/response/output"],
+            Wire::Anthropic => &["/delta", "/content_block", "/content"],
+            Wire::Gemini => &["/candidates/0/content/parts", "/candidates/0/finishReason"],
+        };
+        places.iter().filter_map(|place| event.pointer(place)).any(has_content)
     }
 
     /// Whether the call is over, and its usage is known.
@@ -155,6 +169,18 @@ impl Meter {
     }
 }
 
+/// Whether a part of an event has any text, other than the labels that an empty part has too.
+fn has_content(value: &Value) -> bool {
+    match value {
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => items.iter().any(has_content),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(name, field)| name != "role" && name != "type" && has_content(field)),
+        _ => false,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -183,6 +209,32 @@ data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
     }
 
     #[test]
+    fn a_keep_alive_is_no_news_in_any_form() {
+        for (wire, event, is_news) in [
+            (
+                Wire::Chat,
+                r#"{"choices": [{"delta": {"role": "assistant", "content": ""}}]}"#,
+                false,
+            ),
+            (Wire::Chat, r#"{"choices": [], "usage": {"prompt_tokens": 1}}"#, false),
+            (Wire::Chat, r#"{"choices": [{"delta": {"reasoning_content": "So"}}]}"#, true),
+            (Wire::Anthropic, r#"{"type": "ping"}"#, false),
+            (Wire::Anthropic, r#"{"delta": {"type": "text_delta", "text": ""}}"#, false),
+            (Wire::Anthropic, r#"{"delta": {"type": "text_delta", "text": "So"}}"#, true),
+            (
+                Wire::Responses,
+                r#"{"type": "response.in_progress", "response": {"id": "r", "output": []}}"#,
+                false,
+            ),
+            (Wire::Responses, r#"{"type": "response.output_text.delta", "delta": "So"}"#, true),
+            (Wire::Gemini, r#"{"candidates": [{"content": {"parts": [{"text": ""}]}}]}"#, false),
+            (Wire::Gemini, r#"{"candidates": [{"content": {"parts": [{"text": "So"}]}}]}"#, true),
+        ] {
+            assert_eq!(read(wire, event).has_news, is_news, "{event}");
+        }
+    }
+
+    #[test]
     fn costs_beside_the_usual_fields_count() {
         let price: Price = toml::from_str("input = 1e6\noutput = 0\ncache_write = 1.25e6").unwrap();
         let usd = |wire, event| read(wire, event).spend(Some(&price)).usd();
@@ -208,7 +260,7 @@ data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
 
     #[test]
     fn a_reply_that_the_provider_gave_up_on_is_no_answer() {
-        for reason in ["error", "insufficient_system_resource"] {
+        for reason in ["error", "abort", "insufficient_system_resource"] {
             let meter =
                 read(Wire::Chat, &format!(r#"{{"choices": [{{"finish_reason": "{reason}"}}]}}"#));
             assert!(meter.error.is_some() && !meter.complete);

@@ -5,6 +5,7 @@ mod account;
 mod bounds;
 pub mod bridge;
 pub mod budget;
+mod clock;
 mod exchange;
 mod filter;
 mod meter;

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::account::Account;
+use super::account::{Account, Wait};
 use super::meter::Meter;
 use super::notice::Notice;
 use super::state::GatewayState;
@@ -28,6 +28,9 @@ pub(super) struct Call {
     permit: Arc<Permit>,
     meter: Meter,
     started: Instant,
+    /// `None` once the job has all of the answer.
+    wait: Option<Wait>,
+    is_answered: bool,
     /// The start of a line whose end has not arrived.
     partial_line: Vec<u8>,
 }
@@ -38,6 +41,7 @@ impl Call {
         account: &Arc<Account>,
         permit: &Arc<Permit>,
         reservation: Reservation,
+        wait: Wait,
     ) -> Self {
         Self {
             gateway: Arc::clone(gateway),
@@ -46,6 +50,8 @@ impl Call {
             permit: Arc::clone(permit),
             meter: Meter::new(account.model.wire),
             started: Instant::now(),
+            wait: Some(wait),
+            is_answered: false,
             partial_line: Vec::new(),
         }
     }
@@ -126,16 +132,25 @@ impl Call {
         if let Some(error) = self.meter.error.take() {
             return Err(error);
         }
+        if std::mem::take(&mut self.meter.has_news) {
+            self.account.heard();
+        }
         if self.meter.was_cut_off {
             self.account.note_cutoff();
         }
+        // A chat stream goes on after its last word, with the usage and the `[DONE]` marker.
+        let is_over = self.meter.saw_done_marker || self.account.model.wire != Wire::Chat;
         if self.meter.complete {
-            self.account.answered();
+            if !std::mem::replace(&mut self.is_answered, true) {
+                self.account.answered();
+            }
+            self.wait.take_if(|_| is_over);
         }
         Ok(())
     }
 
-    async fn handle_broken_stream(&self, error: UpstreamError) -> io::Result<Bytes> {
+    async fn handle_broken_stream(&mut self, error: UpstreamError) -> io::Result<Bytes> {
+        self.wait = None;
         let (account, model) = (&self.account, &self.account.model);
         let error = error.redacted(model);
         let why = error.describe(model);
@@ -144,7 +159,7 @@ impl Call {
                 account.answered();
                 return Ok(error_event(model.wire, &error.body));
             }
-            Failure::Key | Failure::Quota => account.fail(Error::fatal(why)),
+            Failure::Key | Failure::Quota | Failure::Account => account.fail(Error::fatal(why)),
             failure => {
                 let failures = account.note_failure(Error::transient(why.clone()));
                 if failures > self.gateway.options.retries {

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::score::{Graded, MAX_REASON, Score};
-use crate::base::error::Result;
+use super::score::{MAX_REASON, Score};
+use super::signs::Failed;
+use super::subject::{Checked, Subject};
+use crate::base::error::{At, Result};
 use crate::base::store::files;
 use crate::base::store::hash::{Key, fingerprint_dir, fingerprint_files};
 use crate::base::text::{self, pattern};
 use crate::runtime::Attempt;
-use crate::sandbox::{self, Ended, Exit, Program, Terms};
+use crate::sandbox::{self, Ended, Exit, Program};
 use crate::tasks::Task;
 use crate::tasks::deliverables::{self, OUTPUT};
 
@@ -26,8 +28,7 @@ pattern!(
 pattern!(OWN_BUG, "^(SyntaxError|IndentationError|TabError|NameError):");
 
 /// A check may use anything in its task's folder, and helpers in the two folders above.
-/// What it finds may also depend on what the sandbox lets it reach.
-pub fn key(script: &Path, terms: &Terms) -> Result<Key> {
+pub fn key(script: &Path) -> Result<Key> {
     let mut dirs = script.ancestors().skip(1);
     let mut key = Key::of(dirs.next().map(fingerprint_dir).transpose()?);
     for dir in dirs.take(2) {
@@ -36,17 +37,7 @@ pub fn key(script: &Path, terms: &Terms) -> Result<Key> {
         let names: Vec<_> = helpers.iter().map(|path| files::relative(path, dir)).collect();
         key = key.with(fingerprint_files(dir, &names)?);
     }
-    Ok(with_sandbox_access(key, terms))
-}
-
-/// Adds to a key what the sandbox lets a check reach.
-pub fn with_sandbox_access(key: Key, terms: &Terms) -> Key {
-    let policy = &terms.policy;
-    let opened =
-        policy.allow_read.iter().chain(&policy.allow_write).map(|path| files::name_of(path));
-    let reach =
-        [terms.confines_files().to_string(), policy.network.to_string()].into_iter().chain(opened);
-    reach.chain(policy.deny_hosts.iter().chain(&policy.pass_env).cloned()).fold(key, Key::with)
+    Ok(key)
 }
 
 /// What a check may read: its task's folder, the two above it, and the targets of the task's links.
@@ -63,16 +54,18 @@ pub async fn run(
     python: &Path,
     script: &Path,
     task: &Task,
-    output: &Path,
-) -> Result<Graded<Score>> {
-    let (copy, names) = (attempt.work.workspace(), files::walk(output)?);
-    files::copy_dir(output, &copy)?;
+    subject: Subject<'_>,
+) -> Result<Checked> {
+    let work = &attempt.sandbox().work_dir()?;
+    let copy = work.workspace();
+    files::create_dir(&copy)?;
+    subject.deliverables(work)?.iter().try_for_each(|dir| files::copy_dir(dir, &copy))?;
+    let names = files::walk(&copy)?;
     let before = fingerprint_files(&copy, &names)?;
     let interpreter = || Program::new(python).reading(readable(script));
     let program = interpreter().arg(script).arg(&copy).heavy();
-    let ended = attempt.run(program, "", sandbox::after(TIMEOUT)).await?;
-
-    let unscored = |why: String| Ok(Graded::Unscored(format!("check.py {why}")));
+    let ended = attempt.run_in(work, program, sandbox::after(TIMEOUT)).await?;
+    let unscored = |why: String| Ok(Checked::Broken(format!("check.py {why}")));
     let Exit::Code(code) = ended.exit else { return unscored(ended.exit.to_string()) };
     let still_files = names.iter().all(|name| {
         deliverables::inside(&copy.join(name), &copy).is_some_and(|path| path.is_file())
@@ -83,7 +76,7 @@ pub async fn run(
     if let Some(bug) = own_failure(&ended.stderr, script, task).filter(|_| code != 0) {
         return unscored(format!("cannot run: {bug}"));
     }
-    if let Some(denial) = denial(&ended, attempt).filter(|_| code != 0) {
+    if let Some(denial) = denial(&ended, attempt, &copy).filter(|_| code != 0) {
         return unscored(format!(
             "was denied something ({denial}); --allow-read or --allow-write opens a path"
         ));
@@ -91,7 +84,7 @@ pub async fn run(
     if code != 0 && ended.stdout.is_empty() && !FRAME.is_match(&ended.stderr) {
         // Such a failure looks the same if Python never got as far as the check.
         let control = interpreter().args(["-c", OPEN_FIRST_ARGUMENT]).arg(script);
-        let control = attempt.run(control, "", sandbox::after(TIMEOUT)).await?;
+        let control = attempt.run_in(work, control, sandbox::after(TIMEOUT)).await?;
         if control.exit != Exit::Code(0) {
             let said = text::one_line(text::tail(&control.stderr, 300));
             return unscored(format!("cannot start: {said}"));
@@ -99,15 +92,25 @@ pub async fn run(
     }
     let said = if ended.stdout.trim().is_empty() { &ended.stderr } else { &ended.stdout };
     let reason = text::tail(said.trim(), MAX_REASON).replace(&*copy.to_string_lossy(), OUTPUT);
-    Ok(Graded::Scored(Score::of_check(code == 0, reason)))
+    let source = &text::decode(&std::fs::read(script).at(script)?);
+    let failed = Failed {
+        ended: &ended,
+        brief: &task.text,
+        source,
+        workspace: &copy,
+        own_dir: script.parent(),
+    };
+    let score = Score::of_check(code == 0, reason);
+    Ok(match (code != 0).then(|| failed.outage().or_else(|| failed.missing_part())).flatten() {
+        Some(sign) => Checked::Doubtful(score, sign),
+        None => Checked::Scored(score),
+    })
 }
 
 /// Finds a permission error that the sandbox may have caused. One about a deliverable is ignored.
-fn denial<'a>(ended: &'a Ended, attempt: &Attempt) -> Option<&'a str> {
-    let is_delivered = |path: &str| {
-        let workspace = attempt.work.workspace();
-        deliverables::inside(&workspace.join(path), &workspace).is_some()
-    };
+fn denial<'a>(ended: &'a Ended, attempt: &Attempt, workspace: &Path) -> Option<&'a str> {
+    let is_delivered =
+        |path: &str| deliverables::inside(&workspace.join(path), workspace).is_some();
     let mut denials =
         DENIED.captures_iter(&ended.stderr).chain(DENIED.captures_iter(&ended.stdout));
     let denial = denials.find(|denial| {

@@ -57,7 +57,7 @@ impl Forecast {
     fn add(&mut self, grader: &Grader, submission: &Submission) -> Result<()> {
         match grader.method(submission)? {
             Method::Known(_) => {}
-            Method::Check(_) | Method::Command(_) => self.checks += 1,
+            Method::Check(_) => self.checks += 1,
             Method::Rating(model, prompt) => {
                 let question = Question { text: &prompt, ..Question::default() };
                 let job = grader.rating_job(submission, model, &prompt);

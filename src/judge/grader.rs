@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::checker::Checker;
 use super::score::Score;
 use super::sheet::{Call, Sheet};
 use super::{jb, lab, rating, verifier};
@@ -12,7 +13,7 @@ use crate::gateway::budget::Role;
 use crate::gateway::model::Model;
 use crate::rollout::Rollout;
 use crate::runtime::{Job, JobKind, Urgency};
-use crate::tasks::{CheckCommand, Grading, Task};
+use crate::tasks::{Grading, Task};
 
 #[derive(Clone, Copy)]
 pub struct Grader<'a> {
@@ -37,8 +38,7 @@ pub struct Submission<'a> {
 pub(super) enum Method<'a> {
     /// The score is known without a job.
     Known(Score),
-    Check(&'a Path),
-    Command(&'a CheckCommand),
+    Check(Checker<'a>),
     /// The model rates it, given this prompt.
     Rating(&'a Model, String),
     Sheet(&'a Model, Sheet),
@@ -63,13 +63,14 @@ impl<'a> Grader<'a> {
             let out_of = sheet.map_or(1.0, |sheet| sheet.max_score());
             return Ok(Method::Known(Score::zero(out_of, reason)));
         }
-        match (&task.grading, sheet, self.model) {
-            (Grading::Check(script), ..) => Ok(Method::Check(script)),
-            (Grading::Command(check), ..) => Ok(Method::Command(check)),
-            (_, Some(sheet), Some(model)) => Ok(Method::Sheet(model, sheet)),
-            (_, None, Some(model)) => Ok(Method::Rating(model, rating::prompt(task, rollout)?)),
-            (_, Some(_), None) => Err(Error::failed("HARNESS2_JUDGE_MODEL is not set")),
-            (_, None, None) => {
+        if let Some(checker) = Checker::of(task, self.python)? {
+            return Ok(Method::Check(checker));
+        }
+        match (sheet, self.model) {
+            (Some(sheet), Some(model)) => Ok(Method::Sheet(model, sheet)),
+            (None, Some(model)) => Ok(Method::Rating(model, rating::prompt(task, rollout)?)),
+            (Some(_), None) => Err(Error::failed("HARNESS2_JUDGE_MODEL is not set")),
+            (None, None) => {
                 Err(Error::failed("it has no check.py, and HARNESS2_JUDGE_MODEL is not set"))
             }
         }
@@ -82,7 +83,7 @@ impl<'a> Grader<'a> {
         let label = format!("verdict.{}{part}", rollout.label());
         Job {
             role,
-            is_shared: true,
+
             expected: !is_awaited,
             urgency: if *is_awaited { Urgency::FIRST } else { Urgency::default() },
             ..Job::new(scope, JobKind::Verdict, label, key.with(&rollout.fingerprint))

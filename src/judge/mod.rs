@@ -4,20 +4,24 @@
 
 mod ask;
 mod check;
+mod checker;
 mod command;
 mod forecast;
 mod grader;
 mod jb;
 mod lab;
 mod matching;
+mod proof;
 mod rating;
 mod score;
 mod scoring;
 mod sheet;
-mod untouched;
+mod signs;
+mod subject;
 mod verifier;
 
 pub use self::forecast::Forecast;
 pub use self::grader::{Grader, Submission};
+pub use self::proof::Proof;
 pub use self::score::{Raw, Score};
 pub use self::scoring::Judge;

@@ -85,6 +85,8 @@ impl Score {
 #[serde(rename_all = "snake_case")]
 pub enum Graded<T> {
     Scored(T),
+    /// A failure that an outage may have caused, so the next command checks it again.
+    Provisional(T),
     /// There is no score, for this reason.
     Unscored(String),
     /// The work does not fit the judge's context, so no other question about it would fare better.
@@ -94,7 +96,7 @@ pub enum Graded<T> {
 impl<T> Graded<T> {
     pub fn into_result(self) -> Result<T> {
         match self {
-            Self::Scored(value) => Ok(value),
+            Self::Scored(value) | Self::Provisional(value) => Ok(value),
             Self::Unscored(reason) | Self::TooLong(reason) => Err(Error::failed(reason)),
         }
     }

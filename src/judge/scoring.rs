@@ -7,11 +7,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::checker::Checker;
 use super::grader::{Grader, Method, Submission};
 use super::score::{Graded, Raw, Score};
 use super::sheet::{Call, Finding, Sheet};
-use super::{ask, check, command, rating};
-use crate::base::error::{Error, Result};
+use super::{ask, rating};
+use crate::base::error::Result;
+use crate::base::store::hash::Key;
 use crate::base::store::{FormatVersion, files};
 use crate::gateway::model::{self, Model};
 use crate::rollout::{Draw, Rollout};
@@ -29,6 +31,17 @@ impl Judge<'_> {
         task.has_check() || self.grader.model.is_some()
     }
 
+    /// Hashes what decides the scores of a task's rollouts.
+    pub fn fingerprint(&self, task: &Task) -> Result<String> {
+        let key = match Checker::of(task, self.grader.python).ok().flatten() {
+            Some(checker) => checker.key(self.runtime)?,
+            None => Key::of(
+                self.grader.model.map(|model| &model.name).into_iter().chain(&task.criteria),
+            ),
+        };
+        Ok(key.finish())
+    }
+
     /// Scores a rollout of `draw` ahead of other jobs. An error says why it has no score.
     pub async fn score(&self, task: &Task, draw: &Draw, rollout: &Rollout) -> Result<Score> {
         let scope = draw.scope.clone();
@@ -37,29 +50,15 @@ impl Judge<'_> {
     }
 
     pub async fn score_submission(&self, submission: &Submission<'_>) -> Result<Score> {
-        let (task, output, terms) =
-            (submission.task, submission.rollout.output(), self.runtime.terms());
         let graded = match self.grader.method(submission)? {
             Method::Known(score) => return Ok(score),
             Method::Sheet(model, sheet) => {
                 return self.score_sheet(submission, model, &sheet).await;
             }
-            Method::Check(script) => {
-                let python = self.grader.python.ok_or_else(|| {
-                    Error::failed("check.py cannot start: there is no python3 on the PATH")
-                })?;
-                let job = self.grader.check_job(submission, check::key(script, terms)?);
-                let work = async |attempt: &Attempt| {
-                    check::run(attempt, python, script, task, &output).await
-                };
-                self.grade(&job, work).await
-            }
-            Method::Command(check) => {
-                let job = self.grader.check_job(submission, command::key(check, terms)?);
-                self.grade(&job, async |attempt| {
-                    command::run(attempt, check, task, Some(&output)).await
-                })
-                .await
+            Method::Check(checker) => {
+                let job = self.grader.check_job(submission, checker.key(self.runtime)?);
+                let output = submission.rollout.output();
+                self.grade(&job, async |attempt| checker.grade(attempt, &output).await).await
             }
             Method::Rating(model, prompt) => {
                 let job = self.grader.rating_job(submission, model, &prompt);
@@ -123,16 +122,18 @@ impl Judge<'_> {
         Ok(Score { raw, ..score })
     }
 
-    /// A job that gives no score is set aside, so that the next command tries it again.
+    /// A job that gives no sure score is set aside, so that the next command tries it again.
     async fn grade<T: Serialize + DeserializeOwned>(
         &self,
         job: &Job,
         work: impl AsyncFn(&Attempt) -> Result<Graded<T>>,
     ) -> Result<Graded<T>> {
         let graded = self.runtime.run(job, work).await?.result;
-        if let Graded::Unscored(reason) | Graded::TooLong(reason) = &graded {
-            self.runtime.set_aside(&job.dir, reason)?;
-        }
-        Ok(graded)
+        let reason = match &graded {
+            Graded::Scored(_) => return Ok(graded),
+            Graded::Provisional(_) => "an outage may have caused this failure",
+            Graded::Unscored(reason) | Graded::TooLong(reason) => reason,
+        };
+        self.runtime.set_aside(&job.dir, reason).map(|()| graded)
     }
 }

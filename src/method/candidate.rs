@@ -54,6 +54,8 @@ pub struct Stage {
     pub call_failed: bool,
     /// Whether the editor chose to change nothing.
     pub kept_base: bool,
+    /// Whether the leak guard sent an edit back, and no other took its place.
+    pub leaked: bool,
     pub calls: Vec<Call>,
 }
 
@@ -63,13 +65,29 @@ impl Stage {
     }
 
     pub fn accepted(start: &Tree, tree: Tree, notes: String, calls: Vec<Call>) -> Self {
-        Self { kept_base: tree == *start, tree, notes, error: None, call_failed: false, calls }
+        Self {
+            kept_base: tree == *start,
+            tree,
+            notes,
+            error: None,
+            call_failed: false,
+            leaked: false,
+            calls,
+        }
     }
 
     /// A stage that brought no valid edit, and so keeps its starting tree.
     pub fn fallen_back(start: &Tree, error: &str, call_failed: bool, calls: Vec<Call>) -> Self {
         let notes = text::head(error, MAX_ERROR).to_owned();
         let error = Some(notes.clone());
-        Self { tree: start.clone(), notes, error, call_failed, kept_base: false, calls }
+        Self {
+            tree: start.clone(),
+            notes,
+            error,
+            call_failed,
+            kept_base: false,
+            leaked: false,
+            calls,
+        }
     }
 }

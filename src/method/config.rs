@@ -147,13 +147,6 @@ impl Config {
         if let Some(recorded) = Self::load(layout)? {
             models.require_same(&recorded.models, layout)?;
             recipe.require_same(&recorded.recipe, layout)?;
-            let then = recorded.sandbox.map(|terms| terms.policy.network);
-            let now = terms.policy.network;
-            if let Some(then) = then.filter(|then| *then != now && has_jobs(layout, ANY_RESULT)) {
-                console::warn(format!(
-                    "this run's last jobs had --network {then}, and the next ones get {now}"
-                ));
-            }
             judge = judge.or(recorded.judge);
         }
         let config = Self {

@@ -2,11 +2,13 @@
 
 use super::improver::Improver;
 use super::recipe::Recipe;
+use super::records::Summary;
 use crate::base::store::layout::{Layout, Mode, Protocol};
 use crate::formats::harness::Tree;
 use crate::judge::Judge;
 use crate::rollout::Runner;
-use crate::runtime::Runtime;
+use crate::runtime::{Condition, Runtime};
+use crate::tasks::Task;
 
 pub struct RunContext<'a> {
     pub runtime: &'a Runtime,
@@ -22,6 +24,14 @@ pub struct RunContext<'a> {
 }
 
 impl RunContext<'_> {
+    /// A condition that has changed since the task's stored rollouts were made.
+    pub fn changed_since(&self, summary: &Summary, task: &Task) -> Option<Condition> {
+        let conditions = self.rollouts.conditions(task);
+        summary.compared_dirs().find_map(|dir| {
+            self.runtime.conditions.changed_since(&self.layout.root.join(dir), &conditions)
+        })
+    }
+
     pub(super) fn k(&self) -> usize {
         self.layout.identity.k
     }

@@ -24,8 +24,13 @@ use crate::tasks::Task;
 const MAX_GROWTH: usize = 8_000;
 
 pub struct Distilled {
+    /// The seed, if the distiller kept nothing or was rejected.
     pub tree: Tree,
     pub notes: String,
+    /// Why the distiller brought no valid tree. It is asked again by the next command.
+    pub rejection: Option<String>,
+    /// Whether the leak guard sent an edit back, and no other took its place.
+    pub leaked: bool,
 }
 
 /// Gives `None` if no task adopted an edit. Each summary must be of its task as it is now.
@@ -73,12 +78,15 @@ pub async fn distill(
     };
     context.runtime.progress().expect(1);
     let stage = stage::edit(context, spec, &evidence(context, &adopted)?).await?;
-    if let Some(error) = stage.error {
-        context.improver.forget(&stage.calls, &error)?;
-        return Err(Error::failed(format!("no general harness came of it: {error}"))
-            .hint("the same command asks the improver again"));
+    if let Some(error) = &stage.error {
+        context.improver.forget(&stage.calls, error)?;
     }
-    Ok(Some(Distilled { tree: stage.tree, notes: stage.notes }))
+    Ok(Some(Distilled {
+        tree: stage.tree,
+        notes: stage.notes,
+        rejection: stage.error,
+        leaked: stage.leaked,
+    }))
 }
 
 fn load(context: &RunContext, answer: &Selection) -> Result<Tree> {

@@ -1,5 +1,7 @@
 //! What is left of a run, and what it will cost if jobs go on as the measured ones did.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::call::{CallLabel, Choice, StageLabel, VoteLabel};
@@ -10,7 +12,7 @@ use crate::base::store::files;
 use crate::base::store::layout::{Layout, Mode, Protocol, TaskScope};
 use crate::gateway::model::{Price, Spend};
 use crate::rollout::{Label, LabelKind};
-use crate::runtime::{Averages, JobCount, JobKind, stored_results};
+use crate::runtime::{Averages, CommandConditions, JobCount, JobKind, Worker, stored_results};
 use crate::tasks::order::Domain;
 use crate::tasks::{Bench, Inputs, Task};
 
@@ -54,6 +56,8 @@ pub struct Workload<'a> {
     pub slots: usize,
     /// The seed's fingerprint, if it can be read.
     pub seed: Option<String>,
+    /// The solver and what it would run under, if the settings let that be known.
+    pub solver: Option<(Worker, CommandConditions)>,
 }
 
 impl Workload<'_> {
@@ -79,12 +83,22 @@ impl Workload<'_> {
         self.recipe.jobs(&self.layout.identity, self.modes.len(), self.has_control)
     }
 
+    /// Whether the rollout in `dir` was made under other conditions than it would have now.
+    fn is_outdated(&self, task: &Task, dir: &Path) -> bool {
+        self.solver.as_ref().is_some_and(|(solver, command)| {
+            command.changed_since(dir, &solver.conditions(command, task.deadline())).is_some()
+        })
+    }
+
     fn left_of(&self, task: &Task) -> JobCount {
         let (mut modes, mut has_control) = (self.modes.to_vec(), self.has_control);
         if let Ok(Some(summary)) = files::read_json::<Summary>(&self.layout.summary(&task.id)) {
             let inputs = Inputs::fingerprint_of(task, self.bench.answer_keys()).ok();
             if inputs.as_ref() != Some(&summary.task_fingerprint)
                 || self.seed.as_ref() != Some(&summary.base_fingerprint)
+                || summary
+                    .compared_dirs()
+                    .any(|dir| self.is_outdated(task, &self.layout.root.join(dir)))
             {
                 return self.per_task();
             }
@@ -99,7 +113,9 @@ impl Workload<'_> {
         let mut count_off = |scope: TaskScope, jobs: Vec<(JobKind, String)>| {
             let stored = files::folders(&scope.jobs).unwrap_or_default();
             for (kind, label) in jobs {
-                if stored.iter().any(|dir| dir.file_stem() == Some(label.as_ref())) {
+                let mut namesakes =
+                    stored.iter().filter(|dir| dir.file_stem() == Some(label.as_ref()));
+                if namesakes.any(|dir| kind != JobKind::Rollout || !self.is_outdated(task, dir)) {
                     left.count_off(kind);
                 }
             }

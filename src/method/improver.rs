@@ -164,6 +164,10 @@ impl Improver<'_> {
             expected: chance == 1 && !matches!(request.label, CallLabel::Edit { attempt: 2.., .. }),
             ..Job::new(request.scope, JobKind::Improver, label, key)
         };
+        let job = self
+            .runtime
+            .conditions
+            .impose(self.worker.conditions(&self.runtime.conditions, None), job);
         let work = async |attempt: &Attempt| {
             let workspace = attempt.work.workspace();
             let context = workspace.join(CONTEXT);

@@ -72,6 +72,7 @@ impl ModeRun<'_> {
             dim: dim.to_owned(),
             fell_back: stage.error.is_some(),
             kept_base: stage.kept_base,
+            leaked: stage.leaked,
             attempts: stage.calls.len(),
             usd: stage.usage().usd(),
             cached: !stage.calls.is_empty() && stage.calls.iter().all(|call| call.cached),

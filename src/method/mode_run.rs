@@ -67,7 +67,9 @@ impl ModeRun<'_> {
         };
         let stage = match self.task_run.guard.check_evidence(&evidence) {
             Ok(()) => stage::edit(self.context, spec, &evidence).await?,
-            Err(leak) => Stage::fallen_back(start, &leak, false, Vec::new()),
+            Err(leak) => {
+                Stage { leaked: true, ..Stage::fallen_back(start, &leak, false, Vec::new()) }
+            }
         };
         if let Some(reason) = &stage.error {
             let folder = stage.calls.last().map(|call| self.context.layout.relative(&call.dir));

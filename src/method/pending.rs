@@ -17,13 +17,14 @@ use crate::base::store::files;
 use crate::base::store::hash::fingerprint_dir;
 use crate::base::store::layout::{Layout, Mode};
 use crate::rollout::Rollout;
+use crate::tasks::kinship;
 
 /// What a task may see of its domain's library, in each mode.
 pub type Libraries<'s, 'a> = BTreeMap<Mode, Earlier<'s, 'a>>;
 
 pub struct PendingTask<'a> {
     pub run: TaskRun<'a>,
-    /// What an earlier command recorded for this same task and seed.
+    /// What an earlier command recorded for this same task, seed and conditions.
     earlier: Option<Summary>,
     /// The requested modes that have no intact answer yet.
     pub modes: Vec<Mode>,
@@ -41,6 +42,10 @@ impl<'a> PendingTask<'a> {
             Ok(Some(summary)) if summary.base_fingerprint != context.seed.fingerprint() => {
                 Err("the seed harness has changed".to_owned())
             }
+            Ok(Some(summary)) => match context.changed_since(&summary, task) {
+                Some(condition) => Err(format!("{condition} has changed")),
+                None => Ok(Some(summary)),
+            },
             read => read.map_err(|error| error.message),
         };
         let earlier = earlier.inspect_err(|why| again(why)).ok().flatten();
@@ -131,6 +136,9 @@ impl<'a> PendingTask<'a> {
             };
             summary.modes.insert(mode, record);
             summary.selections.extend(selection.map(|selection| (mode, selection)));
+        }
+        if summary.kin.is_empty() && !summary.selections.is_empty() {
+            summary.kin = kinship::marks_in_background(task, context.rollouts.bench).await?;
         }
         let problem = |mode: &Mode| Some(format!("{}: {}", mode.tag(), summary.problem(*mode)?));
         let problems = summary.modes.keys().filter_map(problem);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Result;
 use crate::base::store::layout::{Layout, Mode};
 use crate::base::store::{FormatVersion, files};
+use crate::formats::harness::export::Learned;
 use crate::formats::harness::{Surface, Tree};
 use crate::formats::trajectory::Outcome;
 use crate::gateway::model::Spend;
@@ -56,6 +57,9 @@ pub struct Summary {
     pub status: Status,
     /// The fingerprint of the task's text and source files.
     pub task_fingerprint: String,
+    /// What the task has in common with its copies and its group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kin: Vec<String>,
     pub base_fingerprint: String,
     pub base: Vec<RolloutRecord>,
     pub modes: BTreeMap<Mode, ModeRecord>,
@@ -96,9 +100,25 @@ impl Summary {
         Ok(summaries)
     }
 
+    /// The record of having learned from these tasks.
+    pub fn learned<'a>(summaries: impl IntoIterator<Item = &'a Self>) -> Learned {
+        let mut learned = Learned::default();
+        for summary in summaries {
+            learned.tasks.insert(summary.task_fingerprint.clone(), summary.task_id.clone());
+            learned.kin.extend(summary.kin.iter().cloned());
+        }
+        learned
+    }
+
     /// The selection of a mode that came to its end.
     pub fn answer(&self, mode: Mode) -> Option<&Selection> {
         self.selections.get(&mode).filter(|selection| selection.ok)
+    }
+
+    /// The folders of the base rollouts and of the answers.
+    pub fn compared_dirs(&self) -> impl Iterator<Item = &PathBuf> {
+        let bases = self.base.iter().map(|base| &base.run_dir);
+        bases.chain(self.selections.values().map(|answer| &answer.chosen_run_dir))
     }
 
     /// The answer of the first of these modes that has one.
@@ -205,6 +225,9 @@ pub struct StageRecord {
     pub dim: String,
     pub fell_back: bool,
     pub kept_base: bool,
+    /// Whether the leak guard sent an edit back, and no other took its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaked: bool,
     pub attempts: usize,
     pub usd: Option<f64>,
     pub cached: bool,

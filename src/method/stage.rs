@@ -36,7 +36,11 @@ enum Review {
     /// The folder was no proposal at all, so the next attempt starts over.
     Unusable(String),
     /// The tree has these problems, which the next attempt may mend.
-    Invalid(Tree, Vec<String>),
+    Invalid {
+        tree: Tree,
+        problems: Vec<String>,
+        has_leak: bool,
+    },
 }
 
 pub fn size(tree: &Tree) -> usize {
@@ -49,7 +53,7 @@ pub async fn edit(context: &RunContext<'_>, spec: Spec<'_>, evidence: &Evidence)
     let dir = scope.records.join("context").join(label.to_string());
     evidence.with_working_copy(start).store(&dir)?;
 
-    let (mut draft, mut calls) = (start.clone(), Vec::new());
+    let (mut draft, mut calls, mut leaked) = (start.clone(), Vec::new(), false);
     for attempt in 1..=2 {
         facts.always_on_length = text::length(&draft.always_on());
         let request = Request {
@@ -66,18 +70,27 @@ pub async fn edit(context: &RunContext<'_>, spec: Spec<'_>, evidence: &Evidence)
         let accept_any = async |answer: Answer| Ok(Ok(answer));
         let answer = match context.improver.consult(request, &mut calls, accept_any).await? {
             Ok(answer) => answer,
-            Err(failure) => return Ok(Stage::fallen_back(start, &failure, attempt == 1, calls)),
+            Err(failure) => {
+                return Ok(Stage {
+                    leaked,
+                    ..Stage::fallen_back(start, &failure, attempt == 1, calls)
+                });
+            }
         };
         (draft, facts.problems, facts.restarted) = match review(context, &spec, &answer).await? {
             Review::Accepted(tree) => {
-                return Ok(Stage::accepted(start, tree, replies::notes(&answer.reply), calls));
+                let stage = Stage::accepted(start, tree, replies::notes(&answer.reply), calls);
+                return Ok(Stage { leaked: leaked && stage.kept_base, ..stage });
             }
             Review::Unusable(problem) => (start.clone(), vec![problem], true),
-            Review::Invalid(tree, problems) => (tree, problems, false),
+            Review::Invalid { tree, problems, has_leak } => {
+                leaked = has_leak;
+                (tree, problems, false)
+            }
         };
     }
     let error = format!("rejected twice: {}", facts.problems.join(" "));
-    Ok(Stage::fallen_back(start, &error, false, calls))
+    Ok(Stage { leaked, ..Stage::fallen_back(start, &error, false, calls) })
 }
 
 async fn review(context: &RunContext<'_>, spec: &Spec<'_>, answer: &Answer) -> Result<Review> {
@@ -102,6 +115,7 @@ async fn review(context: &RunContext<'_>, spec: &Spec<'_>, answer: &Answer) -> R
         repositories.any(|repository| repository.has(path.as_ref()))
     });
     problems.extend(context.rollouts.validate(scope, label, &tree, problems.is_empty()).await?);
+    let flaws = problems.len();
     if problems.is_empty() {
         // A marker of a judge's verdict is allowed if any of the tasks uses it itself.
         let findings: Option<Vec<_>> =
@@ -112,8 +126,13 @@ async fn review(context: &RunContext<'_>, spec: &Spec<'_>, answer: &Answer) -> R
     if spec.facts.guarded {
         problems.extend(leaks::problems_of(context, sources, &tree).await?);
     }
+    let has_leak = problems.len() > flaws;
     if let Some(limit) = spec.facts.size_limit.filter(|limit| size(&tree) > *limit) {
         problems.push(format!("Its files have {} characters, and may have {limit}.", size(&tree)));
     }
-    Ok(if problems.is_empty() { Review::Accepted(tree) } else { Review::Invalid(tree, problems) })
+    Ok(if problems.is_empty() {
+        Review::Accepted(tree)
+    } else {
+        Review::Invalid { tree, problems, has_leak }
+    })
 }

@@ -7,7 +7,7 @@ use super::context::RunContext;
 use super::guard::Guard;
 use super::prompts::Facts;
 use super::recipe::chain_length;
-use crate::base::console;
+
 use crate::base::error::Result;
 use crate::base::store::files;
 use crate::base::store::layout::Mode;
@@ -77,18 +77,9 @@ impl<'a> TaskRun<'a> {
         if let Some(page) = files::read_json(&path)? {
             return Ok(page);
         }
-        let page = match self.context.judge.score(self.task, draw, rollout).await {
-            Ok(score) => {
-                let percent = 100.0 * score.fraction();
-                let said = score.raw.reason;
-                Some(format!("The check gave {percent:.0} out of 100, and said:\n\n{said}\n"))
-            }
-            Err(error) if error.ends_run() => return Err(error),
-            Err(error) => {
-                console::warn(format!("{} has no check result to show: {error}", rollout.run_id));
-                None
-            }
-        };
+        let score = self.context.judge.score(self.task, draw, rollout).await?;
+        let (percent, said) = (100.0 * score.fraction(), score.raw.reason);
+        let page = Some(format!("The check gave {percent:.0} out of 100, and said:\n\n{said}\n"));
         files::write_json(&path, &page).map(|()| page)
     }
 }

@@ -13,7 +13,7 @@ use crate::base::error::{At, Error, Result};
 use crate::base::store::{FormatVersion, files};
 use crate::base::text;
 use crate::formats::harness::Tree;
-use crate::formats::harness::export::Ancestry;
+use crate::formats::harness::export::{Ancestry, Learned, Manifest};
 use crate::substrate::Name;
 
 const RECORD: &str = ".harness2-applied.json";
@@ -37,6 +37,18 @@ pub struct Change {
 struct Record {
     format_version: FormatVersion,
     applied: Vec<Vec<Change>>,
+    /// What those harnesses have learned from. It stays until the last of them is taken back.
+    #[serde(default)]
+    learned: Learned,
+}
+
+/// Where the harness in a folder comes from, be that an exported harness or a project with applied ones.
+pub fn ancestry_of(dir: &Path) -> Result<Ancestry> {
+    let mut ancestry = Manifest::load(dir)?.ancestry;
+    let record: Option<Record> =
+        if dir.is_dir() { files::read_json(&dir.join(RECORD))? } else { None };
+    ancestry.learned.add(record.unwrap_or_default().learned);
+    Ok(ancestry)
 }
 
 #[derive(Default)]
@@ -106,6 +118,7 @@ impl ChangeSet {
         project: &Path,
     ) -> Result<Self> {
         let mut set = Self::new(project, false)?;
+        set.record.learned.add(ancestry.learned.clone());
         let (layout, none) = (&agent.descriptor().project, BTreeMap::new());
         let origins = if agent == made_for { &ancestry.imported_from } else { &none };
         let origin = origins.get(tree.surface.always_on[0]).map(String::as_str);
@@ -215,8 +228,11 @@ impl ChangeSet {
         let file = project.join(RECORD);
         let save =
             |record: &Record| files::write_atomically(&file, serde_json::to_vec(record).at(&file)?);
-        if !self.is_undo && !self.changes.is_empty() {
-            self.record.applied.push(self.changes.clone());
+        // A project that has the harness's text already has learned from its tasks all the same.
+        if !self.is_undo && (!self.changes.is_empty() || !self.record.learned.tasks.is_empty()) {
+            self.record
+                .applied
+                .extend(Some(self.changes.clone()).filter(|changes| !changes.is_empty()));
             save(&self.record)?;
         }
         for Change { path, before, after, .. } in &self.changes {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::apply::ancestry_of;
 use crate::base::error::{At, Error, Result};
 use crate::base::json::items;
 use crate::base::store::files;
@@ -243,7 +244,8 @@ impl Import {
         let tree = Tree::load(dir.path(), self.agent.surface())?.tree;
         let imported_from =
             self.files.iter().map(|(path, (from, _))| (path.clone(), from.clone())).collect();
-        let ancestry = Ancestry { imported_from, ..Ancestry::default() }.through(&tree);
+        let learned = ancestry_of(&self.project)?.learned;
+        let ancestry = Ancestry { imported_from, learned, ..Ancestry::default() }.through(&tree);
         Ok((tree, ancestry))
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::stored_run::{Arm, TaskScores};
 use crate::base::stats::mean;
 use crate::judge::Score;
-use crate::study::{Comparison, Cost, percent};
+use crate::study::{Comparison, Cost, TaskResult, percent};
 
 /// Each figure is out of 100.
 #[derive(Serialize)]
@@ -108,21 +108,25 @@ fn compare(
     other: for<'m> fn(&'m TaskScores) -> &'m Arm,
     measure: Measure,
 ) -> Option<Comparison> {
-    let (mut pairs, mut shared) = (Vec::new(), Vec::new());
+    let (mut results, mut shared) = (Vec::new(), Vec::new());
     for seeds in tasks.iter().filter(|seeds| !saw_check(seeds)) {
         let arms = seeds.iter().map(|scored| [other(scored), &scored.refined]);
-        let arms: Vec<_> = arms.filter(|arms| arms.iter().all(|arm| !arm.is_empty())).collect();
+        let lacks_one = |[a, b]: [&Arm; 2]| a.has_failed && !b.answers.is_empty();
+        let is_one_sided = arms.clone().any(|[a, b]| lacks_one([a, b]) || lacks_one([b, a]));
+        let arms: Vec<_> =
+            arms.filter(|arms| arms.iter().all(|arm| !arm.answers.is_empty())).collect();
         let side =
             |side: usize| mean(arms.iter().filter_map(|arms| mean_score(arms[side], measure)));
-        pairs.extend(side(0).zip(side(1)));
+        results.push(TaskResult { scores: side(0).zip(side(1)), is_one_sided });
         shared.extend(arms);
     }
 
-    let cost =
-        |side: usize| Cost::of(shared.iter().flat_map(|arms| arms[side]).map(|(_, cost)| *cost));
-    Comparison::of_pairs(&pairs, [cost(0), cost(1)])
+    let cost = |side: usize| {
+        Cost::of(shared.iter().flat_map(|arms| &arms[side].answers).map(|(_, cost)| *cost))
+    };
+    Comparison::of_tasks(&results, [cost(0), cost(1)])
 }
 
 fn mean_score(arm: &Arm, measure: Measure) -> Option<f64> {
-    mean(arm.iter().map(|(score, _)| measure(score)))
+    mean(arm.answers.iter().map(|(score, _)| measure(score)))
 }

@@ -86,6 +86,6 @@ pub(super) fn measurements<'a>(scored: &'a [TaskScores]) -> impl Iterator<Item =
     scored
         .iter()
         .flat_map(|scored| [&scored.refined, &scored.base, &scored.control, &scored.rival])
-        .flatten()
+        .flat_map(|arm| &arm.answers)
         .map(|(score, _)| &score.raw)
 }

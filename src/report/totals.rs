@@ -61,7 +61,7 @@ impl Report {
             self.warnings.extend(warnings::of_line(&line, &scored, config, rival.is_some()));
             self.lines.push(line);
             let scores = scored.iter().filter_map(|TaskScores { summary, refined, .. }| {
-                Some(((&summary.task_id, summary.seed), refined.first()?.0.fraction()))
+                Some(((&summary.task_id, summary.seed), refined.answers.first()?.0.fraction()))
             });
             by_mode.push(scores.collect::<BTreeMap<_, _>>());
         }

@@ -1,15 +1,18 @@
 //! The words of a verdict. The terminal, Markdown and the page all show these, and no others.
 
+use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
 
 use indicatif::HumanCount;
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::base::stats::{Conclusion, LEAST_DIFFERING, Paired};
 use crate::base::store::layout::bench_flags;
 use crate::base::text::{self, count, some_names};
 use crate::gateway::model::dollars;
-use crate::study::{Comparison, Cost, Measurement, Verdict};
+use crate::study::evaluation::Side;
+use crate::study::{Cause, Comparison, Cost, Measurement, Verdict};
 
 #[derive(Default, Serialize)]
 pub struct Statement {
@@ -26,8 +29,19 @@ impl Statement {
     pub fn of(verdict: &Verdict) -> Self {
         let Some(measured) = verdict.measurement() else {
             let reason = verdict.stopped.as_deref().unwrap_or_default();
-            let sentence = format!("No new harness: {reason}.");
-            return Self { conclusion: Some(Conclusion::Unclear), sentence, ..Self::default() };
+            let opening = if verdict.cause == Some(Cause::Identical) {
+                "Nothing was run"
+            } else {
+                "No new harness"
+            };
+            let (sentence, caveats) =
+                (format!("{opening}: {reason}."), Vec::from_iter(unrefined(verdict)));
+            return Self {
+                conclusion: Some(Conclusion::Unclear),
+                sentence,
+                caveats,
+                ..Self::default()
+            };
         };
         let Measurement { harness, against, repeats, .. } = measured;
         let (noun, tasks) = match measured.held_out {
@@ -42,7 +56,10 @@ impl Statement {
             let tasks = count(tasks, "more task");
             format!("about {tasks} would settle a difference of {points:.0} points")
         }));
-        Self { caveats: caveats(measured), ..statement }
+        Self {
+            caveats: caveats(measured).into_iter().chain(unrefined(verdict)).collect(),
+            ..statement
+        }
     }
 
     /// `noun` names one of the tasks.
@@ -113,13 +130,48 @@ fn caveats(measured: &Measurement) -> Vec<String> {
             count(*planned_tasks, "task")
         ));
     }
+    for (side, name) in [(Side::Harness, "The harness"), (Side::Against, "Its rival")] {
+        let tries = measured.one_sided.iter().filter(|tried| tried.unfinished == side);
+        let tries = Vec::from_iter(tries.map(|tried| (tried.task.clone(), tried.reason.clone())));
+        caveats.extend(by_reason(&tries).map(|(tasks, reasons)| {
+            format!("{name} could not finish {tasks} that the other arm did: {reasons}.")
+        }));
+    }
+    if let Some(latest) = measured.earlier_looks.last() {
+        let kind = if measured.held_out { "held-out tasks" } else { "tasks" };
+        caveats.push(format!(
+"These {kind} have been used before, for {}; the latest, on `{}`, shares {}. Each look is a chance of a lucky result, so this one needs p < {:.4}.",
+count(measured.earlier_looks.len(), "other verdict"), latest.harness, count(latest.tasks, "task"), measured.paired.level
+));
+    }
     if !left_out.is_empty() {
         caveats.push(format!(
-            "Left out, as a harness was made from them or they repeat another task: {}.",
+            "Left out, as a harness was made from them or their group, or they repeat another task: {}.",
             some_names(left_out)
         ));
     }
     caveats
+}
+
+fn unrefined(verdict: &Verdict) -> Option<String> {
+    let (tasks, reasons) = by_reason(&verdict.unrefined)?;
+    Some(format!(
+        "Faults kept {tasks} from being learned from, which the same command tries again: {reasons}."
+    ))
+}
+
+/// The number of tasks among these faults, and the commonest reasons with their tasks. `None` for no fault.
+fn by_reason(faults: &[(String, String)]) -> Option<(String, String)> {
+    const MOST_REASONS: usize = 3;
+    let tasks = faults.iter().map(|(task, _)| task).unique().count();
+    let groups = faults.iter().unique().map(|(task, reason)| (reason, task)).into_group_map();
+    let groups =
+        groups.into_iter().sorted_by_key(|(reason, tasks)| (Reverse(tasks.len()), *reason));
+    let more = if groups.len() > MOST_REASONS { "; and others" } else { "" };
+    let mut reasons = groups.take(MOST_REASONS).map(|(reason, tasks)| {
+        format!("{} ({})", text::head(&text::one_line(reason), 200), some_names(&tasks))
+    });
+    (tasks > 0).then(|| (count(tasks, "task"), reasons.join("; ") + more))
 }
 
 /// Keeps the names of tasks and folders from being read as Markdown or HTML.
@@ -145,6 +197,13 @@ impl Comparison {
                 p_of(paired)
             ),
         ];
+        if let Some(p) = paired.p_with_losses {
+            let tasks = count(paired.one_arm_only, "task");
+            lines.push(format!(
+                "only one arm could finish {tasks}; counted as losses for the arm that leads, p {}",
+                p_in_words(p)
+            ));
+        }
         if base_cost.tokens + refined_cost.tokens > 0 {
             lines.push(format!("a task costs {base_cost} -> {refined_cost}"));
         }
@@ -158,7 +217,11 @@ impl Comparison {
 }
 
 pub(super) fn p_of(paired: &Paired) -> String {
-    if paired.p < 0.0001 { "< 0.0001".to_owned() } else { format!("= {:.4}", paired.p) }
+    p_in_words(paired.p)
+}
+
+fn p_in_words(p: f64) -> String {
+    if p < 0.0001 { "< 0.0001".to_owned() } else { format!("= {p:.4}") }
 }
 
 impl Display for Cost {

@@ -71,8 +71,10 @@ pub fn of_line(
     let picks = line.picks.finals + line.picks.candidates + line.picks.bases;
     let refined = line.harnesses.get(&Refinement::Refined).copied().unwrap_or(0);
     let unjudged = scored.iter().filter(|scored| scored.is_unjudged).count();
-    let unpaired =
-        scored.iter().filter(|scored| !scored.refined.is_empty() && scored.base.is_empty()).count();
+    let unpaired = scored
+        .iter()
+        .filter(|scored| !scored.refined.answers.is_empty() && scored.base.answers.is_empty())
+        .count();
     let (figures, has) = (&line.figures, if unjudged == 1 { "has" } else { "have" });
     let judge = &line.judge_command;
     let may_compare = figures.checks_seen == 0;

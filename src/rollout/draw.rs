@@ -2,15 +2,12 @@
 
 use std::fmt::Display;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use super::label::{Label, LabelKind};
-use crate::base::error::Result;
+
 use crate::base::store::hash::Key;
 use crate::base::store::layout::{Layout, TaskScope};
 use crate::gateway::budget::Role;
-use crate::runtime::{Attempt, Done, Job, JobKind, Runtime, Urgency};
+use crate::runtime::{Job, JobKind, Urgency};
 
 pub struct Draw {
     pub scope: TaskScope,
@@ -30,23 +27,17 @@ impl Draw {
         Self::new(layout.of_bases().scope(task), LabelKind::Base.numbered(number))
     }
 
-    /// Gives the stored result of this draw, or has the solver do `work`. `inputs` must hash all
-    /// that the result depends on.
-    pub async fn run<T: Serialize + DeserializeOwned>(
-        &self,
-        runtime: &Runtime,
-        inputs: Key,
-        work: impl AsyncFn(&Attempt) -> Result<T>,
-    ) -> Result<Done<T>> {
-        runtime.run(&self.job(self.label, inputs), work).await
+    /// The solver's job for this draw. `inputs` must hash all that the result depends on, beside its conditions.
+    pub fn job(&self, inputs: Key) -> Job {
+        self.job_named(self.label, inputs)
     }
 
-    pub(super) fn job(&self, name: impl Display, inputs: Key) -> Job {
+    pub(super) fn job_named(&self, name: impl Display, inputs: Key) -> Job {
         Job {
             role: Some(Role::Solver),
             urgency: self.urgency,
             expected: self.expected,
-            is_shared: self.label.kind == LabelKind::Base,
+
             ..Job::new(&self.scope, JobKind::Rollout, name, inputs)
         }
     }

@@ -14,7 +14,11 @@ use crate::tasks::Task;
 pub async fn all<T>(
     work: impl IntoIterator<Item = impl Future<Output = Result<T>>>,
 ) -> Result<Vec<T>> {
-    let results = join_all(work).await;
+    gravest(join_all(work).await)
+}
+
+/// All the values, or else an error that ends the run, or else the first.
+pub fn gravest<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
     let mut errors = results.iter().filter_map(|result| result.as_ref().err());
     match errors.find(|error| error.ends_run()) {
         Some(error) => Err(error.clone()),

@@ -15,19 +15,25 @@ use crate::tasks::deliverables::Delivery;
 impl Runner<'_> {
     /// An error is a fault. However badly the agent did, that is a rollout.
     pub async fn run(&self, task: &FrozenTask<'_>, harness: &Tree, draw: &Draw) -> Result<Rollout> {
-        let key = self.key(task, harness);
         let work = async |attempt: &Attempt| self.work(attempt, task, harness, draw.label).await;
-        let first = draw.run(self.runtime, key.clone(), work).await?;
+        let first = self.runtime.run(&self.job(task, harness, draw), work).await?;
         if first.delivered() || !self.limits().has_second_try {
             return Ok(first);
         }
-        let job = Job { expected: false, ..draw.job(format!("{}.r2", draw.label), key) };
+        let job = draw.job_named(format!("{}.r2", draw.label), self.key(task, harness));
+        let job =
+            self.runtime.conditions.impose(self.conditions(task), Job { expected: false, ..job });
         let mut second = self.runtime.run(&job, work).await?;
         second.usage = second.usage + first.usage;
         Ok(second)
     }
 
-    /// Hashes all that a rollout depends on.
+    /// The job of a rollout. Its folder's name stands for all that the rollout depends on.
+    pub fn job(&self, task: &FrozenTask, harness: &Tree, draw: &Draw) -> Job {
+        self.runtime.conditions.impose(self.conditions(task), draw.job(self.key(task, harness)))
+    }
+
+    /// Hashes all that a rollout depends on, beside its conditions.
     fn key(&self, task: &FrozenTask, harness: &Tree) -> Key {
         let grader =
             self.grader.filter(|_| task.container().is_some_and(|spec| spec.asks_a_model()));

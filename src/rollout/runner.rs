@@ -3,13 +3,13 @@
 use std::ops::Deref;
 use std::path::Path;
 
-use super::conditions::Conditions;
+use super::presentation::Presentation;
 use crate::base::error::Result;
 use crate::base::store::layout::Layout;
 use crate::base::store::stamps::Stamps;
 use crate::gateway::model::Model;
 use crate::runtime::container::Engine;
-use crate::runtime::{Runtime, Worker};
+use crate::runtime::{Conditions, Runtime, Worker};
 use crate::tasks::{Bench, Inputs, Limits, Task};
 
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub struct Runner<'a> {
     pub layout: &'a Layout,
     pub bench: &'a dyn Bench,
     pub solver: &'a Worker,
-    pub conditions: Conditions,
+    pub presentation: Presentation,
     pub engine: Option<&'a Engine>,
     /// The model of the containers' verifiers that ask one.
     pub grader: Option<&'a Model>,
@@ -45,6 +45,10 @@ impl Runner<'_> {
         self.bench.limits(self.solver.substrate.name())
     }
 
+    pub fn conditions(&self, task: &Task) -> Conditions {
+        self.solver.conditions(&self.runtime.conditions, task.deadline())
+    }
+
     pub fn freeze<'t>(&self, task: &'t Task) -> Result<FrozenTask<'t>> {
         self.freeze_with(task, &Stamps::default())
     }
@@ -65,7 +69,7 @@ impl Runner<'_> {
 
     /// The second path at which a workspace has the task's files, if there is one.
     pub(super) fn source_alias(&self) -> Option<&'static str> {
-        self.bench.places().source_alias.filter(|_| self.conditions.relative_paths)
+        self.bench.places().source_alias.filter(|_| self.presentation.relative_paths)
     }
 
     /// What the agent is told. A benchmark with a workspace of its own design keeps its whole paths.

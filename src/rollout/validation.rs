@@ -63,7 +63,7 @@ impl Runner<'_> {
         let job = Job {
             urgency: Urgency::FIRST,
             expected: false,
-            is_shared: true,
+
             ..Job::new(scope, JobKind::Validation, format!("{label}.valid"), key)
         };
         let work = async |attempt: &Attempt| {

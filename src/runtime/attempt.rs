@@ -13,7 +13,7 @@ use super::services::Services;
 use super::slurm::{Cluster, Launch};
 use crate::agent::Web;
 use crate::base::console;
-use crate::base::error::{At, Kind, Result};
+use crate::base::error::{At, Error, Kind, Result};
 use crate::base::store::scratch::WorkDir;
 use crate::base::store::{FormatVersion, blocking, files};
 use crate::gateway::Lease;
@@ -145,6 +145,33 @@ impl<'a> Attempt<'a> {
         input: &str,
         stop: impl Future<Output = ()>,
     ) -> Result<Ended> {
+        // A shortage may end with the job that caused it, before the other jobs' supervisors see it.
+        let shortages = &self.services.shortages;
+        let (mut reports, since) = (shortages.subscribe(), shortages.subscribe());
+        let stop = async {
+            tokio::select! { () = stop => {}, _ = reports.changed() => {} }
+        };
+        let ended = self.place(work, Program { is_watched: true, ..program }, input, stop).await?;
+        let reported = since.has_changed().unwrap_or(false).then(|| Exit::Starved(*since.borrow()));
+        match (&ended.exit, &reported) {
+            (exit @ &Exit::OverLimit { resource, ran_out }, _) => {
+                ran_out.then(|| shortages.send_replace(resource));
+                Err(Error::failed(format!("the job {exit}")))
+            }
+            (exit @ Exit::Starved(_), _) | (_, Some(exit)) => {
+                Err(Error::shortage(format!("the job {exit}")))
+            }
+            _ => Ok(ended),
+        }
+    }
+
+    async fn place(
+        &self,
+        work: &WorkDir,
+        program: Program,
+        input: &str,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Ended> {
         let Services { sandbox, notices, .. } = self.services;
         let (job, abort) = (self.job, self.abort());
         let stop = async {
@@ -209,6 +236,7 @@ impl<'a> Attempt<'a> {
             wall_clock_seconds: took.as_micros() as f64 / 1e6,
             confined: terms.confines_files(),
             network: terms.policy.network,
+            conditions: job.conditions.clone(),
             completed_at: format!("{:.0}", jiff::Timestamp::now()),
             fingerprint: blocking(move || fingerprint(&drafted)).await?,
             dir: dir.clone(),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::conditions::Conditions;
 use crate::base::error::{At, Error, Result};
 use crate::base::store::hash::{Key, fingerprint_files};
 use crate::base::store::layout::TaskScope;
@@ -17,6 +18,7 @@ use crate::gateway::model::Spend;
 use crate::sandbox::Network;
 
 pub(super) const RESULT: &str = "result.json";
+pub(super) const TRAJECTORY: &str = "trajectory.json";
 const ASIDE: &str = "aside";
 pub(super) const STREAM: &str = "stream.jsonl";
 pub(super) const STDERR: &str = "stderr.log";
@@ -56,8 +58,8 @@ pub struct Job {
     pub urgency: Urgency,
     /// Whether the caller has counted it in the progress that is shown.
     pub expected: bool,
-    /// Whether another run or command may ask for the same job at the same time.
-    pub is_shared: bool,
+    /// What an agent's job runs under. See `CommandConditions::impose`.
+    pub conditions: Option<Conditions>,
 }
 
 impl Job {
@@ -73,7 +75,7 @@ impl Job {
             run_id,
             urgency: Urgency::default(),
             expected: true,
-            is_shared: false,
+            conditions: None,
         }
     }
 }
@@ -93,6 +95,8 @@ pub struct Done<T> {
     pub confined: bool,
     #[serde(default)]
     pub(super) network: Network,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) conditions: Option<Conditions>,
     pub(super) completed_at: String,
     /// The fingerprint of the job's files, other than `result.json` and the logs.
     pub fingerprint: String,
@@ -125,12 +129,13 @@ pub(super) fn fingerprint(dir: &Path) -> Result<String> {
 }
 
 pub(super) fn set_aside(dir: &Path) -> Result<()> {
-    if !dir.exists() {
-        return Ok(());
-    }
     let mut names = (1..).map(|number| dir.with_added_extension(format!("{ASIDE}{number}")));
     let aside = names.find(|name| !name.exists()).expect("the numbers do not run out");
-    fs::rename(dir, aside).at(dir)
+    match fs::rename(dir, aside) {
+        // Another command may have set it aside already.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        renamed => renamed.at(dir),
+    }
 }
 
 /// Reads the `result.json` of each finished job in one namespace of jobs, where it is a `T`.

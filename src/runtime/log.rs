@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::store::files;
 use crate::base::text;
 
-const FILE: &str = "decisions.jsonl";
+pub(super) const FILE: &str = "decisions.jsonl";
 const TAIL_BYTES: u64 = 1 << 20;
 
 pub(super) struct DecisionLog(File);

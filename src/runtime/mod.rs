@@ -5,6 +5,8 @@
 
 mod attempt;
 mod averages;
+mod command_conditions;
+mod conditions;
 pub mod container;
 mod job;
 mod log;
@@ -22,11 +24,14 @@ mod slots;
 pub mod slurm;
 pub mod status;
 mod stop;
+mod stored_conditions;
 mod worker;
 pub mod workers;
 
 pub use self::attempt::Attempt;
 pub use self::averages::{Averages, JobCount};
+pub use self::command_conditions::CommandConditions;
+pub use self::conditions::{Condition, Conditions};
 pub use self::job::{Done, Job, JobKind, Urgency, stored_results};
 pub use self::log::Decision;
 pub use self::options::{FailureMode, Options, Retries};

@@ -1,15 +1,20 @@
 //! The runtime of one command: it opens the services, and keeps track of the jobs that are to come.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::base::console;
 
 use super::averages::JobCount;
-use super::job::{self, JobKind};
+use super::command_conditions::CommandConditions;
+use super::job::{self, Job, JobKind};
 use super::options::{Options, Retries};
 use super::pace::Pace;
 use super::progress::Progress;
@@ -17,7 +22,7 @@ use super::reporter::Reporter;
 use super::services::Services;
 use super::slots::Slots;
 use super::status::State;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::store::layout::Layout;
@@ -27,6 +32,8 @@ use crate::gateway::Gateway;
 use crate::gateway::budget::{Amount, Bill, Caps};
 use crate::gateway::model::Spend;
 use crate::sandbox::Terms;
+
+const TURN_POLL: Duration = Duration::from_millis(200);
 
 pub struct Runtime {
     pub(super) services: Services,
@@ -39,6 +46,11 @@ pub struct Runtime {
     /// The kind of each job that this process has finished.
     pub(super) executed: RefCell<Vec<JobKind>>,
     pub(super) spent: Cell<Spend>,
+    /// The run id of each job that a cap ended after it had begun to spend.
+    pub(super) cut_short: RefCell<HashSet<String>>,
+    /// Held by a job that the machine has failed more than once, so that such jobs run one at a time.
+    pub(super) lone_turn: tokio::sync::Mutex<()>,
+    pub conditions: CommandConditions,
     reporter: Arc<Reporter>,
     _lock: Lock,
 }
@@ -46,7 +58,7 @@ pub struct Runtime {
 impl Runtime {
     /// A command opens one, and all its steps use it.
     pub async fn open(layout: &Layout, settings: &Settings, options: Options) -> Result<Self> {
-        let lock = Lock::acquire(&layout.lock(options.command), &options.command_line)?;
+        let lock = take_lock(layout, &options).await?;
         let services = Services::start(layout, settings, &options).await?;
         let terms = json!({"command": options.command, "slots": options.slots, "caps": options.caps, "sandbox": services.sandbox.terms});
         services.notices.log.record("opened", &options.command_line, terms);
@@ -58,7 +70,10 @@ impl Runtime {
             failing: RefCell::default(),
             executed: RefCell::default(),
             spent: Cell::default(),
-            reporter: Reporter::start(&layout.run_dir(), &options, &services),
+            cut_short: RefCell::default(),
+            lone_turn: tokio::sync::Mutex::default(),
+            conditions: CommandConditions::of(&options.policy, settings)?,
+            reporter: Reporter::start(layout.status(options.command), &options, &services),
             services,
             _lock: lock,
         };
@@ -156,6 +171,20 @@ impl Runtime {
         &self.services.sandbox.terms
     }
 
+    /// Whether a cap has ended this job in mid-work.
+    pub fn was_cut_short(&self, job: &Job) -> bool {
+        self.cut_short.borrow().contains(&job.run_id)
+    }
+
+    /// Cancelled at an interrupt and at the time cap, for long work that is no job.
+    pub fn abort(&self) -> CancellationToken {
+        self.services.stop.abort.clone()
+    }
+
+    pub fn abort_reason(&self) -> Error {
+        self.services.stop.abort_reason()
+    }
+
     /// The caps as the user set them, with no reserve taken off.
     pub fn caps(&self) -> Caps {
         self.services.budget.caps
@@ -196,6 +225,26 @@ impl Runtime {
     pub fn spent(&self) -> Spend {
         self.spent.get()
     }
+}
+
+/// A second command on one run is refused. Evaluations of the same two harnesses may well be on other
+/// tasks, so they take turns.
+async fn take_lock(layout: &Layout, options: &Options) -> Result<Lock> {
+    let (path, line) = (layout.lock(options.command), &options.command_line);
+    if !layout.is_evaluation() {
+        return Lock::acquire(&path, line);
+    }
+    let mut has_said = false;
+    while !options.interrupt.is_cancelled() {
+        match Lock::try_acquire(&path, line)? {
+            Ok(lock) => return Ok(lock),
+            Err(holder) if !std::mem::replace(&mut has_said, true) => {
+                console::talk(format!("Waiting for {holder}, which compares the same harnesses."));
+            }
+            Err(_) => tokio::time::sleep(TURN_POLL).await,
+        }
+    }
+    Err(Error::new(Kind::Interrupted, "interrupted"))
 }
 
 impl Drop for Runtime {

@@ -1,6 +1,6 @@
 //! Writes the status of a command each second, for other terminals to read.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::notices::Notices;
 use super::options::Options;
 use super::services::Services;
-use super::status::{SUFFIX, Snapshot, State, Tally, host};
+use super::status::{Snapshot, State, Tally, host};
 use crate::base::store::FormatVersion;
 use crate::base::store::lock::lock;
 use crate::gateway::Gateway;
@@ -27,7 +27,7 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub fn start(dir: &Path, options: &Options, services: &Services) -> Arc<Self> {
+    pub fn start(path: PathBuf, options: &Options, services: &Services) -> Arc<Self> {
         let snapshot = Snapshot {
             format_version: FormatVersion,
             command: options.command_line.clone(),
@@ -46,7 +46,7 @@ impl Reporter {
             tally: Tally::default(),
         };
         let reporter = Arc::new(Self {
-            path: dir.join(format!("{}{SUFFIX}", options.command)),
+            path,
             notices: Arc::clone(&services.notices),
             budget: Arc::clone(&services.budget),
             gateway: services.gateway.clone(),

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::future::OptionFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -15,7 +16,9 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::store::files;
 use crate::base::store::lock::Claim;
 
-const MAX_NODE_LOSSES: u32 = 5;
+const MAX_EXCUSED: u32 = 5;
+/// How many seconds a job waits for a shortage to pass, before that stops the run.
+const SHORTAGE_SECONDS: u32 = 10;
 const CLAIM_POLL: Duration = Duration::from_millis(200);
 /// The run halts when this many tasks in a row have given up a job of the same kind.
 const MAX_FAILING_TASKS: usize = 3;
@@ -23,8 +26,9 @@ const MAX_FAILING_TASKS: usize = 3;
 #[derive(Default)]
 struct Tries {
     counted: u32,
-    /// A lost node is not the job's fault, so attempts on lost nodes do not use up its retries.
-    on_lost_nodes: u32,
+    /// Attempts that met a lost node or a shortage. They do not use up the job's retries.
+    excused: u32,
+    shortages: u32,
 }
 
 impl Runtime {
@@ -45,18 +49,43 @@ impl Runtime {
         }
         let mut tries = Tries::default();
         loop {
+            // Jobs that keep running short together may each fit alone.
+            let turn =
+                OptionFuture::from((tries.shortages > 1).then(|| self.lone_turn.lock())).await;
             self.require_may_start(job)?;
-            let error = match self.attempt(job, &work, &mut tries).await {
+            let mut error = match self.attempt(job, &work, &mut tries).await {
                 Ok(done) => return Ok(done),
                 Err(error) => error,
             };
+            // If a job that ran alone freed the disk by ending, it would only fill it again.
+            let is_alone = self.width() == 1 || turn.is_some();
+            let is_too_small = error.kind == Kind::DiskFull && is_alone && !self.is_short();
+            if error.is_shortage() && !is_too_small && self.shortage_passes().await {
+                (tries.counted, tries.excused) =
+                    (tries.counted.saturating_sub(1), tries.excused + 1);
+                (tries.shortages, error.kind) = (tries.shortages + 1, Kind::Transient);
+            }
             let has_tries_left =
-                tries.counted < self.retries().attempts() && tries.on_lost_nodes <= MAX_NODE_LOSSES;
+                tries.counted < self.retries().attempts() && tries.excused <= MAX_EXCUSED;
             if error.kind != Kind::Transient || !has_tries_left {
                 return Err(self.give_up(job, error));
             }
             console::talk(format!("{}: {error}; trying again", job.run_id));
         }
+    }
+
+    fn is_short(&self) -> bool {
+        self.services.sandbox.is_short() || files::require_space(&self.services.drafts).is_err()
+    }
+
+    async fn shortage_passes(&self) -> bool {
+        for _ in 0..SHORTAGE_SECONDS {
+            self.abort().run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await;
+            if !self.is_short() {
+                return true;
+            }
+        }
+        false
     }
 
     fn stored<T: DeserializeOwned>(&self, job: &Job) -> Result<Option<Done<T>>> {
@@ -73,17 +102,20 @@ impl Runtime {
         }
     }
 
-    /// Waits while a shared job is being done elsewhere, so that it is paid for once.
-    async fn claim(&self, job: &Job) -> Result<Option<Claim>> {
-        if !job.is_shared {
-            return Ok(None);
-        }
+    /// Waits while the job is being done elsewhere, so that it is paid for once.
+    async fn claim(&self, job: &Job) -> Result<Claim> {
         let path = self.claims.join(files::name_of(&job.dir));
         loop {
             self.require_may_start(job)?;
-            match Claim::try_take(&path).inspect_err(|error| self.halt(error))? {
+            let claim = match Claim::try_take(&path) {
+                Err(error) if error.is_shortage() && self.shortage_passes().await => {
+                    Claim::try_take(&path)
+                }
+                claim => claim,
+            };
+            match claim.inspect_err(|error| self.halt(error))? {
                 None => tokio::time::sleep(CLAIM_POLL).await,
-                claim => return Ok(claim),
+                Some(claim) => return Ok(claim),
             }
         }
     }
@@ -109,7 +141,7 @@ impl Runtime {
         files::require_space(&self.services.drafts)?;
         let attempt = Attempt::new(&self.services, job, number)?;
         self.progress().moved(job, number, true, None);
-        let reason = if number == 1 && tries.on_lost_nodes == 0 {
+        let reason = if number == 1 && tries.excused == 0 {
             "it had the highest priority of those that were ready"
         } else {
             "its last attempt met a fault"
@@ -119,7 +151,7 @@ impl Runtime {
         let started = Instant::now();
         let result = work(&attempt).await;
         if attempt.has_lost_node.get() {
-            *tries = Tries { counted: number - 1, on_lost_nodes: tries.on_lost_nodes + 1 };
+            (tries.counted, tries.excused) = (number - 1, tries.excused + 1);
         }
         let spend = attempt.spend();
         self.spent.set(self.spent.get() + spend);
@@ -130,6 +162,9 @@ impl Runtime {
         let done = done.inspect_err(|error| {
             let evidence = json!({"job": job.run_id, "attempt": number, "usage": spend});
             self.log_decision("discarded", &error.message, evidence);
+            if error.is_capped() && spend.calls > 0 {
+                self.cut_short.borrow_mut().insert(job.run_id.clone());
+            }
         })?;
         let seconds = done.wall_clock_seconds;
         self.pace.finished(job, spend, seconds);
@@ -160,7 +195,7 @@ impl Runtime {
         if failing.iter().filter(|(kind, _)| *kind == job.kind).count() >= MAX_FAILING_TASKS {
             let message =
                 format!("{MAX_FAILING_TASKS} tasks in a row met a fault. The last: {error}");
-            self.halt(&Error { kind: Kind::Fatal, message, hint: error.hint.clone() });
+            self.halt(&Error { kind: Kind::RepeatedFaults, message, hint: error.hint.clone() });
         }
         Error { kind: Kind::Failed, ..error }
     }

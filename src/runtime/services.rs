@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
+use tokio::sync::watch;
 
 use super::log::DecisionLog;
 use super::notices::Notices;
@@ -17,7 +18,7 @@ use crate::base::store::files;
 use crate::base::store::layout::Layout;
 use crate::gateway::budget::Budget;
 use crate::gateway::{self, Gateway, Proxy};
-use crate::sandbox::{Network, Packages, RelaySocket, Sandbox};
+use crate::sandbox::{Network, Packages, RelaySocket, Resource, Sandbox};
 
 pub(super) struct Services {
     pub gateway: Gateway,
@@ -26,6 +27,8 @@ pub(super) struct Services {
     pub cluster: Option<Cluster>,
     pub notices: Arc<Notices>,
     pub stop: Stop,
+    /// Tells the running jobs of what another job has used up.
+    pub shortages: watch::Sender<Resource>,
     /// Where the folders of unfinished jobs are built.
     pub drafts: PathBuf,
 }
@@ -45,7 +48,8 @@ impl Services {
         let cluster = options.slurm.clone().map(|slurm| Cluster::open(slurm, &sandbox));
         let cluster = OptionFuture::from(cluster).await.transpose()?;
         let stop = Stop::new(options.interrupt.clone());
-        Ok(Self { gateway, budget, sandbox, cluster, notices, stop, drafts })
+        let shortages = watch::Sender::new(Resource::Disk);
+        Ok(Self { gateway, budget, sandbox, cluster, notices, stop, shortages, drafts })
     }
 }
 

@@ -7,10 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
+use crate::base::store::layout::Layout;
 use crate::base::store::{FormatVersion, files};
 use crate::gateway::model::Spend;
 
-pub(super) const SUFFIX: &str = ".status.json";
 /// A command counts as killed after this long without an update, as it may be on another host.
 const SILENCE: SignedDuration = SignedDuration::from_secs(90);
 
@@ -109,7 +109,7 @@ impl Snapshot {
     /// The status of each command that has worked on the run in `dir`.
     pub fn all_in(dir: &Path) -> Vec<Self> {
         let mut paths = files::list(dir).unwrap_or_default();
-        paths.retain(|path| files::name_of(path).ends_with(SUFFIX));
+        paths.retain(|path| files::name_of(path).ends_with(Layout::STATUS));
         let stored = paths.iter().filter_map(|path| files::read_json::<Self>(path).ok()?);
         stored.map(Self::mark_if_killed).collect()
     }

@@ -7,6 +7,8 @@ use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
 use super::attempt::Attempt;
+use super::command_conditions::CommandConditions;
+use super::conditions::{Condition, Conditions};
 use super::job::{STDERR, STREAM};
 use super::reminder;
 use crate::agent::Web;
@@ -66,15 +68,29 @@ pub struct Run {
 }
 
 impl Run {
-    pub const TRAJECTORY: &str = "trajectory.json";
+    pub const TRAJECTORY: &str = super::job::TRAJECTORY;
 }
 
 impl Worker {
-    /// Hashes the program, model and effort. An address or a deadline may change during a run.
+    /// Hashes the program, model and effort.
     pub fn key(&self) -> Key {
         let key =
             Key::of([self.substrate.name().as_str(), self.route.name(), &self.effort.to_string()]);
         self.substrate.variant().into_iter().fold(key, Key::with)
+    }
+
+    /// The conditions of its job on a task, which may have its `own` deadline. The model's address and
+    /// the caps are none of them: an address may change, and a cap only stops a job.
+    pub fn conditions(&self, command: &CommandConditions, own: Option<Duration>) -> Conditions {
+        let (program, model) = (&self.substrate, self.route.model());
+        (command.of_agents.clone())
+            .with(Condition::Deadline, [self.deadline_for(own).as_secs()])
+            .with(Condition::Agent, [program.name().as_str()].into_iter().chain(program.variant()))
+            .with(Condition::AgentVersion, [program.version()])
+            .with(Condition::Model, [self.route.name()])
+            .with(Condition::Effort, [self.effort])
+            .with(Condition::ContextTokens, model.and_then(|model| model.context_tokens))
+            .with(Condition::OutputTokens, model.and_then(|model| model.output_tokens))
     }
 
     /// The deadline that holds for a task, which may have its `own`.
@@ -128,7 +144,7 @@ impl Worker {
         }
         let transcript = self.substrate.read(&ended);
         lease.and_then(Lease::fault).map_or(Ok(()), Err)?;
-
+        sandbox::require_within_ulimits(&ended, prompt)?;
         let has_plugin =
             harness.is_some_and(|tree| tree.paths_of(Component::Plugin).next().is_some());
         let may_blame_agent = attempt.crash_is_agents_fault() && attempt.spend().calls > 0;

@@ -62,9 +62,13 @@ fn signal_all(group: Pid, signal: Signal) {
         process::kill_process_group(group, signal).ok();
         return;
     }
-    for pid in descendants(|_| false) {
+    for pid in all() {
         process::kill_process(pid, signal).ok();
     }
+}
+
+pub fn all() -> Vec<Pid> {
+    descendants(|_| false)
 }
 
 /// The descendants of this process, parents first. A spared one is left out with its own descendants.

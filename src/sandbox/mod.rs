@@ -11,15 +11,19 @@ pub mod launcher;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
+mod machine;
 mod policy;
 mod program;
 mod python;
+mod resource;
 mod secrets;
 mod servers;
 pub mod spawner;
 pub mod supervisor;
+mod ulimits;
 #[cfg(not(target_os = "linux"))]
 mod unconfined;
+mod watch;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,15 +42,18 @@ pub use self::grants::{Grants, View};
 pub use self::kernel::Kernel;
 #[cfg(target_os = "linux")]
 use self::linux as platform;
+use self::machine::Machine;
 pub use self::platform::confine_thread;
 pub use self::policy::{Network, Policy};
 pub use self::program::{Ended, Exit, Program};
 pub use self::python::Packages;
+pub use self::resource::Resource;
 pub use self::secrets::Secrets;
 use self::supervisor::LaunchSpec;
+pub use self::ulimits::require_within_ulimits;
 #[cfg(not(target_os = "linux"))]
 use self::unconfined as platform;
-use crate::base::error::{At, Error, Result};
+use crate::base::error::{At, Error, Result, is_shortage};
 use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::store::scratch::{Scratch, WorkDir};
@@ -96,6 +103,14 @@ impl Sandbox {
 
     pub fn work_dir(&self) -> Result<WorkDir> {
         self.scratch.work_dir()
+    }
+
+    /// Whether the machine has run out of anything that a job needs.
+    pub fn is_short(&self) -> bool {
+        let machine = Machine::at(self.scratch.path());
+        Resource::ALL.into_iter().any(|resource| {
+            machine.free(resource).is_some_and(|free| Machine::is_used_up(resource, free))
+        })
     }
 
     /// Prepares `at` to show the folder `of`. A mount is better than a link, which `find` does not enter.
@@ -245,7 +260,10 @@ pub async fn supervise(
         // A process group of its own keeps the terminal's Ctrl-C from the supervisor: we handle that.
         .process_group(0)
         .spawn()
-        .map_err(|error| Error::transient(format!("cannot start a supervisor: {error}")))?;
+        .map_err(|error| {
+            let message = format!("cannot start a supervisor: {error}");
+            if is_shortage(&error) { Error::shortage(message) } else { Error::transient(message) }
+        })?;
     let stop_pipe = child.stdin.take();
     let mut report = std::pin::pin!(child.wait_with_output());
     let (report, asked_to_stop) = tokio::select! {
@@ -255,8 +273,10 @@ pub async fn supervise(
             (report.await, true)
         }
     };
-    files::require_space(dir)?;
     let exit = report.ok().and_then(|report| serde_json::from_slice(&report.stdout).ok());
+    if !matches!(exit, Some(Exit::OverLimit { .. })) {
+        files::require_space(dir)?;
+    }
     match exit {
         None => Err(Error::transient("the job's supervisor was killed")),
         Some(Exit::Stopped) if !asked_to_stop => {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Grants;
 use super::executable::own_executable;
+use super::resource::Resource;
 use crate::base::error::{At, Result};
 
 pub(super) const MAX_STDOUT_BYTES: usize = 64 << 20;
@@ -25,6 +26,8 @@ pub struct Program {
     pub noise: Vec<String>,
     /// The files that the program needs beyond those that every job has.
     pub grants: Grants,
+    /// Whether it is ended when it takes too much of the machine, or the machine runs short.
+    pub is_watched: bool,
     /// Whether the program calls `rg`, which a container may lack.
     #[serde(skip)]
     pub needs_ripgrep: bool,
@@ -100,6 +103,11 @@ pub enum Exit {
     /// The program's output could not be written, and it was ended.
     #[display("could not store its output: {_0}")]
     OutputLost(String),
+    /// The program took too much of the machine, and was ended. With `ran_out`, others had to go without.
+    #[display("was ended for taking most of the machine's {resource}")]
+    OverLimit { resource: Resource, ran_out: bool },
+    #[display("was at work when the machine ran out of {_0}")]
+    Starved(Resource),
 }
 
 /// How a program ended, and what it printed.

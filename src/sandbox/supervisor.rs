@@ -9,6 +9,7 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use rustix::process::{Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,6 +18,8 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use super::confinement::Confinement;
 pub use super::descendants::reap as has_descendants;
 use super::program::MAX_STDOUT_BYTES;
+use super::resource::Resource;
+use super::watch::Watch;
 use super::{Exit, Program, descendants};
 use crate::base::error::{At, Result};
 use crate::base::store::files;
@@ -81,12 +84,16 @@ pub async fn main() -> Result<()> {
 
 /// Runs the program of `spec`, and stops it when `stop_pipe` closes.
 pub async fn execute(spec: LaunchSpec, stop_pipe: impl Read + Send + 'static) -> Exit {
-    supervise(spec, stop_pipe).await.unwrap_or_else(|error| Exit::NotStarted(error.to_string()))
+    let resources = spec.program.is_watched.then(Watch::begin);
+    supervise(spec, stop_pipe, resources.as_ref()).await.unwrap_or_else(|error| {
+        resources.as_ref().and_then(Watch::look).unwrap_or(Exit::NotStarted(error.to_string()))
+    })
 }
 
 async fn supervise(
     spec: LaunchSpec,
     mut stop_pipe: impl Read + Send + 'static,
+    resources: Option<&Watch>,
 ) -> io::Result<Exit> {
     let LaunchSpec { program, workspace, confinement, spares_servers } = spec;
     let (stdout_file, mut stderr_file) = (File::create(STDOUT)?, File::create(STDERR)?);
@@ -117,24 +124,36 @@ async fn supervise(
         None
     });
     let exit = tokio::select! {
-        Some(exit) = ended.recv() => exit,
-        _ = terminate.recv() => Exit::Stopped,
-        _ = hangup.recv() => Exit::Stopped,
+            Some(exit) = ended.recv() => exit,
+            _ = terminate.recv() => Exit::Stopped,
+            _ = hangup.recv() => Exit::Stopped,
+    Some(exit) = OptionFuture::from(resources.map(Watch::alarm)) => exit,
+    };
+    let exit = match exit {
+        Exit::OverLimit { .. } | Exit::Starved(_) => exit,
+        exit => resources.and_then(Watch::look).unwrap_or(exit),
     };
     match exit {
+        Exit::OverLimit { .. } | Exit::Starved(_) => {
+            descendants::end_all(pid, Duration::ZERO);
+            return Ok(exit);
+        }
         Exit::Code(_) | Exit::Lingered if spares_servers => descendants::end_all_but_servers(pid),
         _ => descendants::end_all(pid, GRACE),
     }
 
     // With every writer gone the copies end at once. The limit is for a writer we could not end.
     let waiting = std::time::Instant::now();
-    let is_copied = || copying_stdout.is_finished() && copying_stderr.is_finished();
+    let is_copied =
+        || copying_stdout.iter().chain(&copying_stderr).all(|copying| copying.is_finished());
     while !is_copied() && waiting.elapsed() < GRACE {
         thread::sleep(Duration::from_millis(1));
     }
     // Closing the pipe may kill the program before the reason for closing it arrives.
     let mut later = std::iter::from_fn(|| ended.try_recv().ok());
-    Ok(later.find(|exit| matches!(exit, Exit::Flooded | Exit::OutputLost(_))).unwrap_or(exit))
+    Ok(later
+        .find(|exit| matches!(exit, Exit::Flooded | Exit::OutputLost(_) | Exit::Starved(_)))
+        .unwrap_or(exit))
 }
 
 type ExitSender = UnboundedSender<Exit>;
@@ -143,13 +162,14 @@ type ExitSender = UnboundedSender<Exit>;
 fn watch(
     exits: &ExitSender,
     watcher: impl FnOnce(&ExitSender) -> Option<Exit> + Send + 'static,
-) -> thread::JoinHandle<()> {
-    let exits = exits.clone();
-    thread::spawn(move || {
-        if let Some(exit) = watcher(&exits) {
-            exits.send(exit).ok();
+) -> Option<thread::JoinHandle<()>> {
+    let sender = exits.clone();
+    let started = thread::Builder::new().spawn(move || {
+        if let Some(exit) = watcher(&sender) {
+            sender.send(exit).ok();
         }
-    })
+    });
+    started.inspect_err(|_| drop(exits.send(Exit::Starved(Resource::Processes)))).ok()
 }
 
 /// Waits for the program, reaping adopted orphans on the way so that they do not pile up.

@@ -14,6 +14,7 @@ use crate::base::{console, text};
 use crate::gateway::budget::Role;
 use crate::gateway::model::client::Client;
 use crate::gateway::model::{Effort, Model, Question};
+use crate::judge::Proof;
 use crate::rollout::many;
 use crate::runtime::{Options, Runtime};
 use crate::tasks::benchmark::BenchName;
@@ -21,25 +22,25 @@ use crate::tasks::benchmark::BenchName;
 const LIVE_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Adds to `findings`, and fails only if it is interrupted. With `is_live`, each model gets one small call.
+/// Gives the number of checks that a solution has proved.
 pub async fn check(
     setup: &Setup,
     is_live: bool,
     settings: &Settings,
     options: Options,
     findings: &mut Findings,
-) -> Result<()> {
+) -> Result<usize> {
     let Some(runs) = findings.keep(tempfile::tempdir().at(std::env::temp_dir())) else {
-        return Ok(());
+        return Ok(0);
     };
     let layout = Layout::new(runs.path(), setup.identity());
     let options = Options { provider_retries: Some(1), ..options };
     let Some(study) = findings.keep(Study::open(setup, &layout, settings, options).await) else {
-        return Ok(());
+        return Ok(0);
     };
     findings.keep(study.rollouts().require_valid(&setup.seed.tree, "the seed").await);
-    if setup.name == BenchName::Custom {
-        try_checks(&study, findings).await;
-    }
+    let proved =
+        if setup.name == BenchName::Custom { try_checks(&study, findings).await } else { 0 };
     match study.runtime.require_running() {
         Err(stop) if stop.kind == Kind::Interrupted => return Err(stop),
         running => findings.keep(running),
@@ -47,18 +48,28 @@ pub async fn check(
     if is_live {
         call_models(&study, findings).await;
     }
-    Ok(())
+    Ok(proved)
 }
 
-async fn try_checks(study: &Study<'_>, findings: &mut Findings) {
-    let (tasks, judge, mut passing) = (study.setup.bench.tasks(), study.judge(), Vec::new());
-    let results =
-        many::side_by_side(&study.runtime, tasks, async |task| judge.passes_untouched(task).await);
-    for (task, passes) in tasks.iter().zip(results.await) {
-        let passes = passes.map_err(|error| error.about(format!("task `{}`", task.id)));
-        if findings.keep(passes) == Some(true) {
-            passing.push(&task.id);
+async fn try_checks(study: &Study<'_>, findings: &mut Findings) -> usize {
+    let (tasks, judge) = (study.setup.bench.tasks(), study.judge());
+    let (mut proved, mut passing, mut unchecked) = (0, Vec::new(), Vec::new());
+    let proofs = many::side_by_side(&study.runtime, tasks, async |task| judge.prove(task).await);
+    for (task, proof) in tasks.iter().zip(proofs.await) {
+        let about = |error: Error| error.about(format!("task `{}`", task.id));
+        match findings.keep(proof.map_err(about)) {
+            Some(Proof::Sound) => proved += 1,
+            Some(Proof::PassesUntouched) => passing.push(&task.id),
+            Some(Proof::NoCheck) if task.solution.is_some() => unchecked.push(&task.id),
+            Some(Proof::Broken(why)) => findings.problems.push(about(Error::failed(why))),
+            _ => {}
         }
+    }
+    if !unchecked.is_empty() {
+        findings.warnings.push(format!(
+            "there is a solution, but no check to try it with: {}",
+            text::some_names(&unchecked)
+        ));
     }
     if !passing.is_empty() {
         findings.warnings.push(format!(
@@ -66,6 +77,7 @@ async fn try_checks(study: &Study<'_>, findings: &mut Findings) {
             text::some_names(&passing)
         ));
     }
+    proved
 }
 
 async fn call_models(study: &Study<'_>, findings: &mut Findings) {

@@ -21,6 +21,13 @@ pub struct Comparison {
     lower: usize,
 }
 
+pub struct TaskResult {
+    /// The mean scores from 0 to 1, the base's first, of the tries that both arms finished.
+    pub scores: Option<(f64, f64)>,
+    /// Whether there is a try that only one arm could finish.
+    pub is_one_sided: bool,
+}
+
 /// The mean cost of one answer.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Cost {
@@ -29,10 +36,17 @@ pub struct Cost {
 }
 
 impl Comparison {
-    /// Each pair is one task's scores from 0 to 1, the base's first.
-    pub fn of_pairs(pairs: &[(f64, f64)], costs: [Cost; 2]) -> Option<Self> {
-        let paired =
-            Paired::of(&Vec::from_iter(pairs.iter().map(|(base, refined)| refined - base)))?;
+    /// `None` if no task has a score in both arms.
+    pub fn of_tasks(tasks: &[TaskResult], costs: [Cost; 2]) -> Option<Self> {
+        let pairs = Vec::from_iter(tasks.iter().filter_map(|task| task.scores));
+        let gaps = |tasks: &mut dyn Iterator<Item = &TaskResult>| {
+            Vec::from_iter(
+                tasks.filter_map(|task| task.scores).map(|(base, refined)| refined - base),
+            )
+        };
+        let one_arm_only = tasks.iter().filter(|task| task.is_one_sided).count();
+        let others = gaps(&mut tasks.iter().filter(|task| !task.is_one_sided));
+        let paired = Paired::of(&gaps(&mut tasks.iter()))?.with_losses(&others, one_arm_only);
         let scores =
             [percent(pairs.iter().map(|pair| pair.0))?, percent(pairs.iter().map(|pair| pair.1))?];
         Some(Self::new(paired, scores, costs))

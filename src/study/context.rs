@@ -11,7 +11,7 @@ use crate::judge::{Grader, Judge};
 use crate::method::config::Config;
 use crate::method::recipe::Recipe;
 use crate::method::{Improver, RunContext};
-use crate::rollout::{Conditions, Runner};
+use crate::rollout::{Presentation, Runner};
 use crate::runtime::{Options, Runtime};
 use crate::tasks::choice::Chosen;
 
@@ -20,7 +20,7 @@ pub struct Study<'a> {
     pub setup: &'a Setup,
     pub layout: &'a Layout,
     pub runtime: Rc<Runtime>,
-    conditions: Conditions,
+    presentation: Presentation,
 }
 
 impl<'a> Study<'a> {
@@ -31,9 +31,9 @@ impl<'a> Study<'a> {
         settings: &Settings,
         options: Options,
     ) -> Result<Self> {
-        let conditions = Conditions::of(layout)?;
+        let presentation = Presentation::of(layout)?;
         let runtime = Rc::new(Runtime::open(layout, settings, options).await?);
-        Ok(Self { setup, layout, runtime, conditions })
+        Ok(Self { setup, layout, runtime, presentation })
     }
 
     /// The same study, on the same bill, with its jobs and records in another place.
@@ -47,7 +47,7 @@ impl<'a> Study<'a> {
             layout: self.layout,
             bench: self.setup.bench.as_ref(),
             solver: &self.setup.solver,
-            conditions: self.conditions,
+            presentation: self.presentation,
             engine: self.setup.engine.as_ref(),
             grader: self.setup.grader(),
             python: self.setup.python.as_deref(),

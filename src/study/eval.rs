@@ -3,23 +3,29 @@
 use std::collections::BTreeSet;
 
 use super::context::Study;
-use super::evaluation::{self, Sample};
 use super::harness::Harness;
+use super::sample::Sample;
 use super::setup::{Setup, require_judges_price};
-use super::verdict::Verdict;
+use super::verdict::{Cause, Verdict};
+use super::{evaluation, history};
 use crate::base::error::Result;
 use crate::base::settings::Settings;
 use crate::base::store::layout::Layout;
 use crate::base::{console, text};
+use crate::gateway::budget::Bill;
 use crate::gateway::model::Spend;
 use crate::method::recipe::Recipe;
 use crate::runtime::Options;
-use crate::tasks::order::Domain;
+use crate::tasks::choice::TaskFilter;
+use crate::tasks::kinship::Kinship;
+
+const IDENTICAL: &str = "the two harnesses are identical, so there is nothing to compare";
 
 pub struct Eval<'a> {
     setup: &'a Setup,
     /// The harness under test, then its rival.
     arms: [&'a Harness; 2],
+    kinship: Kinship<'a>,
     pub sample: Sample<'a>,
     pub layout: Layout,
 }
@@ -29,25 +35,40 @@ impl<'a> Eval<'a> {
     pub fn new(
         setup: &'a Setup,
         arms: [&'a Harness; 2],
-        domains: &'a [Domain],
+        filter: &TaskFilter,
         settings: &Settings,
     ) -> Result<Self> {
         let key = arms.iter().fold(setup.solver.key(), |key, arm| key.with(arm.tree.fingerprint()));
         let layout = Layout::new(&settings.runs_dir(), setup.identity())
             .for_evaluations(Some(&key.finish()));
-        let sample = Sample::of(&setup.with_fingerprints(domains, &layout)?, arms);
+        let (candidates, kinship) =
+            (filter.candidates(setup.bench.as_ref())?, Kinship::of(setup.bench.as_ref())?);
+        let mut sample = Sample::of(&candidates, &kinship, arms, filter);
         warn_of_doubts(arms[0], &sample, settings);
-        Ok(Self { setup, arms, sample, layout })
+        if arms[0].tree == arms[1].tree {
+            sample.tasks.clear();
+        }
+        Ok(Self { setup, arms, kinship, sample, layout })
     }
 
-    /// Gives the verdict, and what this command has spent on it.
+    /// Whether the two harnesses are the same, so that nothing will run.
+    pub fn is_needless(&self) -> bool {
+        self.sample.tasks.is_empty()
+    }
+
+    /// Gives the stored verdict, and what this command has spent on it.
     pub async fn run(
         self,
         repeats: usize,
         settings: &Settings,
         options: Options,
     ) -> Result<(Verdict, Spend)> {
-        let Self { setup, arms, sample, layout } = self;
+        if self.is_needless() {
+            let verdict =
+                Verdict::without_harness(Cause::Identical, IDENTICAL.to_owned(), Bill::default());
+            return Ok((history::keep(verdict, &self.layout)?, Spend::default()));
+        }
+        let Self { setup, arms, kinship, sample, layout } = self;
         require_judges_price(setup.judge.as_ref(), setup.bench.as_ref(), &options.caps)?;
         let study = Study::open(setup, &layout, settings, options).await?;
         study.rollouts().clear_containers().await?;
@@ -56,14 +77,15 @@ impl<'a> Eval<'a> {
         }
         let evaluation =
             evaluation::evaluate(&study, &Recipe::default(), arms, sample, repeats).await;
-        Ok((Verdict::of(evaluation, arms, study.runtime.bill(), settings)?, study.runtime.spent()))
+        let verdict = Verdict::of(evaluation, arms, (&study, &kinship), settings)?;
+        Ok((history::keep(verdict, &layout)?, study.runtime.spent()))
     }
 }
 
 /// A harness's record knows tasks by their contents, so it cannot vouch for an edited task.
 fn warn_of_doubts(harness: &Harness, sample: &Sample, settings: &Settings) {
     let (name, sources) =
-        (harness.name(settings), BTreeSet::from_iter(harness.ancestry.tasks.values()));
+        (harness.name(settings), BTreeSet::from_iter(harness.ancestry.learned.tasks.values()));
     let ids = sample.tasks.iter().map(|task| &task.id);
     let namesakes: Vec<_> = ids.filter(|id| sample.held_out && sources.contains(id)).collect();
     if sources.is_empty() {

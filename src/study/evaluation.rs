@@ -1,48 +1,24 @@
 //! Plain rollouts of two harnesses on the same tasks, side by side.
 
+use std::cell::RefCell;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::context::Study;
 use super::harness::Harness;
+use super::sample::Sample;
 use crate::base::console;
 use crate::base::error::{Error, Result};
+use crate::base::store::files;
 use crate::gateway::model::Spend;
 use crate::method::recipe::Recipe;
 use crate::rollout::{Draw, FrozenTask, LabelKind, many};
-use crate::runtime::JobCount;
-use crate::tasks::{Task, shuffle};
-
-/// The tasks that an evaluation runs.
-pub struct Sample<'a> {
-    pub tasks: Vec<&'a Task>,
-    /// Whether neither harness has learned from any of the tasks.
-    pub held_out: bool,
-    /// The ids of the tasks that a harness has learned from, or that repeat another task.
-    pub left_out: Vec<String>,
-}
-
-impl<'a> Sample<'a> {
-    /// Each task comes with its fingerprint. Tasks that a harness came from are run only if there is no other.
-    pub fn of(tasks: &[(&'a Task, String)], arms: [&Harness; 2]) -> Self {
-        let is_new =
-            |fingerprint: &String| arms.iter().all(|arm| !arm.has_learned_from(fingerprint));
-        let (held_out, mut seen) =
-            (tasks.iter().any(|(_, fingerprint)| is_new(fingerprint)), BTreeSet::new());
-        let (kept, left_out): (Vec<_>, Vec<_>) = tasks.iter().partition(|(_, fingerprint)| {
-            is_new(fingerprint) == held_out && seen.insert(fingerprint)
-        });
-        let mut tasks: Vec<_> = kept.into_iter().map(|(task, _)| *task).collect();
-        // If a cap ends it early, the tasks that were done are of all domains.
-        tasks.sort_by_key(|task| &task.id);
-        shuffle::with_text(&mut tasks, "evaluation");
-        let left_out = left_out.into_iter().map(|(task, _)| task.id.clone()).collect();
-        Self { tasks, held_out, left_out }
-    }
-}
+use crate::runtime::{Job, JobCount};
+use crate::tasks::Task;
 
 /// One rollout of each harness on one task. In each pair of values, the harness under test is the first.
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,6 +32,22 @@ pub struct Pair {
     pub rollouts: [PathBuf; 2],
 }
 
+/// A try at a task that only one arm could finish.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OneSided {
+    pub task: String,
+    /// The arm that has no score.
+    pub unfinished: Side,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Harness,
+    Against,
+}
+
 pub struct Evaluation<'a> {
     pub sample: Sample<'a>,
     pub repeats: usize,
@@ -63,11 +55,14 @@ pub struct Evaluation<'a> {
     pub pairs: Vec<Pair>,
     /// The id of each task that met a fault, with the fault.
     pub unscored: Vec<(String, String)>,
+    pub one_sided: Vec<OneSided>,
+    /// The names of the rollouts' jobs, of all tries that came to an end, if only by a fault.
+    pub drawn: BTreeSet<String>,
     /// What ended it before all pairs were done.
     pub stop: Option<Error>,
 }
 
-/// `study` must have the layout of evaluations. `recipe` is for tasks that are compared blind.
+/// `study` must have the layout of an evaluation. `recipe` is for tasks that are compared blind.
 pub async fn evaluate<'a>(
     study: &Study<'_>,
     recipe: &Recipe,
@@ -80,14 +75,15 @@ pub async fn evaluate<'a>(
         rollouts: 2,
         improver_calls: if judge.can_score(task) { 0 } else { 2 },
     };
+    let pairing =
+        Pairing { study, recipe, arms, one_sided: RefCell::default(), drawn: RefCell::default() };
     let (mut pairs, mut unscored, mut stop) = (Vec::new(), Vec::new(), None);
     // Another task tells more than another repeat, so each repeat goes through them all.
     for repeat in 1..=repeats {
         let batch = rollouts
             .for_each(&sample.tasks, jobs, async |position, task| {
                 // Neither arm is always the first to start.
-                let is_swapped = (position + repeat) % 2 == 0;
-                pair(study, recipe, task, arms, repeat, is_swapped).await
+                pairing.pair(task, repeat, (position + repeat) % 2 == 0).await
             })
             .await;
         pairs.extend(batch.done.into_iter().map(|(_, pair)| pair));
@@ -97,48 +93,86 @@ pub async fn evaluate<'a>(
         }
         stop = stop.or(batch.stop);
     }
+    let (mut one_sided, drawn) = (pairing.one_sided.take(), pairing.drawn.take());
     pairs.sort_by(|a, b| a.task.cmp(&b.task));
     unscored.sort();
-    Evaluation { sample, repeats, pairs, unscored, stop }
+    one_sided.sort();
+    Evaluation { sample, repeats, pairs, unscored, one_sided, drawn, stop }
 }
 
-async fn pair(
-    study: &Study<'_>,
-    recipe: &Recipe,
-    task: &FrozenTask<'_>,
-    arms: [&Harness; 2],
-    repeat: usize,
-    is_swapped: bool,
-) -> Result<Pair> {
-    let judge = study.judge();
-    let run = async |arm: usize| {
-        // The labels differ, so that the same harness in both arms is drawn twice.
-        let label = [LabelKind::Harness, LabelKind::Against][arm].numbered(repeat);
-        let draw = Draw::new(study.layout.scope(&task.id), label);
-        let rollout = study.rollouts().run(task, &arms[arm].tree, &draw).await?;
-        let score = match judge.can_score(task) {
-            true => Some(judge.score(task, &draw, &rollout).await?.fraction()),
-            false => None,
+struct Pairing<'a> {
+    study: &'a Study<'a>,
+    recipe: &'a Recipe,
+    arms: [&'a Harness; 2],
+    one_sided: RefCell<Vec<OneSided>>,
+    drawn: RefCell<BTreeSet<String>>,
+}
+
+impl Pairing<'_> {
+    /// How one arm's try has ended: with a score, or with the reason for having none. `None` if a stop
+    /// kept it from ever starting, which says nothing of its harness.
+    fn ending(&self, job: &Job, error: Option<&Error>) -> Result<Option<Result<(), String>>> {
+        let Some(error) = error else { return Ok(Some(Ok(()))) };
+        // The reason is stored, or a later command that a cap stops would take the try for one that never began.
+        let note = self.study.layout.unfinished_note(&files::name_of(&job.dir));
+        if !error.ends_run() || self.study.runtime.was_cut_short(job) {
+            files::write_json(&note, &error.message)?;
+        }
+        Ok(files::read_json(&note)?.map(Err))
+    }
+
+    async fn pair(&self, task: &FrozenTask<'_>, repeat: usize, is_swapped: bool) -> Result<Pair> {
+        let Self { study, arms, .. } = *self;
+        let (rollouts, judge) = (study.rollouts(), study.judge());
+        let draws = [LabelKind::Harness, LabelKind::Against]
+            .map(|kind| Draw::new(study.layout.scope(&task.id), kind.numbered(repeat)));
+        let run = async |arm: usize| -> Result<_> {
+            let rollout = rollouts.run(task, &arms[arm].tree, &draws[arm]).await?;
+            let score = match judge.can_score(task) {
+                true => Some(judge.score(task, &draws[arm], &rollout).await?.fraction()),
+                false => None,
+            };
+            Ok((rollout, score))
         };
-        Ok((rollout, score))
-    };
-    let order = if is_swapped { [1, 0] } else { [0, 1] };
-    let results = many::all(order.map(run)).await?;
-    let [(ours, our_score), (theirs, their_score)] = order.map(|position| &results[position]);
-    let scores = match our_score.zip(*their_score) {
-        Some(scores) => scores.into(),
-        None => match study.improver(recipe).compare(task, repeat, [ours, theirs]).await? {
-            Ordering::Greater => [1.0, 0.0],
-            Ordering::Equal => [0.5, 0.5],
-            Ordering::Less => [0.0, 1.0],
-        },
-    };
-    Ok(Pair {
-        task: task.id.clone(),
-        domain: task.domain.clone(),
-        scores,
-        usage: [ours.usage, theirs.usage],
-        is_blind: our_score.is_none(),
-        rollouts: [ours, theirs].map(|rollout| study.layout.relative(&rollout.dir)),
-    })
+        let order = if is_swapped { [1, 0] } else { [0, 1] };
+        let mut results = join_all(order.map(run)).await;
+        results.rotate_left(is_swapped.into());
+
+        let jobs = [0, 1].map(|arm| rollouts.job(task, &arms[arm].tree, &draws[arm]));
+        let [ours, theirs] = [0, 1].map(|arm| self.ending(&jobs[arm], results[arm].as_ref().err()));
+        if let (Some(ours), Some(theirs)) = (ours?, theirs?) {
+            self.drawn.borrow_mut().extend(jobs.iter().map(|job| files::name_of(&job.dir)));
+            let unfinished = match (ours, theirs) {
+                (Err(reason), Ok(())) => Some((Side::Harness, reason)),
+                (Ok(()), Err(reason)) => Some((Side::Against, reason)),
+                _ => None,
+            };
+            self.one_sided.borrow_mut().extend(unfinished.map(|(unfinished, reason)| OneSided {
+                task: task.id.clone(),
+                unfinished,
+                reason,
+            }));
+        }
+
+        let results = many::gravest(results)?;
+        let [(ours, our_score), (theirs, their_score)] = [&results[0], &results[1]];
+        let scores = match our_score.zip(*their_score) {
+            Some(scores) => scores.into(),
+            None => {
+                match study.improver(self.recipe).compare(task, repeat, [ours, theirs]).await? {
+                    Ordering::Greater => [1.0, 0.0],
+                    Ordering::Equal => [0.5, 0.5],
+                    Ordering::Less => [0.0, 1.0],
+                }
+            }
+        };
+        Ok(Pair {
+            task: task.id.clone(),
+            domain: task.domain.clone(),
+            scores,
+            usage: [ours.usage, theirs.usage],
+            is_blind: our_score.is_none(),
+            rollouts: [ours, theirs].map(|rollout| study.layout.relative(&rollout.dir)),
+        })
+    }
 }

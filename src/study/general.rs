@@ -8,17 +8,14 @@ use crate::base::store::layout::{Layout, Mode};
 use crate::base::{console, text};
 use crate::formats::harness::Tree;
 use crate::formats::harness::export::{self, Ancestry};
+use crate::method::distill::Distilled;
 use crate::method::records::Summary;
 use crate::method::{RunContext, distill};
 use crate::tasks::{Inputs, Task, choice, order};
 
-/// Gives the harness, which is kept in the run's folder, and the distiller's notes. `None` if no
-/// task adopted an edit. `ancestry` is the seed's.
-pub async fn distill(
-    context: &RunContext<'_>,
-    summaries: &[Summary],
-    ancestry: &Ancestry,
-) -> Result<Option<(Harness, String)>> {
+/// Asks for one harness, made from those of `summaries` that are still as they ran. `None` if no task
+/// adopted an edit.
+pub async fn distill(context: &RunContext<'_>, summaries: &[Summary]) -> Result<Option<Distilled>> {
     let (bench, mut refined, mut stale) = (context.rollouts.bench, Vec::new(), Vec::new());
     let as_it_ran = |summary: &Summary| -> Result<Option<&Task>> {
         let Some(task) = choice::find(bench.tasks(), &summary.task_id) else { return Ok(None) };
@@ -39,19 +36,25 @@ pub async fn distill(
             text::some_names(&stale)
         ));
     }
-    let Some(distilled) = distill::distill(context, &refined).await? else { return Ok(None) };
+    distill::distill(context, &refined).await
+}
 
-    // Through the library, a task that was left out may have taught the others.
-    let mut ancestry = ancestry.clone().through(context.seed);
-    ancestry.tasks.extend(
-        summaries.iter().map(|summary| (summary.task_fingerprint.clone(), summary.task_id.clone())),
-    );
-    let (tree, run_dir) = (distilled.tree, context.layout.run_dir());
+/// Keeps a distilled tree in the run's folder. `ancestry` is the seed's, and `summaries` are of all
+/// the tasks that may have taught it, if only through the library.
+pub fn keep(
+    context: &RunContext<'_>,
+    tree: Tree,
+    summaries: &[Summary],
+    ancestry: &Ancestry,
+) -> Result<Harness> {
+    let (mut ancestry, run_dir) =
+        (ancestry.clone().through(context.seed), context.layout.run_dir());
+    ancestry.learned.add(Summary::learned(summaries));
     let dir = run_dir.join("distilled").join(tree.fingerprint());
     // The same text may have come of other tasks before.
-    ancestry.tasks.extend(export::Manifest::load(&dir)?.ancestry.tasks);
+    ancestry.learned.add(export::Manifest::load(&dir)?.ancestry.learned);
     export::export(&tree, &run_dir, ancestry.clone(), &dir, true)?;
-    Ok(Some((Harness { tree, dir: Some(dir), ancestry }, distilled.notes)))
+    Ok(Harness { tree, dir: Some(dir), ancestry })
 }
 
 /// The summaries of a run's tasks in the named domains, or in all.

@@ -11,6 +11,7 @@ use crate::formats::harness::export::{self, Ancestry, Manifest};
 use crate::formats::harness::{Tree, validate};
 use crate::method::config::Config;
 use crate::method::records::Summary;
+use crate::project::apply;
 use crate::substrate::Name;
 use crate::tasks::seed;
 
@@ -33,7 +34,7 @@ impl Harness {
         if !problems.is_empty() {
             return Err(Error::fatal(problems.join(" ")).about(format!("{flag} is not valid")));
         }
-        Ok(Self { tree, ancestry: Manifest::load(&dir)?.ancestry, dir: Some(dir) })
+        Ok(Self { tree, ancestry: apply::ancestry_of(&dir)?, dir: Some(dir) })
     }
 
     /// The folder and the ancestry of the harness that one task of a run adopted.
@@ -69,18 +70,12 @@ impl Harness {
             config.ancestry.clone().through(&answer.seed(layout, config.substrate()?.surface())?);
         // Through the library, it may have learned from any task of its domain.
         let sources = summaries.iter().filter(|summary| summary.domain == own.domain);
-        ancestry.tasks.extend(
-            sources.map(|summary| (summary.task_fingerprint.clone(), summary.task_id.clone())),
-        );
+        ancestry.learned.add(Summary::learned(sources));
         Ok((answer.harness_dir(layout), ancestry))
     }
 
     pub fn name(&self, settings: &Settings) -> String {
         self.dir.as_ref().map_or("the seed".to_owned(), |dir| settings.show(dir))
-    }
-
-    pub fn has_learned_from(&self, task_fingerprint: &str) -> bool {
-        self.ancestry.tasks.contains_key(task_fingerprint)
     }
 }
 

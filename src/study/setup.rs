@@ -7,20 +7,20 @@ use super::harness::Harness;
 use crate::base::error::{Error, Result};
 use crate::base::findings::Findings;
 use crate::base::settings::Settings;
-use crate::base::store::layout::{Identity, Layout};
+use crate::base::store::layout::Identity;
 use crate::base::store::scratch;
 use crate::base::text;
-use crate::formats::harness::export::Manifest;
 use crate::formats::harness::validate;
 use crate::gateway::budget::Caps;
 use crate::gateway::model::Model;
+use crate::project::apply;
 use crate::runtime::container::Engine;
 use crate::runtime::{Worker, workers};
 use crate::sandbox::{Network, Policy};
 use crate::substrate::Name;
 use crate::tasks::benchmark::BenchName;
-use crate::tasks::order::Domain;
-use crate::tasks::{Bench, Inputs, Task, harbor, wb};
+
+use crate::tasks::{Bench, Task, harbor, wb};
 
 /// The agents that a command will run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +53,8 @@ impl Setup {
     ) -> Option<Self> {
         let engine = name.has_containers().then(|| engine(name, settings, findings)).flatten();
         let seed_dir = settings.path("HARNESS2_CUSTOM_SEED").filter(|_| name.is_own());
-        let manifest = seed_dir.and_then(|dir| findings.keep(Manifest::load(&dir)));
+        let ancestry =
+            seed_dir.and_then(|dir| findings.keep(apply::ancestry_of(&dir))).unwrap_or_default();
         let lack = findings.keep(name.require_python(settings));
         findings.warnings.extend(lack.flatten());
         let bench = findings.keep_with_warnings(name.open(settings));
@@ -72,7 +73,7 @@ impl Setup {
             Roles::SolverAndImprover => workers::improver(program, settings, findings),
         };
         let judge = findings.keep(Model::judge(settings));
-        let ancestry = manifest.unwrap_or_default().ancestry;
+
         let setup = Self {
             name,
             bench: bench?,
@@ -103,19 +104,6 @@ impl Setup {
 
     fn has_grading_model(&self) -> bool {
         self.bench.tasks().iter().filter_map(Task::container).any(|spec| spec.asks_a_model())
-    }
-
-    /// Each task of `domains` with its fingerprint. Repositories are pinned for the runs in `layout`.
-    pub fn with_fingerprints<'t>(
-        &self,
-        domains: &'t [Domain],
-        layout: &Layout,
-    ) -> Result<Vec<(&'t Task, String)>> {
-        let tasks = domains.iter().flat_map(|domain| &domain.tasks).map(|task| {
-            task.pin(&layout.root)?;
-            Ok((task, Inputs::fingerprint_of(task, self.bench.answer_keys())?))
-        });
-        tasks.collect()
     }
 
     /// Finds what keeps the models or the containers from working within the policy and the caps.

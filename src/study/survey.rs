@@ -1,5 +1,7 @@
 //! Base rollouts, to find the tasks on which there is something to learn.
 
+use std::collections::BTreeMap;
+
 use super::context::Study;
 use crate::base::console;
 use crate::base::error::Result;
@@ -23,11 +25,15 @@ pub enum Headroom {
     Fail(f64),
 }
 
-/// Runs the seed once or twice on each task. Tasks that meet a fault are left out.
+/// The fault of each task that met one, by its id.
+pub type Faults = BTreeMap<String, String>;
+
+/// Runs the seed once or twice on each task. Tasks that meet a fault are left out, and added to `faults`.
 pub async fn survey<'t>(
     study: &Study<'_>,
     tasks: &[&'t Task],
     runs: usize,
+    faults: &mut Faults,
 ) -> Result<Vec<(&'t Task, Headroom)>> {
     let jobs = |_: &Task| JobCount { rollouts: runs, improver_calls: 0 };
     let batch = study
@@ -36,6 +42,7 @@ pub async fn survey<'t>(
         .await;
     for (task, fault) in batch.faults {
         console::warn(format!("{} is left out: {}", task.id, fault.with_hint()));
+        faults.insert(task.id.clone(), fault.message);
     }
     batch.stop.map_or(Ok(batch.done), Err)
 }

@@ -1,15 +1,23 @@
 //! The verdict: the record of whether one harness did better than another.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::comparison::{Comparison, Cost};
-use super::evaluation::{Evaluation, Pair};
+use super::comparison::{Comparison, Cost, TaskResult};
+use super::context::Study;
+use super::evaluation::{Evaluation, OneSided, Pair};
 use super::harness::Harness;
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
 use crate::base::stats::{self, Conclusion, Paired};
 use crate::base::store::FormatVersion;
+use crate::base::store::hash::Key;
 use crate::gateway::budget::Bill;
+use crate::runtime::Conditions;
+use crate::tasks::kinship::Kinship;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Verdict {
@@ -24,12 +32,34 @@ pub struct Verdict {
     pub diff: String,
     /// Why there was no harness to test, or the cap that ended the test early.
     pub stopped: Option<String>,
+    /// The kind of reason for which there was no harness to test.
+    pub cause: Option<Cause>,
+    /// Each task that `improve` was to learn from and could not, with its fault.
+    #[serde(default)]
+    pub unrefined: Vec<(String, String)>,
     /// All that the command's run has paid.
     #[serde(default)]
     pub bill: Bill,
     /// The cap that ended the test early, which decides the command's exit status.
     #[serde(skip)]
     pub cap: Option<Error>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The base leaves nothing to gain.
+    NoRoom,
+    Faults,
+    LeakGuard,
+    InvalidEdit,
+    Cap,
+    /// The improver changed nothing, or kept nothing.
+    NoEdit,
+    /// Edits were tried, and the base did as well.
+    NoGain,
+    /// The two harnesses of an evaluation are the same.
+    Identical,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,12 +86,41 @@ pub struct Measurement {
     pub more_tasks: Option<usize>,
     pub left_out: Vec<String>,
     pub unscored: Vec<(String, String)>,
+    #[serde(default)]
+    pub one_sided: Vec<OneSided>,
+    /// `None` in a record of release 0.1.0.
+    pub look: Option<Look>,
+    #[serde(default)]
+    pub earlier_looks: Vec<EarlierLook>,
     pub pairs: Vec<Pair>,
+}
+
+/// One use of some tasks for a verdict. Repeating or resuming its command is no new look.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Look {
+    /// A hash of the rollouts' names, and so of both harnesses and all conditions.
+    pub id: String,
+    pub at: Timestamp,
+    /// The fingerprints of the harness under test and of its rival.
+    pub harnesses: [String; 2],
+    /// The likeness of each task, by which it is known under another id too.
+    pub tasks: BTreeSet<String>,
+    /// What the rollouts ran under. A task's own deadline is left out.
+    pub conditions: Conditions,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct EarlierLook {
+    pub at: Timestamp,
+    pub harness: String,
+    /// How many tasks the two looks share.
+    pub tasks: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Arm {
     pub name: String,
+
     pub score: f64,
     pub cost: Cost,
 }
@@ -84,11 +143,21 @@ impl Verdict {
     pub fn of(
         evaluation: Evaluation,
         arms: [&Harness; 2],
-        bill: Bill,
+        (study, kinship): (&Study, &Kinship),
         settings: &Settings,
     ) -> Result<Self> {
-        let stop = evaluation.stop.clone();
-        let measured = Measurement::of(evaluation, arms.map(|arm| arm.name(settings)));
+        let Evaluation { sample, pairs, drawn, stop, .. } = &evaluation;
+        let paired = BTreeSet::from_iter(pairs.iter().map(|pair| &pair.task));
+        let scored = sample.tasks.iter().filter(|task| paired.contains(&task.id));
+        let look = Look {
+            id: Key::of(drawn).finish(),
+            at: Timestamp::now(),
+            harnesses: arms.map(|arm| arm.tree.fingerprint()),
+            tasks: scored.map(|task| kinship.member(task).likeness().to_owned()).collect(),
+            conditions: study.setup.solver.conditions(&study.runtime.conditions, None),
+        };
+        let (stop, bill) = (stop.clone(), study.runtime.bill());
+        let measured = Measurement::of(evaluation, arms, look, settings);
         let Some(measured) = measured.filter(|_| stop.as_ref().is_none_or(Error::is_capped)) else {
             return Err(stop.unwrap_or_else(|| {
                 Error::failed("no task has a score for both harnesses")
@@ -97,7 +166,9 @@ impl Verdict {
         };
         Ok(Self {
             format_version: FormatVersion,
-            recommended: measured.held_out && measured.paired.verdict == Conclusion::Better,
+            recommended: measured.recommends(),
+            cause: None,
+            unrefined: Vec::new(),
             finding: Finding::Measured(Box::new(measured)),
             diff: arms[1].tree.diff("against", &arms[0].tree, "harness"),
             stopped: stop.as_ref().map(|stop| stop.message.clone()),
@@ -106,7 +177,7 @@ impl Verdict {
         })
     }
 
-    pub fn without_harness(reason: &str, bill: Bill) -> Self {
+    pub fn without_harness(cause: Cause, reason: String, bill: Bill) -> Self {
         Self {
             format_version: FormatVersion,
             finding: Finding::NoHarness(NoHarness {
@@ -121,10 +192,27 @@ impl Verdict {
             }),
             recommended: false,
             diff: String::new(),
-            stopped: Some(reason.to_owned()),
+            stopped: Some(reason),
+            cause: Some(cause),
+            unrefined: Vec::new(),
             bill,
             cap: None,
         }
+    }
+
+    /// Whether no fault has left a task out.
+    pub fn is_complete(&self) -> bool {
+        let is_scored = self.measurement().is_none_or(|measured| measured.unscored.is_empty());
+        is_scored && self.unrefined.is_empty() && self.cause != Some(Cause::Faults)
+    }
+
+    /// Asks more of the evidence for each earlier look at these tasks. `at` is when this look was first taken.
+    pub(super) fn allow_for(&mut self, earlier_looks: Vec<EarlierLook>, at: Timestamp) {
+        let Finding::Measured(measured) = &mut self.finding else { return };
+        measured.paired = measured.paired.clone().at_look(earlier_looks.len() + 1);
+        measured.earlier_looks = earlier_looks;
+        measured.look.iter_mut().for_each(|look| look.at = at);
+        self.recommended = measured.recommends();
     }
 
     pub fn measurement(&self) -> Option<&Measurement> {
@@ -137,28 +225,46 @@ impl Verdict {
 
 impl Measurement {
     /// `None` if no task has a score in both arms.
-    fn of(evaluation: Evaluation, [harness, against]: [String; 2]) -> Option<Self> {
-        let Evaluation { sample, repeats, pairs, unscored, .. } = evaluation;
+    fn of(
+        evaluation: Evaluation,
+        arms: [&Harness; 2],
+        look: Look,
+        settings: &Settings,
+    ) -> Option<Self> {
+        let Evaluation { sample, repeats, pairs, unscored, one_sided, .. } = evaluation;
         let means = task_means(&pairs);
+        let results = sample.tasks.iter().map(|task| &task.id).sorted().map(|id| TaskResult {
+            scores: means.get(id.as_str()).copied(),
+            is_one_sided: one_sided.iter().any(|tried| tried.task == *id),
+        });
         let cost = |arm: usize| Cost::of(pairs.iter().map(|pair| pair.usage[arm]));
-        let comparison = Comparison::of_pairs(&means, [cost(1), cost(0)])?;
+        let comparison = Comparison::of_tasks(&Vec::from_iter(results), [cost(1), cost(0)])?;
+        let arm =
+            |arm: usize, score| Arm { name: arms[arm].name(settings), score, cost: cost(arm) };
         let by_task = pairs.chunk_by(|a, b| a.task == b.task);
         let mut measurement = Self {
             held_out: sample.held_out,
             tasks: comparison.tasks,
             planned_tasks: sample.tasks.len(),
             repeats,
-            harness: Arm { name: harness, score: comparison.refined, cost: cost(0) },
-            against: Arm { name: against, score: comparison.base, cost: cost(1) },
+            harness: arm(0, comparison.refined),
+            against: arm(1, comparison.base),
             paired: comparison.paired,
             compared_blind: by_task.filter(|repeats| repeats[0].is_blind).count(),
             more_tasks: None,
             left_out: sample.left_out,
             unscored,
+            one_sided,
+            look: Some(look),
+            earlier_looks: Vec::new(),
             pairs,
         };
         measurement.more_tasks = measurement.to_settle().map(|(tasks, _)| tasks);
         Some(measurement)
+    }
+
+    fn recommends(&self) -> bool {
+        self.held_out && self.paired.verdict == Conclusion::Better
     }
 
     pub fn comparison(&self) -> Comparison {
@@ -169,19 +275,20 @@ impl Measurement {
 
     /// For an `unclear`: about how many more tasks would settle a difference of how many points.
     pub fn to_settle(&self) -> Option<(usize, f64)> {
-        let differences = task_means(&self.pairs).into_iter().map(|(against, ours)| ours - against);
-        (self.paired.verdict == Conclusion::Unclear)
+        let differences =
+            task_means(&self.pairs).into_values().map(|(against, ours)| ours - against);
+        (self.paired.verdict == Conclusion::Unclear && !self.paired.is_withheld())
             .then(|| stats::to_settle(&Vec::from_iter(differences)))
     }
 }
 
 /// Each task's mean score in the rival arm and in the arm under test.
-fn task_means(pairs: &[Pair]) -> Vec<(f64, f64)> {
+fn task_means(pairs: &[Pair]) -> BTreeMap<&str, (f64, f64)> {
     let mean = |repeats: &[Pair], arm: usize| {
         repeats.iter().map(|pair| pair.scores[arm]).sum::<f64>() / repeats.len() as f64
     };
     pairs
         .chunk_by(|a, b| a.task == b.task)
-        .map(|repeats| (mean(repeats, 1), mean(repeats, 0)))
+        .map(|repeats| (repeats[0].task.as_str(), (mean(repeats, 1), mean(repeats, 0))))
         .collect()
 }

@@ -104,6 +104,9 @@ pub enum Part {
 pub trait Substrate {
     fn name(&self) -> Name;
 
+    /// Stored work of another version is not reused.
+    fn version(&self) -> &str;
+
     /// A hash of whatever, beside its name, decides how the program works.
     fn variant(&self) -> Option<&str> {
         None

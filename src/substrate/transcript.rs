@@ -149,7 +149,7 @@ pub fn after_failure(title: &str, status: Option<u64>, text: &str, hint: &str) -
         Failure::ContextFull => Ok(Outcome::ContextFull),
         Failure::Refused => Ok(Outcome::Refused),
         Failure::Key => Err(Error::fatal(why).hint(hint)),
-        Failure::Quota | Failure::NotFound => Err(Error::fatal(why)),
+        Failure::Quota | Failure::Account | Failure::NotFound => Err(Error::fatal(why)),
         Failure::RateLimit | Failure::Unavailable | Failure::BadRequest => {
             Err(Error::transient(why))
         }

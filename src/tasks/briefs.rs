@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use mail_parser::{MessageParser, MimeHeaders};
 use serde::Serialize;
 
-use super::custom::{ASSIGNMENT, CRITERIA};
+use super::custom::{ASSIGNMENT, CRITERIA, SOLUTIONS};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::files;
 use crate::base::text;
@@ -203,6 +203,15 @@ impl BriefImport {
             return Err(Error::fatal(message).hint("divide it into folders"));
         }
         entries.retain(|path| !is_junk(path) && !self.skipped.contains(path));
+        let is_solution =
+            |path: &mut PathBuf| SOLUTIONS.contains(&&*files::name_of(path).to_lowercase());
+        for solution in entries.extract_if(.., is_solution) {
+            self.left_out.retain(|(path, _)| *path != solution);
+            self.left_out.push((
+                solution,
+                "an agent must not see a solution; copy it beside TASK.md".to_owned(),
+            ));
+        }
         let criteria =
             entries.extract_if(.., |path| files::name_of(path).eq_ignore_ascii_case(CRITERIA));
         self.criteria.extend(criteria.map(|path| (path, owner.to_owned())));

@@ -1,6 +1,6 @@
 //! The tasks that a command works on, as its flags narrow them down.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,35 @@ pub struct Chosen {
 
 impl TaskFilter {
     pub fn choose(&self, bench: &dyn Bench, seed: Option<i64>) -> Result<Vec<Domain>> {
+        self.choose_at_most(self.max_tasks, bench, seed)
+    }
+
+    /// The tasks before `--max-tasks` applies, for a caller that leaves some out and then calls [`Self::limit`].
+    pub fn candidates<'b>(&self, bench: &'b dyn Bench) -> Result<Vec<&'b Task>> {
+        let domains = self.choose_at_most(None, bench, None)?;
+        Ok(domains
+            .iter()
+            .flat_map(|domain| &domain.tasks)
+            .filter_map(|task| find(bench.tasks(), &task.id))
+            .collect())
+    }
+
+    /// Keeps the first `--max-tasks` of each domain.
+    pub fn limit(&self, tasks: &mut Vec<&Task>) {
+        let mut counts = HashMap::<_, usize>::new();
+        tasks.retain(|task| {
+            let count = counts.entry(task.domain.clone()).or_default();
+            *count += 1;
+            self.max_tasks.is_none_or(|most| *count <= most)
+        });
+    }
+
+    fn choose_at_most(
+        &self,
+        max_tasks: Option<usize>,
+        bench: &dyn Bench,
+        seed: Option<i64>,
+    ) -> Result<Vec<Domain>> {
         let mut tasks = bench.tasks().to_vec();
         match &self.split {
             Some(split) => {
@@ -47,7 +76,7 @@ impl TaskFilter {
         }
         let exists = |name: &str| tasks.iter().any(|task| task.domain == name);
         let only_domains = domain_names(&self.only_domains, exists);
-        let choice = Choice { only_domains, seed, max_tasks: self.max_tasks };
+        let choice = Choice { only_domains, seed, max_tasks };
         let domains = order::stream(tasks.clone(), &choice, bench.largest_domain_first())?;
         let is_cut = |domain: &Domain| {
             tasks.iter().filter(|task| task.domain == domain.name).count() > domain.tasks.len()

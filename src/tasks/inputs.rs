@@ -89,14 +89,19 @@ impl Inputs {
 
 /// The source files that are no answer keys, and their fingerprint.
 fn scan(task: &Task, answer_keys: &GlobSet, stamps: &Stamps) -> Result<(Vec<PathBuf>, String)> {
-    let mut names = task.source.as_deref().map(files::walk).transpose()?.unwrap_or_default();
-    names.retain(|name| !answer_keys.is_match(name));
+    let names = source_files(task, answer_keys)?;
     let fingerprint =
         stamps.fingerprint(task.source.as_deref().unwrap_or(Path::new("")), &names)?;
     Ok((names, fingerprint))
 }
 
-fn environment(task: &Task) -> Result<String> {
+pub(super) fn source_files(task: &Task, answer_keys: &GlobSet) -> Result<Vec<PathBuf>> {
+    let mut names = task.source.as_deref().map(files::walk).transpose()?.unwrap_or_default();
+    names.retain(|name| !answer_keys.is_match(name));
+    Ok(names)
+}
+
+pub(super) fn environment(task: &Task) -> Result<String> {
     match &task.environment {
         Environment::Folder => Ok(String::new()),
         Environment::Container(spec) => spec.fingerprint(),

@@ -12,7 +12,9 @@ pub mod fetch;
 pub mod harbor;
 mod inputs;
 pub mod jb;
+pub mod kinship;
 pub mod lab;
+mod likeness;
 pub mod order;
 mod profile;
 pub mod python;
@@ -24,7 +26,7 @@ pub mod split;
 pub mod wb;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use globset::GlobSet;
@@ -52,6 +54,19 @@ pub struct Task {
     /// The user's own criteria, for the rating judge alone.
     pub criteria: Option<String>,
     pub environment: Environment,
+    /// Work that passes the check. Only `judge` may read it.
+    pub solution: Option<Solution>,
+    /// Tasks of one group fall on one side of any split.
+    pub group: Option<String>,
+    /// Kept once it is known, since finding it reads all the task's files.
+    pub likeness: Arc<OnceLock<Result<String>>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Solution {
+    /// A folder of deliverables, or of files to lay over the repository.
+    Files(PathBuf),
+    Diff(PathBuf),
 }
 
 /// Where the agent works.
@@ -101,6 +116,11 @@ impl Task {
     /// Keeps the task's repository, if it has one, at the present commit for the runs in `root`.
     pub fn pin(&self, root: &Path) -> Result<()> {
         self.repository().map_or(Ok(()), |repository| repository.pin(root))
+    }
+
+    /// The task's own time for a rollout, if it states one.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.container()?.deadline
     }
 
     pub fn has_check(&self) -> bool {

@@ -1,8 +1,10 @@
-//! A split of a benchmark's tasks into train and test, within each domain.
+//! A split of a benchmark's tasks into train and test, within each domain. No family is parted.
 
 use std::collections::BTreeSet;
+use std::iter::repeat;
 use std::path::Path;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Task;
@@ -20,6 +22,8 @@ pub enum Part {
     Test,
 }
 
+type Family<'a> = &'a dyn Fn(&Task) -> usize;
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SplitFile {
     #[serde(default)]
@@ -34,16 +38,34 @@ pub struct SplitFile {
 }
 
 impl SplitFile {
-    pub fn new(benchmark: &str, tasks: &[Task], seed: i64, train_fraction: f64) -> Result<Self> {
+    /// `family` gives a number that only tasks which belong together share.
+    pub fn new(
+        benchmark: &str,
+        tasks: &[Task],
+        family: Family,
+        seed: i64,
+        train_fraction: f64,
+    ) -> Result<Self> {
         let domains = shuffled(tasks, seed)?;
         let train_size = |domain: &Domain| (domain.tasks.len() as f64 * train_fraction) as usize;
-        let split =
-            Self::divide(benchmark, seed, &domains, domains.iter().map(train_size).collect());
+        let split = Self::divide(
+            benchmark,
+            seed,
+            &domains,
+            family,
+            domains.iter().map(train_size).collect(),
+        );
         Ok(Self { train_fraction: Some(train_fraction), ..split })
     }
 
     /// `size` test tasks, of which each domain has its share. The others are train.
-    pub fn with_test_size(benchmark: &str, tasks: &[Task], seed: i64, size: usize) -> Result<Self> {
+    pub fn with_test_size(
+        benchmark: &str,
+        tasks: &[Task],
+        family: Family,
+        seed: i64,
+        size: usize,
+    ) -> Result<Self> {
         if size > tasks.len() {
             let tasks = text::count(tasks.len(), "task");
             return Err(Error::fatal(format!("--test-size is {size}, and there are only {tasks}")));
@@ -58,17 +80,30 @@ impl SplitFile {
             sizes[position] += 1;
         }
         let train_sizes = domains.iter().zip(sizes).map(|(domain, size)| domain.tasks.len() - size);
-        let split = Self::divide(benchmark, seed, &domains, train_sizes.collect());
+        let split = Self::divide(benchmark, seed, &domains, family, train_sizes.collect());
         Ok(Self { test_size: Some(size), ..split })
     }
 
-    /// `train_sizes` says how many of each domain's first tasks are train.
-    fn divide(benchmark: &str, seed: i64, domains: &[Domain], train_sizes: Vec<usize>) -> Self {
-        let (mut train, mut test) = (Vec::new(), Vec::new());
-        for (domain, train_size) in domains.iter().zip(train_sizes) {
-            let mut ids = domain.tasks.iter().map(|task| task.id.clone());
-            train.extend(ids.by_ref().take(train_size));
-            test.extend(ids);
+    /// `train_sizes` says how many of each domain's first tasks are train. A task takes its family along.
+    fn divide(
+        benchmark: &str,
+        seed: i64,
+        domains: &[Domain],
+        family: Family,
+        train_sizes: Vec<usize>,
+    ) -> Self {
+        let placed =
+            domains.iter().enumerate().flat_map(|(place, domain)| repeat(place).zip(&domain.tasks));
+        let mut families = placed.clone().into_group_map_by(|(_, task)| family(task));
+        let (mut train, mut test, mut lacking) = (Vec::new(), Vec::new(), train_sizes);
+        for (place, task) in placed {
+            let members = families.remove(&family(task)).unwrap_or_default();
+            let here = members.iter().filter(|(other, _)| *other == place).count();
+            let is_train = here <= 2 * lacking[place];
+            for (place, member) in members {
+                lacking[place] = lacking[place].saturating_sub(is_train.into());
+                if is_train { &mut train } else { &mut test }.push(member.id.clone());
+            }
         }
         train.sort();
         test.sort();
@@ -116,7 +151,14 @@ mod tests {
 
     #[test]
     fn a_split_matches_the_reference() {
-        let split = SplitFile::new("custom", &tasks("writing", 5), 42, 0.5).unwrap();
+        let split = SplitFile::new(
+            "custom",
+            &tasks("writing", 5),
+            &|task| task.id[1..].parse().unwrap(),
+            42,
+            0.5,
+        )
+        .unwrap();
         assert_eq!(
             (split.train.join(" "), split.test.join(" ")),
             ("t2 t5".into(), "t1 t3 t4".into())

@@ -31,6 +31,7 @@ pub async fn draft(
         let job =
             Job::new(&layout.scope("_plan"), JobKind::Improver, format!("draft{number}"), key);
         let job = Job { role: Some(Role::Solver), expected: number == 1, ..job };
+        let job = runtime.conditions.impose(worker.conditions(&runtime.conditions, None), job);
         let work = async |attempt: &Attempt| {
             let (folder, copy) = (folder.clone(), attempt.work.workspace());
             let shown = blocking(move || folder.copy_to(&[copy])).await?;

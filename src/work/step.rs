@@ -143,7 +143,8 @@ impl PlanRunner<'_> {
             });
             Ok(Work { run, changes: taking.await? })
         };
-        draw.run(self.runtime, key, work).await
+        let conditions = self.worker.conditions(&self.runtime.conditions, step.time);
+        self.runtime.run(&self.runtime.conditions.impose(conditions, draw.job(key)), work).await
     }
 
     /// Puts the harness into the copies. Gives the paths at which they now differ from the folder.

@@ -107,9 +107,10 @@ fn the_arms_are_interleaved_and_a_fault_is_no_score() {
         starts.map(|request| if request.system.contains(RULE) { 'h' } else { 'a' }).collect();
     assert_eq!(arms, "haahhaah");
 
-    // The same harness in both arms is drawn twice.
-    project.harness2("eval --harness good --against good").exits(2).says("3 ties");
-    assert_eq!(project.model.begun(Role::Solver), 4);
+    // A harness is drawn anew in the other arm, and not held against its own rollouts.
+    project.write("same/AGENTS.md", format!("Mind this. {RULE}"));
+    project.harness2("eval --harness same --against good").exits(2).says("3 ties");
+    assert_eq!(project.model.begun(Role::Solver), 8);
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn a_real_gain_is_called_better_and_can_be_applied() {
     let again = project.harness2("improve --max-tasks 4 --to best --json").ok().json();
     assert_eq!(counts(&again), json!(["better", true, true, 6, 6, 0]));
     assert_eq!(
-        project.harness2("eval --harness best --max-tasks 4 --json").ok().json()["p"],
+        project.harness2("eval --harness best --max-tasks 2 --json").ok().json()["p"],
         again["p"]
     );
     assert!(project.model.take().is_empty());
@@ -166,7 +166,7 @@ fn it_stops_early_when_the_base_leaves_no_room() {
 
     let check = format!("custom_tasks/{}/check.py", ids(&project, "--max-tasks 2", "train")[1]);
     project.write(&check, "import no_such_library");
-    project.harness2("improve --max-tasks 2").exits(1).says("1 task could not be run and scored");
+    project.harness2("improve --max-tasks 2").exits(2).says("1 task could not be run and scored");
 
     // Without a check or a judge, the same answer twice may be wrong twice.
     std::fs::remove_file(project.path(&check)).unwrap();

@@ -119,7 +119,7 @@ fn the_judge_keeps_the_runs_network() {
         format!("import socket\nsocket.create_connection(('127.0.0.1', {}))\n", site.port),
     );
     project.run("--network model").ok();
-    assert_eq!(project.scores(), [0.0]);
+    project.harness2("judge").exits(2).says("could not reach a service");
     assert_eq!(project.harness2("judge --json --network open").json()[0]["frac"], 1.0);
 }
 

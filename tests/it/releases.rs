@@ -102,3 +102,20 @@ fn a_run_of_release_0_1_goes_on_under_its_own_conditions_and_a_new_run_does_not(
     let new = prompts();
     assert!(!new.is_empty() && new.iter().all(|it| it.starts_with("Do the task in task_folder/")));
 }
+
+#[test]
+fn what_release_0_1_stored_is_not_reused_under_other_conditions() {
+    for flags in ["--deadline 99", "--allow-read exported", "--network model"] {
+        let project = unpacked("release-0.1.tar.gz");
+        project.model.switch_to(standard);
+        let verdict =
+            project.harness2(&format!("eval --harness exported --json {flags}")).ok().json();
+        assert_eq!(
+            project.model.begun(Role::Solver),
+            2 * verdict["pairs"].as_array().unwrap().len()
+        );
+        project.model.take();
+        project.harness2("eval --harness exported").ok();
+        assert!(project.model.take().is_empty());
+    }
+}

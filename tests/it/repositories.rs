@@ -9,7 +9,7 @@ use crate::support::project::Ran;
 use crate::support::script::except;
 use crate::support::*;
 
-const MEND: &str = "sed -i 's/ if n > 0//' sums.py";
+pub const MEND: &str = "sed -i 's/ if n > 0//' sums.py";
 const HIDDEN_TEST: &str = "import sums\nassert sums.total([10, -3, 5]) == 12, 'SECRET-TEST'\n";
 
 pub fn shell(project: &Project, command: &str) -> String {
@@ -27,7 +27,7 @@ pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 /// A repository whose tag `broken` has the flaw. A later commit, a branch and a tag have the cure.
-fn in_repository(
+pub fn in_repository(
     substrate: &str,
     config: &str,
     solver: impl Fn(&Request) -> String + Send + Sync + 'static,

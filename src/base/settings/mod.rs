@@ -16,6 +16,7 @@ use std::str::FromStr;
 pub use self::keys::Keys;
 use crate::base::error::{At, Error, Result};
 use crate::base::store::files;
+use crate::base::store::scratch;
 
 pub const TASKS_DIR: &str = "custom_tasks";
 const TOML_FILE: &str = "harness2.toml";
@@ -219,9 +220,17 @@ impl Settings {
             .unwrap_or_else(|| self.scratch_dir().join("cache"))
     }
 
+    /// Hardened systems let no program run from their temporary folder, so the next place that does is taken.
     pub fn scratch_dir(&self) -> PathBuf {
-        self.path("HARNESS2_SCRATCH")
-            .unwrap_or_else(|| std::env::temp_dir().join("harness2-scratch"))
+        self.path("HARNESS2_SCRATCH").unwrap_or_else(|| {
+            let usual = std::env::temp_dir();
+            let cache = self.xdg_dir("XDG_CACHE_HOME", ".cache");
+            let mut places = [usual.clone(), "/var/tmp".into()].into_iter().chain(cache);
+            places
+                .find(|place| scratch::allows_programs(place))
+                .unwrap_or(usual)
+                .join("harness2-scratch")
+        })
     }
 
     /// Where `setup` installs programs: in a checkout its `dependencies/`, else the data directory.

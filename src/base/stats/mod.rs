@@ -34,6 +34,19 @@ pub struct Paired {
     pub ties: usize,
     pub losses: usize,
     pub verdict: Conclusion,
+    /// How many tasks only one arm could finish.
+    #[serde(default)]
+    pub one_arm_only: usize,
+    /// The p-value with each of those counted as a loss for the arm that leads.
+    #[serde(default)]
+    pub p_with_losses: Option<f64>,
+    /// What the p-values must be below.
+    #[serde(default = "usual_level")]
+    pub level: f64,
+}
+
+fn usual_level() -> f64 {
+    LEVEL
 }
 
 impl Paired {
@@ -65,7 +78,40 @@ impl Paired {
             ties: differences.len() - differing.len(),
             losses: differing.len() - wins,
             verdict,
+            one_arm_only: 0,
+            p_with_losses: None,
+            level: LEVEL,
         })
+    }
+
+    /// Lets a verdict stand only if it does with each task that one arm alone finished as a whole loss.
+    /// `others` are the differences on the other tasks.
+    pub fn with_losses(self, others: &[f64], one_arm_only: usize) -> Self {
+        if one_arm_only == 0 {
+            return self;
+        }
+        let lead = self.difference.signum();
+        let worst = Self::of(&[others, &vec![-lead; one_arm_only]].concat());
+        let p = worst.filter(|worst| worst.difference * lead > 0.0).map_or(1.0, |worst| worst.p);
+        Self { one_arm_only, p_with_losses: Some(p), ..self }.settled()
+    }
+
+    /// Divides the level by the number of looks at these tasks, as each is a chance of a lucky result.
+    pub fn at_look(self, number: usize) -> Self {
+        Self { level: LEVEL / number as f64, ..self }.settled()
+    }
+
+    /// Whether the scores alone would have given a verdict.
+    pub fn is_withheld(&self) -> bool {
+        self.verdict == Conclusion::Unclear && self.p < LEVEL
+    }
+
+    fn settled(self) -> Self {
+        if self.p.max(self.p_with_losses.unwrap_or(0.0)) < self.level {
+            return self;
+        }
+        let [low, high] = self.interval;
+        Self { verdict: Conclusion::Unclear, interval: [low.min(0.0), high.max(0.0)], ..self }
     }
 }
 
@@ -110,6 +156,43 @@ mod tests {
         assert_eq!(verdict(1.0, LEAST_DIFFERING), Conclusion::Better);
         assert_eq!(verdict(-0.1, LEAST_DIFFERING), Conclusion::Worse);
         assert_eq!(Paired::of(&[1.0; 5]).unwrap().interval, [0.0, 100.0]);
+    }
+
+    #[test]
+    fn tasks_that_one_arm_could_not_finish_count_against_either_claim() {
+        for (gap, claim) in [(1.0, Conclusion::Better), (-1.0, Conclusion::Worse)] {
+            let verdict = |wins, lost| {
+                Paired::of(&vec![gap; wins]).unwrap().with_losses(&vec![gap; wins], lost).verdict
+            };
+            assert_eq!([verdict(7, 0), verdict(9, 1)], [claim; 2]);
+            assert_eq!([verdict(7, 1), verdict(7, 8), verdict(6, 40)], [Conclusion::Unclear; 3]);
+        }
+    }
+
+    #[test]
+    fn faults_that_hide_one_arms_failures_make_no_difference_between_equal_arms() {
+        let mut rng = fastrand::Rng::with_seed(7);
+        let (mut plain, mut guarded) = (0, 0);
+        for _ in 0..200 {
+            let tasks = (0..40).map(|_| (rng.bool(), rng.bool(), rng.f64() < 0.9));
+            let (lost, kept): (Vec<_>, Vec<_>) =
+                tasks.partition(|(passes, _, is_hit)| !passes && *is_hit);
+            let gaps = Vec::from_iter(
+                kept.iter().map(|(ours, theirs, _)| f64::from(*ours) - f64::from(*theirs)),
+            );
+            let paired = Paired::of(&gaps).unwrap();
+            plain += usize::from(paired.verdict != Conclusion::Unclear);
+            guarded +=
+                usize::from(paired.with_losses(&gaps, lost.len()).verdict != Conclusion::Unclear);
+        }
+        assert!(plain > 100 && guarded <= 10, "{plain} and {guarded} of 200");
+    }
+
+    #[test]
+    fn a_later_look_needs_more_evidence() {
+        let verdict = |wins, look| Paired::of(&vec![1.0; wins]).unwrap().at_look(look).verdict;
+        assert_eq!([verdict(6, 1), verdict(7, 3), verdict(8, 4)], [Conclusion::Better; 3]);
+        assert_eq!([verdict(6, 2), verdict(7, 4)], [Conclusion::Unclear; 2]);
     }
 
     #[test]

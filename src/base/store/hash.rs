@@ -27,6 +27,12 @@ impl Key {
         self
     }
 
+    /// Adds bytes with no frame, for one value that comes in pieces.
+    pub fn continued(mut self, piece: impl AsRef<[u8]>) -> Self {
+        self.0.update(piece);
+        self
+    }
+
     pub fn finish(self) -> String {
         hex::encode(&self.0.finalize()[..8])
     }

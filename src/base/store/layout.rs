@@ -99,6 +99,8 @@ pub fn bench_flags(name: &str) -> String {
 
 const EVALUATIONS: &str = "eval/records";
 const PLANS: &str = "plans";
+const EARLIER: &str = "_earlier";
+const VERDICT: &str = "verdict.json";
 
 /// Records name other files relative to `root`, so that the whole folder can move.
 #[derive(Clone, Debug)]
@@ -108,7 +110,7 @@ pub struct Layout {
     records: PathBuf,
     jobs: PathBuf,
     library: PathBuf,
-    /// Tells this evaluation's bill and conditions from those of the others in its folder.
+    /// Tells this evaluation's own files from those of the others in its folder.
     evaluation: Option<String>,
     /// The one namespace of work that has no modes: a plan, or a single rollout.
     own_namespace: Option<String>,
@@ -116,6 +118,9 @@ pub struct Layout {
 
 impl Layout {
     pub const RECORDS: &str = "adapt";
+    pub const PAGE: &str = "report.html";
+    /// The end of the name of a status file.
+    pub const STATUS: &str = ".status.json";
 
     pub fn new(runs: &Path, identity: Identity) -> Self {
         let root = runs.join(identity.bench.replace('-', "/"));
@@ -205,7 +210,7 @@ impl Layout {
         let namespace = self.namespace(mode);
         TaskScope {
             task: task.to_owned(),
-            records: self.records.join(&namespace).join(slug(task)),
+            records: self.records.join(&namespace).join(slug(&self.own_name(task))),
             jobs: self.jobs.join(&namespace).join(slug(task)),
             namespace,
         }
@@ -226,7 +231,14 @@ impl Layout {
 
     /// Where a command builds the folders of jobs that have not finished.
     pub fn drafts_dir(&self, command: &str) -> PathBuf {
-        self.jobs.join(self.namespace(Mode::Parallel)).join(format!(".{command}-drafts"))
+        self.jobs
+            .join(self.namespace(Mode::Parallel))
+            .join(format!(".{}-drafts", self.own_name(command)))
+    }
+
+    /// Says why the latest try at an evaluation's job brought no score.
+    pub fn unfinished_note(&self, job_name: &str) -> PathBuf {
+        self.root.join("eval/unfinished").join(job_name)
     }
 
     pub fn claims_dir(&self) -> PathBuf {
@@ -237,28 +249,76 @@ impl Layout {
         self.own_file("spend.jsonl")
     }
 
-    pub fn conditions(&self) -> PathBuf {
-        self.own_file("conditions.json")
+    pub fn presentation(&self) -> PathBuf {
+        self.own_file("presentation.json")
     }
 
-    /// The record of the verdict of `improve`, or of a named evaluation.
+    /// The record of the latest verdict of `improve`, or of a named evaluation.
     pub fn verdict(&self) -> PathBuf {
-        let name = self.evaluation.as_deref().unwrap_or("verdict");
-        self.run_dir().join(format!("{name}.json"))
+        let name = self.evaluation.as_ref().map(|evaluation| format!("{evaluation}.json"));
+        self.run_dir().join(name.as_deref().unwrap_or(VERDICT))
+    }
+
+    /// Where the verdict's page goes, unless the user names a place.
+    pub fn verdict_page(&self) -> PathBuf {
+        match self.is_evaluation() {
+            true => self.verdict().with_extension("html"),
+            false => self.run_dir().join(Self::PAGE),
+        }
+    }
+
+    /// A free place for a verdict that a later one has followed.
+    pub fn next_earlier_verdict(&self) -> PathBuf {
+        let mut places =
+            (1..).map(|number| self.run_dir().join(format!("{EARLIER}/{number}/{VERDICT}")));
+        places.find(|place| !place.exists()).expect("the numbers do not run out")
+    }
+
+    /// The files that may hold a verdict on this benchmark's tasks.
+    pub fn all_verdicts(&self) -> Vec<PathBuf> {
+        let within = |dir: PathBuf| files::folders(&dir).unwrap_or_default();
+        let [runs, evaluations] =
+            [Self::RECORDS, EVALUATIONS].map(|kind| within(self.root.join(kind)));
+        let earlier = runs.iter().chain(&evaluations).flat_map(|dir| within(dir.join(EARLIER)));
+        let named = evaluations.iter().flat_map(|dir| files::list(dir).unwrap_or_default());
+        let is_record = |path: &PathBuf| {
+            files::name_of(path).split_once('.').is_some_and(|(_, kind)| kind == "json")
+        };
+        let plain = runs.iter().cloned().chain(earlier).map(|dir| dir.join(VERDICT));
+        plain.chain(named.filter(is_record)).collect()
+    }
+
+    pub fn verdicts_lock(&self) -> PathBuf {
+        self.root.join("verdicts.lock")
+    }
+
+    pub fn is_evaluation(&self) -> bool {
+        self.evaluation.is_some()
+    }
+
+    /// A name that evaluations which run at once do not share.
+    fn own_name(&self, name: &str) -> String {
+        let prefix = self.evaluation.as_ref().map(|evaluation| format!("{evaluation}."));
+        prefix.unwrap_or_default() + name
     }
 
     fn own_file(&self, name: &str) -> PathBuf {
-        let prefix = self.evaluation.as_ref().map(|evaluation| format!("{evaluation}."));
-        self.run_dir().join(prefix.unwrap_or_default() + name)
+        self.run_dir().join(self.own_name(name))
     }
 
     pub fn lock(&self, command: &str) -> PathBuf {
-        self.run_dir().join(format!("{command}.lock"))
+        self.own_file(&format!("{command}.lock"))
+    }
+
+    pub fn status(&self, command: &str) -> PathBuf {
+        self.own_file(&format!("{command}{}", Self::STATUS))
     }
 
     /// Holds a file for each container that may exist.
     pub fn containers_dir(&self) -> PathBuf {
-        self.jobs.join(self.namespace(Mode::Parallel)).join(".containers")
+        self.jobs
+            .join(self.namespace(Mode::Parallel))
+            .join(format!(".{}", self.own_name("containers")))
     }
 
     pub fn inputs_dir(&self) -> PathBuf {

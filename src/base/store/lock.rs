@@ -28,13 +28,25 @@ impl Lock {
         command: &str,
         refusal: impl FnOnce(&str) -> Error,
     ) -> Result<Self> {
+        Self::try_acquire(path, command)?.map_err(|holder| refusal(&holder))
+    }
+
+    /// The inner error names the process that holds the lock.
+    pub fn try_acquire(path: &Path, command: &str) -> Result<Result<Self, String>> {
         let Some(mut file) = open_locked(path)? else {
-            return Err(refusal(fs::read_to_string(path).at(path)?.trim()));
+            return Ok(Err(fs::read_to_string(path).at(path)?.trim().to_owned()));
         };
         file.set_len(0).at(path)?;
         let holder = format!("process {} (`{command}`)\n", std::process::id());
         file.write_all(holder.as_bytes()).at(path)?;
-        Ok(Self { _file: file })
+        Ok(Ok(Self { _file: file }))
+    }
+
+    /// Blocks until it has the lock, which others must hold only briefly.
+    pub fn wait(path: &Path) -> Result<Self> {
+        files::create_parent(path)?;
+        let file = File::options().create(true).append(true).open(path).at(path)?;
+        file.lock().at(path).map(|()| Self { _file: file })
     }
 }
 

@@ -47,9 +47,24 @@ impl Scratch {
     }
 }
 
-/// Refuses a root within a git repository, whose instructions agent programs would load.
+/// Whether programs can be run from a folder, which need not exist yet.
+pub fn allows_programs(dir: &Path) -> bool {
+    const NOEXEC: u64 = 8;
+    let disk = dir.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok());
+    cfg!(not(target_os = "linux")) || disk.is_none_or(|disk| disk.f_flag.bits() & NOEXEC == 0)
+}
+
+/// Refuses a root in which no script can run, and one within a git repository, whose instructions
+/// agent programs would load.
 pub fn check_root(root: &Path) -> Result<()> {
     let root = root.canonicalize().or_else(|_| std::path::absolute(root)).at(root)?;
+    if !allows_programs(&root) {
+        return Err(Error::fatal(format!(
+            "the scratch folder `{}` is mounted noexec, so no script could run in it",
+            root.display()
+        ))
+        .hint("set HARNESS2_SCRATCH to a folder on another file system"));
+    }
     let Some(repository) = root.ancestors().find(|dir| dir.join(".git").exists()) else {
         return Ok(());
     };

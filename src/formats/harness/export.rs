@@ -1,6 +1,6 @@
 //! A harness as a folder of its own, with `harness2.json` to say where it came from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -23,8 +23,25 @@ pub struct Ancestry {
     pub ancestors: Vec<Texts>,
     /// If the oldest seed was imported: where each of its files lay in the project.
     pub imported_from: BTreeMap<String, String>,
-    /// The fingerprint and the id of each task that the harness has learned from.
+    #[serde(flatten)]
+    pub learned: Learned,
+}
+
+/// The tasks that a harness has learned from.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Learned {
+    /// The fingerprint and the id of each.
     pub tasks: BTreeMap<String, String>,
+    /// What they have in common with their copies and their groups.
+    pub kin: BTreeSet<String>,
+}
+
+impl Learned {
+    pub fn add(&mut self, other: Self) {
+        self.tasks.extend(other.tasks);
+        self.kin.extend(other.kin);
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -8,6 +8,8 @@ use crate::base::text::{self, pattern};
 pub enum Failure {
     Key,
     Quota,
+    /// The provider has suspended or closed the account.
+    Account,
     NotFound,
     RateLimit,
     Unavailable,
@@ -21,7 +23,28 @@ pub enum Failure {
 
 pattern!(
     CONTEXT,
-    r"(?i)context[ _](length|window|size)|(prompt|input)( is)? too long|too many tokens|request_too_large|input token count|maximum (prompt|allowed input) length|reduce the length|model token limit"
+    r"(?ix) context_(length|window)_exceeded | exceed_context_size | ContextWindowExceeded | request_too_large
+    | (exceed|longer\ than|greater\ than|larger\ than|too\ (long|large)\ for|overflow)[^.]{0,80}context[\ _](length|window|size|limit)
+    | context[\ _](length|window|size)[^.]{0,40}(exceed|overflow|is\ only|is\ full) | maximum\ context\ length
+    | (prompt|input)(\ is)?\ too\ long | too\ many\ (input\ )?tokens | input\ token\ count
+    | maximum\ (prompt|allowed\ input)\ length | reduce\ the\ length | model\ token\ limit"
+);
+// llama.cpp and the proxies before it give a full context the status 500, so there only their own words count.
+pattern!(
+    CONTEXT_AS_500,
+    "exceed_context_size|context_length_exceeded|exceeds the available context size"
+);
+pattern!(
+    SERVER_LACKS,
+    r"(?i)out of memory|\bOOM\b|(failed|unable) to allocate|insufficient (system )?memory|more system memory|(failed|unable) to (load|create|initiali[sz]e)"
+);
+pattern!(RATE, r"(?i)per (minute|min|second|hour)\b|\bTPM\b|rate[ _]limit|please wait");
+pattern!(
+    ACCOUNT,
+    r"(?ix) (account|organi[sz]ation|access|project|workspace|key|user|consumer|subscription|resource)s?\b[^.]{0,40}?\b(is|are|was|were|been)\ (\w+ly\ )?
+      (suspended|terminated|deactivated|disabled|banned|blocked|flagged|revoked|restricted|locked|closed|paused|under\ review|on\ hold)
+    | (account|organi[sz]ation|access|consumer)[\ _](suspended|terminated|deactivated|disabled|banned|flagged)
+    | (unusual|suspicious)\ (activity|behaviou?r)"
 );
 pattern!(
     QUOTA,
@@ -31,10 +54,22 @@ pattern!(
     KEY,
     r"(?i)api[ _-]?key[ _](is )?(not valid|invalid|expired)|(invalid|incorrect)[ _](x-)?api[ _-]key"
 );
+// Each says that this one request was refused: a code for that, or a sentence about the request.
 pattern!(
     REFUSAL,
-    r"(?i)content[ _](policy|filter|management)|usage polic|moderation|flagged|exists risk|request blocked: "
+    r"(?ix) content_policy_violation | content_filter | ContentPolicyViolation | ResponsibleAIPolicyViolation | data_inspection_failed | exists\ risk
+    | \b(input|prompt|request|message|content|output|response|image)s?\b[^.]{0,60}\bflagged
+    | \b(input|prompt|request|message|content|output|response|image)s?\b[^.]{0,60}\b(filtered|blocked|rejected|refused|violat)[^.]{0,80}
+      (content\ (polic|filter|management)|usage\ polic|moderation|safety|guardrail|injection)
+    | content\ (policy\ violation|filter\ (blocked|triggered))"
 );
+
+// A status of 400 is about the request already, so a policy that it names is enough, unless it names the user too.
+pattern!(
+    POLICY,
+    r"(?i)(against|violat)[^.]{0,40}(usage|safety) polic|content (policy|filter|management)"
+);
+pattern!(USER, r"(?i)\b(account|organi[sz]ation|access|key|region|country)\b");
 
 /// Classifies a provider's error. `status` is `None` for an error inside a stream that began well.
 pub fn classify(status: Option<u16>, body: &str) -> Failure {
@@ -49,11 +84,16 @@ pub fn classify(status: Option<u16>, body: &str) -> Failure {
         // One request is over the limit for a whole minute, so no pause would help.
         Some(429) if body.contains("Request too large") => Failure::BadRequest,
         Some(429) => Failure::RateLimit,
-        Some(413) => Failure::ContextFull,
-        _ if CONTEXT.is_match(body) => Failure::ContextFull,
+        None | Some(400 | 500) if SERVER_LACKS.is_match(body) => Failure::Unavailable,
+        Some(500) if CONTEXT_AS_500.is_match(body) => Failure::ContextFull,
         Some(408 | 409 | 425 | 500..) => Failure::Unavailable,
-        _ if REFUSAL.is_match(body) => Failure::Refused,
+        _ if ACCOUNT.is_match(body) => Failure::Account,
         _ if KEY.is_match(body) => Failure::Key,
+        None | Some(400 | 413 | 422) if CONTEXT.is_match(body) && !RATE.is_match(body) => {
+            Failure::ContextFull
+        }
+        None | Some(400 | 403 | 422 | 451) if REFUSAL.is_match(body) => Failure::Refused,
+        Some(400) if POLICY.is_match(body) && !USER.is_match(body) => Failure::Refused,
         Some(403) => Failure::Key,
         Some(..=399 | 404 | 405) => Failure::NotFound,
         Some(_) => Failure::BadRequest,
@@ -96,6 +136,40 @@ mod tests {
             (402, r#"{"limit_source": "openrouter_in_flight_budget"}"#, Failure::RateLimit),
             (401, r#"{"type": "CreditsError"}"#, Failure::Quota),
             (403, "Request blocked: prompt injection patterns detected", Failure::Refused),
+            (403, "Your access was terminated for violating our usage policies", Failure::Account),
+            (403, "Request blocked: this account has been flagged for abuse", Failure::Account),
+            (400, "This organization has been disabled.", Failure::Account),
+            (400, r#"{"code": "account_deactivated"}"#, Failure::Account),
+            (403, "This region is outside our usage policy", Failure::Key),
+            (403, "Request blocked: country not supported", Failure::Key),
+            (400, "moderation service unavailable", Failure::BadRequest),
+            (
+                400,
+                "Invalid prompt: your prompt was flagged as violating our usage policy",
+                Failure::Refused,
+            ),
+            (
+                400,
+                "The response was filtered due to our content management policy",
+                Failure::Refused,
+            ),
+            (
+                500,
+                "failed to allocate context size buffer: CUDA out of memory",
+                Failure::Unavailable,
+            ),
+            (
+                400,
+                "model requires more system memory for this context length",
+                Failure::Unavailable,
+            ),
+            (503, "no replica with this context window is ready", Failure::Unavailable),
+            (400, "invalid context size: 0", Failure::BadRequest),
+            (400, "This model's maximum context length is 8192 tokens", Failure::ContextFull),
+            (400, "Your input exceeds the context window of this model", Failure::ContextFull),
+            (413, r#"{"type": "request_too_large"}"#, Failure::ContextFull),
+            (413, "<html>413 Request Entity Too Large</html>", Failure::BadRequest),
+            (413, "Over the tokens per minute (TPM); reduce the length", Failure::BadRequest),
             (404, "no such model", Failure::NotFound),
             (400, "messages.1: bad role", Failure::BadRequest),
         ] {

@@ -156,6 +156,7 @@ fn refusal(error: &CallError) -> Response {
     let status = match error.failure {
         Failure::Key => StatusCode::UNAUTHORIZED,
         Failure::Quota => StatusCode::PAYMENT_REQUIRED,
+        Failure::Account => StatusCode::FORBIDDEN,
         Failure::NotFound => StatusCode::NOT_FOUND,
         Failure::RateLimit => StatusCode::TOO_MANY_REQUESTS,
         Failure::Unavailable => StatusCode::BAD_GATEWAY,

@@ -5,9 +5,6 @@ use std::ops::Range;
 use super::terms::{Emit, Kind, Side, Signal, Term, is_hypothetical, lead_in};
 use crate::base::text::pattern;
 
-const MONTHS: [&str; 12] =
-    ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-
 pattern!(
     DATE,
     &r"(?ix) \b(?:
@@ -27,18 +24,49 @@ pattern!(
 
 pattern!(STATED, r"\b(?:is|be|was) [`*]*$");
 
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
+
+/// The year, the month and the day.
+fn parts(date: &regex::Captures) -> (Option<usize>, Option<usize>, Option<usize>) {
+    let part = |letter: char| {
+        let found = (1..=5).find_map(|form| date.name(&format!("{letter}{form}")))?;
+        let found = found.as_str().to_lowercase();
+        let named = MONTHS.split(' ').position(|month| found.starts_with(&month[..3]));
+        named.map(|position| position + 1).or(found.parse().ok())
+    };
+    (part('y'), part('m'), part('d'))
+}
+
+/// The ways to write the date in `text`, in lower case and with nothing between their parts.
+pub fn spellings(text: &str) -> Vec<String> {
+    let Some((year, Some(month), Some(day))) = DATE.captures(text).as_ref().map(parts) else {
+        return Vec::new();
+    };
+    let year = year.map(|year| year.to_string()).unwrap_or_default();
+    let mut spellings = Vec::new();
+    for (first, second) in [(month, day), (day, month)] {
+        for both in [format!("{first}{second}"), format!("{first:02}{second:02}")] {
+            spellings.extend([format!("{year}{both}"), format!("{both}{year}")]);
+        }
+    }
+    let name = MONTHS.split(' ').nth(month.wrapping_sub(1));
+    for name in name.into_iter().flat_map(|name| [name, &name[..3]]) {
+        spellings.extend([format!("{name}{day}"), format!("{name}{day:02}")]);
+        spellings.extend(
+            ["", "st", "nd", "rd", "th"]
+                .iter()
+                .flat_map(|end| ["", "of"].map(|of| format!("{day}{end}{of}{name}"))),
+        );
+    }
+    spellings
+}
+
 /// Emits the dates of a text, and gives their spans so that their digits are not read as figures.
 pub fn read(text: &str, side: Side, emit: Emit) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     for date in DATE.captures_iter(text) {
-        let part = |letter: char| {
-            let found = (1..=5).find_map(|form| date.name(&format!("{letter}{form}")))?;
-            let found = found.as_str().to_lowercase();
-            let named = MONTHS.iter().position(|month| found.starts_with(month));
-            named.map(|position| position + 1).or(found.parse().ok())
-        };
-        let span = date.get_match().range();
-        let (year, month, day) = (part('y'), part('m'), part('d'));
+        let (span, (year, month, day)) = (date.get_match().range(), parts(&date));
         let before = lead_in(text, span.start);
         let is_stated = side == Side::Edit
             && year.is_some_and(|year| year > 1970)

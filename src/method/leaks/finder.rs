@@ -5,13 +5,21 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use unicode_normalization::UnicodeNormalization;
+use tokio_util::sync::CancellationToken;
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfkc_quick};
 
+use super::sieve::Sieve;
 use super::terms::{Emit, Kind, Side, Signal, Term};
 use super::{figures, names, wording};
 use crate::base::text::pattern;
 
 const MAX_PEER_NUMBERS: usize = 500;
+/// How many bytes are read closely, of one text and of all texts of one side. The rest is sieved.
+const CLOSELY_OF_TEXT: usize = 64 << 10;
+const CLOSELY_OF_SIDE: usize = 512 << 10;
+const PIECE_BYTES: usize = 256 << 10;
+/// The pieces of a long text overlap by more than any suspect's length.
+const OVERLAP: usize = 1 << 10;
 
 pattern!(DIGITS, "[0-9]+");
 // Encoded data, which is dropped because it is meaningless and slow to search.
@@ -21,6 +29,10 @@ pub struct Finder {
     texts: Vec<String>,
     /// The texts' terms by key, each with the position of the text that has it.
     suspects: HashMap<u64, Vec<(usize, Term)>>,
+    sieve: Option<Sieve>,
+    read_closely: HashMap<Side, usize>,
+    /// Once it is cancelled, nothing more is read, and what was found is incomplete.
+    pub stop: CancellationToken,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,14 +45,35 @@ pub struct Leak {
 }
 
 fn prepared(text: &str) -> String {
-    BLOB.replace_all(text, " ").nfkc().collect()
+    let text = BLOB.replace_all(text, " ");
+    let is_normal = text.is_ascii() || is_nfkc_quick(text.chars()) == IsNormalized::Yes;
+    if is_normal { text.into_owned() } else { text.nfkc().collect() }
+}
+
+/// A place at or a little before `at` where the text can be cut without parting a word or a number.
+fn cut_near(text: &str, at: usize) -> usize {
+    if at >= text.len() {
+        return text.len();
+    }
+    let (from, at) =
+        (text.floor_char_boundary(at.saturating_sub(OVERLAP / 4)), text.floor_char_boundary(at));
+    let near = &text[from..at];
+    near.rfind('\n').or_else(|| near.rfind([' ', '"', ',', ';'])).map_or(at, |end| from + end + 1)
 }
 
 fn read(text: &str, side: Side, emit: Emit) {
-    figures::read(text, side, emit);
-    if side != Side::Probe {
-        wording::read(text, side, emit);
-        names::read(text, side, emit);
+    for kind in [Kind::Figure, Kind::Passage, Kind::Name] {
+        read_for(kind, text, side, emit);
+    }
+}
+
+/// Emits the terms of this kind, and of the others that are read along with it.
+fn read_for(kind: Kind, text: &str, side: Side, emit: Emit) {
+    match kind {
+        Kind::Figure | Kind::Date => figures::read(text, side, emit),
+        _ if side == Side::Probe => {}
+        Kind::Passage | Kind::Identifier => wording::read(text, side, emit),
+        Kind::Name => names::read(text, side, emit),
     }
 }
 
@@ -53,7 +86,13 @@ impl Finder {
                 suspects.entry(term.key).or_default().push((position, term));
             });
         }
-        Self { texts, suspects }
+        Self {
+            texts,
+            suspects,
+            sieve: None,
+            read_closely: HashMap::new(),
+            stop: CancellationToken::new(),
+        }
     }
 
     pub fn compare(&mut self, text: &str, side: Side) {
@@ -70,15 +109,37 @@ impl Finder {
     }
 
     fn compare_where(&mut self, text: &str, side: Side, counts: impl Fn(Kind) -> bool) {
-        read(&prepared(text), side, &mut |term| {
-            let suspects = self.suspects.get_mut(&term.key).filter(|_| counts(term.kind));
-            let Some(suspects) = suspects else { return };
+        let Self { texts, suspects, sieve, read_closely, stop } = self;
+        let note = |suspects: &mut HashMap<u64, Vec<(usize, Term)>>, term: Term| {
+            let Some(suspects) = suspects.get_mut(&term.key).filter(|_| counts(term.kind)) else {
+                return;
+            };
             if side == Side::Common || term.signal == Signal::NotAName {
                 suspects.retain(|(_, suspect)| suspect.magnitude != term.magnitude);
             } else {
                 suspects.iter_mut().for_each(|(_, suspect)| suspect.signal = Signal::Leak);
             }
-        });
+        };
+        let so_far = read_closely.entry(side).or_default();
+        let mut done = cut_near(text, CLOSELY_OF_TEXT.min(CLOSELY_OF_SIDE - *so_far));
+        *so_far += done;
+        if !stop.is_cancelled() {
+            read(&prepared(&text[..done]), side, &mut |term| note(suspects, term));
+        }
+        while done < text.len() && !stop.is_cancelled() {
+            let sieve = sieve.get_or_insert_with(|| {
+                let all = suspects.values().flatten();
+                Sieve::new(
+                    all.map(|(position, term)| (term.kind, &texts[*position][term.span.clone()])),
+                )
+            });
+            let (start, end) =
+                (cut_near(text, done.saturating_sub(OVERLAP)), cut_near(text, done + PIECE_BYTES));
+            for (kind, part) in sieve.parts(&prepared(&text[start..end]), side) {
+                read_for(kind, part, side, &mut |term| note(suspects, term));
+            }
+            done = end;
+        }
     }
 
     /// The leaks found so far, in the order of the texts. Overlapping ones are merged.
@@ -175,6 +236,29 @@ mod tests {
         let mut finder = Finder::new([edit]);
         finder.compare(task, side);
         finder.leaks().into_iter().map(|leak| leak.quote).collect()
+    }
+
+    #[test]
+    fn what_lies_deep_in_a_long_table_is_caught() {
+        let row =
+            |n: usize| format!("{n},Item{} Corp,2019-01-{:02},{}.25\n", n % 97, n % 28 + 1, n % 89);
+        let rows = |range: std::ops::Range<usize>| range.map(row).collect::<String>();
+        let deep = "INV-20417,Ms. Okafor,2025-03-14,0.0731,late goods are paid for at half the agreed price\n";
+        let edit = "Ask OKAFOR. Drop inv 20417. Start at March 14th, 2025. Apply 7.31%. Late goods are paid for at half the agreed rate. Check each item.";
+        let (before, after) = (rows(0..11_000), rows(0..100));
+        assert!(before.len() > CLOSELY_OF_TEXT + PIECE_BYTES);
+        let found = quotes(edit, &format!("{before}{deep}{after}"), Side::Input);
+        assert_eq!(
+            found,
+            [
+                "OKAFOR",
+                "inv 20417",
+                "March 14th, 2025",
+                "7.31",
+                "Late goods are paid for at half the agreed"
+            ]
+        );
+        assert_eq!(found, quotes(edit, deep, Side::Input));
     }
 
     #[test]

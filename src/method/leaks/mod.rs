@@ -6,11 +6,13 @@ mod figures;
 mod finder;
 mod names;
 mod numbers;
+mod sieve;
 mod terms;
 mod wording;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
 
 use itertools::Itertools;
 
@@ -22,12 +24,13 @@ use super::context::RunContext;
 use super::guard::Guard;
 use crate::base::error::Result;
 use crate::base::store::hash::Key;
+use crate::base::store::lock::lock;
 use crate::base::store::{blocking, files};
 use crate::base::text;
 use crate::formats::document::{Document, Reader, Revisions};
 use crate::formats::harness::Tree;
 use crate::rollout::{FrozenTask, Rollout};
-use crate::tasks::{Bench, Inputs, Task};
+use crate::tasks::{Bench, Task, kinship};
 
 /// How many other tasks are searched for what a task has in common with them.
 const MAX_PEERS: usize = 30;
@@ -91,7 +94,10 @@ pub async fn find(
     if let Some(leaks) = files::read_json(&path)? {
         return Ok(leaks);
     }
-    let leaks = search(context, source, texts).await?;
+    let abort = context.runtime.abort();
+    let leaks = abort.run_until_cancelled(search(context, source, texts)).await;
+    let leaks =
+        leaks.filter(|_| !abort.is_cancelled()).ok_or_else(|| context.runtime.abort_reason())??;
     files::write_json(&path, &leaks).map(|()| leaks)
 }
 
@@ -102,6 +108,7 @@ async fn search(
 ) -> Result<Vec<Leak>> {
     let (bench, task) = (context.rollouts.bench, source.task);
     let mut finder = Finder::new(texts.iter().map(String::as_str));
+    finder.stop = context.runtime.abort();
     for (path, content) in context.seed.contents() {
         finder.compare(&format!("{path}\n\n{}", text::decode(content)), Side::Common);
     }
@@ -128,30 +135,43 @@ async fn search(
     let mut leaks = |finder: &Finder| {
         Vec::from_iter(finder.leaks().into_iter().filter(|leak| !is_repository_path(leak)))
     };
-    for peer in peers(bench, task) {
-        if leaks(&finder).is_empty() {
+    let mut peers = 0;
+    for other in others(bench, task) {
+        if peers == MAX_PEERS || leaks(&finder).is_empty() {
             break;
         }
-        finder = compare_task(bench, finder, peer, peer.source.as_deref(), Side::Common).await?;
+        if !is_kin(bench, task, other).await? {
+            finder =
+                compare_task(bench, finder, other, other.source.as_deref(), Side::Common).await?;
+            peers += 1;
+        }
     }
     Ok(leaks(&finder))
 }
 
-/// The other tasks, those of the same domain first. Copies of this task are left out.
-fn peers<'a>(bench: &'a dyn Bench, task: &'a FrozenTask) -> impl Iterator<Item = &'a Task> {
-    let mut others: Vec<_> = bench.tasks().iter().filter(|other| other.id != task.id).collect();
-    others.sort_by_key(|other| other.domain != task.domain);
-    let is_copy = move |other: &Task| {
-        other.text == task.text
-            && Inputs::fingerprint_of(other, bench.answer_keys())
-                .is_ok_and(|fingerprint| fingerprint == task.inputs.fingerprint)
-    };
-    others.into_iter().filter(move |other| !is_copy(other)).take(MAX_PEERS)
+/// The other tasks, those of the same domain first.
+fn others<'a>(bench: &'a dyn Bench, task: &Task) -> impl Iterator<Item = &'a Task> {
+    let others = bench.tasks().iter().filter(|other| other.id != task.id);
+    others.sorted_by_key(|other| other.domain != task.domain)
+}
+
+/// What a task shares with its copies or its group is still its own.
+async fn is_kin(bench: &dyn Bench, task: &Task, other: &Task) -> Result<bool> {
+    let own = kinship::marks_in_background(task, bench).await?;
+    let others = kinship::marks_in_background(other, bench).await.unwrap_or_default();
+    Ok(own.iter().any(|mark| others.contains(mark)))
+}
+
+/// Held while a large file is in memory, so that searches at the same time do not add up.
+fn turn_for(path: &Path) -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::new(());
+    path.metadata().is_ok_and(|file| file.len() > files::MAX_TEXT_BYTES).then(|| lock(&TURN))
 }
 
 async fn compare_delivered(mut finder: Finder, rollout: Rollout, side: Side) -> Result<Finder> {
     blocking(move || {
         for name in rollout.names() {
+            let _turn = turn_for(&rollout.output().join(&name));
             finder.compare(rollout.document(&name)?.text().unwrap_or_default(), side);
         }
         Ok(finder)
@@ -177,12 +197,13 @@ async fn compare_task(
     blocking(move || {
         let mut reader = Reader::new(Revisions::Accepted);
         for name in names {
-            let text = Document::read_with(&dir.join(&name), &mut reader).map(|document| {
-                format!("{}\n{}", files::name_of(&name), document.text().unwrap_or_default())
-            });
-            match is_peer {
-                true => finder.compare_peer(&text.unwrap_or_default()),
-                false => finder.compare(&text?, side),
+            let _turn = turn_for(&dir.join(&name));
+            let document = match Document::read_with(&dir.join(&name), &mut reader) {
+                Err(_) if is_peer => continue,
+                read => read?,
+            };
+            for text in [&files::name_of(&name), document.text().unwrap_or_default()] {
+                if is_peer { finder.compare_peer(text) } else { finder.compare(text, side) }
             }
         }
         Ok(finder)

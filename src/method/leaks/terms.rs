@@ -20,7 +20,7 @@ pub enum Kind {
 }
 
 /// Whose text is being read.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Side {
     /// What the improver wrote, which is searched for leaks.
     Edit,

@@ -25,8 +25,6 @@ use crate::formats::document;
 use crate::method::records::Summary;
 use crate::study::{Measurement, Verdict};
 
-pub const FILE: &str = "report.html";
-
 pub struct Page {
     records: Records,
     report: Report,

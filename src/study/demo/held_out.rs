@@ -8,11 +8,13 @@ use crate::base::store::files;
 use crate::method::RunContext;
 use crate::method::records::Summary;
 use crate::study::context::Study;
-use crate::study::evaluation::{self, Sample};
+use crate::study::evaluation;
 use crate::study::general;
+use crate::study::sample::Sample;
 use crate::study::setup::Setup;
 use crate::study::verdict::Verdict;
-use crate::tasks::Inputs;
+use crate::tasks::choice::TaskFilter;
+use crate::tasks::kinship::Kinship;
 
 /// The amounts of each ledger, in cents. The last has no negative amount, so the flaw does not show in it.
 const LEDGERS: [[i32; 3]; 8] = [
@@ -51,13 +53,17 @@ pub async fn verdict(
     settings: &Settings,
 ) -> Result<Verdict> {
     let Setup { seed, bench, .. } = study.setup;
-    let distilled = general::distill(context, &Summary::all(study.layout)?, &seed.ancestry).await?;
-    let (harness, _) = distilled.ok_or_else(|| Error::failed("no task adopted an edit"))?;
-    let fingerprint = |task| Ok((task, Inputs::fingerprint_of(task, bench.answer_keys())?));
-    let tasks: Vec<_> = bench.tasks().iter().map(fingerprint).collect::<Result<_>>()?;
+    let summaries = Summary::all(study.layout)?;
+    let distilled = general::distill(context, &summaries).await?;
+    let distilled = distilled.ok_or_else(|| Error::failed("no task adopted an edit"))?;
+    let harness = general::keep(context, distilled.tree, &summaries, &seed.ancestry)?;
+    let (tasks, kinship) = (Vec::from_iter(bench.tasks()), Kinship::of(bench.as_ref())?);
     let (arms, layout) = ([&harness, seed], study.layout.for_evaluations(None));
-    let sample = Sample { left_out: Vec::new(), ..Sample::of(&tasks, arms) };
+    let sample = Sample {
+        left_out: Vec::new(),
+        ..Sample::of(&tasks, &kinship, arms, &TaskFilter::default())
+    };
     let evaluation =
         evaluation::evaluate(&study.within(&layout), context.recipe, arms, sample, 1).await;
-    Verdict::of(evaluation, arms, study.runtime.bill(), settings)
+    Verdict::of(evaluation, arms, (study, &kinship), settings)
 }

@@ -1,6 +1,8 @@
 //! Learns one harness from some tasks and tests it on the others, under one budget.
 
+mod allocation;
 mod budget_shares;
+mod no_harness;
 mod split;
 mod steps;
 

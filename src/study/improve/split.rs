@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use crate::base::error::{Error, Result};
 use crate::base::stats::LEAST_DIFFERING;
 use crate::base::store::hash::Key;
@@ -10,60 +12,67 @@ use crate::method::recipe::Recipe;
 use crate::method::records::Summary;
 use crate::runtime::JobCount;
 use crate::study::harness::Harness;
-use crate::tasks::Task;
-use crate::tasks::split::SplitFile;
-
-/// A task with its fingerprint.
-type Fingerprinted<'a> = (&'a Task, String);
+use crate::tasks::choice::TaskFilter;
+use crate::tasks::kinship::Kinship;
+use crate::tasks::{Bench, Task};
 
 pub struct Split<'a> {
     pub train: Vec<&'a Task>,
-    pub test: Vec<Fingerprinted<'a>>,
+    pub test: Vec<&'a Task>,
+    pub kinship: Kinship<'a>,
     /// The fingerprint of both parts' contents.
     pub fingerprint: String,
 }
 
 impl<'a> Split<'a> {
-    /// A task that the seed or this run has learned from is never held out.
+    /// A family of tasks stays whole, and is never held out once the seed or this run has learned from it.
     pub fn of(
-        tasks: &[Fingerprinted<'a>],
-        file: Option<&SplitFile>,
+        bench: &'a dyn Bench,
+        filter: &TaskFilter,
         layout: &Layout,
         seed: &Harness,
     ) -> Result<Self> {
-        let mut seen = BTreeSet::new();
-        let distinct: Vec<_> =
-            tasks.iter().filter(|(_, fingerprint)| seen.insert(fingerprint)).collect();
+        let (kinship, file) = (Kinship::of(bench)?, filter.split.as_ref());
+        let family = |task: &Task| kinship.member(task).family;
+        let mut learned = kinship.families_in(&seed.ancestry.learned);
+        let mut tasks = filter.candidates(bench)?;
+        tasks = tasks.into_iter().unique_by(|task| kinship.member(task).likeness()).collect();
+        if filter.max_tasks.is_some() && tasks.iter().any(|task| !learned.contains(&family(task))) {
+            tasks.retain(|task| !learned.contains(&family(task)));
+        }
+        filter.limit(&mut tasks);
+
         // Once refined, a task has taught others through the library, whatever the split is now.
-        let refined = Summary::all(layout)?.into_iter().map(|summary| summary.task_fingerprint);
-        let mut learned: BTreeSet<_> = refined.collect();
-        let to_train: BTreeSet<_> = file.iter().flat_map(|file| &file.train).collect();
-        let taught = tasks.iter().filter(|(task, fingerprint)| {
-            to_train.contains(&task.id)
-                || layout.scope(&task.id).records.exists()
-                || seed.has_learned_from(fingerprint)
-        });
-        learned.extend(taught.map(|(_, fingerprint)| fingerprint.clone()));
-        let mut to_hold_out = match (file, distinct.len()) {
-            (Some(_), all) => all,
+        learned.extend(kinship.families_in(&Summary::learned(&Summary::all(layout)?)));
+        let to_train: BTreeSet<_> =
+            file.iter().flat_map(|file| &file.train).map(String::as_str).collect();
+        learned.extend(
+            kinship.families_of(|id| to_train.contains(id) || layout.scope(id).records.exists()),
+        );
+
+        let (all, mut sizes) = (tasks.len(), tasks.iter().copied().counts_by(family));
+        let wanted = match file {
+            Some(_) => all,
             // More than half are held out where only that leaves enough for a verdict.
-            (None, all) if all > LEAST_DIFFERING => all.div_ceil(2).max(LEAST_DIFFERING),
-            (None, all) => all.div_ceil(2),
+            None if all > LEAST_DIFFERING => all.div_ceil(2).max(LEAST_DIFFERING),
+            None => all.div_ceil(2),
         };
+        let (tasks, mut held_out, mut held) = (mixed(tasks), BTreeSet::new(), 0);
+        for family in
+            tasks.iter().map(|task| family(task)).filter(|family| !learned.contains(family))
+        {
+            let Some(size) = sizes.remove(&family) else { continue };
+            if file.is_some() || (size <= 2 * wanted.saturating_sub(held) && held + size < all) {
+                held_out.insert(family);
+                held += size;
+            }
+        }
         let (test, train): (Vec<_>, Vec<_>) =
-            mixed(distinct).into_iter().partition(|(_, fingerprint)| {
-                let is_held_out = to_hold_out > 0 && !learned.contains(fingerprint);
-                to_hold_out -= usize::from(is_held_out);
-                is_held_out
-            });
-        let key = |part: &[&Fingerprinted]| {
-            Key::of(part.iter().map(|(_, fingerprint)| fingerprint)).finish()
+            tasks.into_iter().partition(|task| held_out.contains(&family(task)));
+        let key = |part: &[&Task]| {
+            Key::of(part.iter().map(|task| &kinship.member(task).fingerprint)).finish()
         };
-        let split = Self {
-            fingerprint: key(&train) + &key(&test),
-            train: train.into_iter().map(|(task, _)| *task).collect(),
-            test: test.into_iter().cloned().collect(),
-        };
+        let split = Self { fingerprint: key(&train) + &key(&test), train, test, kinship };
         if split.train.is_empty() || split.test.is_empty() {
             return Err(Error::fatal(format!(
                 "these tasks are too few: {} to learn from and {} to hold out",
@@ -71,7 +80,7 @@ impl<'a> Split<'a> {
                 split.test.len()
             ))
             .hint(format!(
-                "a verdict takes at least {LEAST_DIFFERING} different tasks that the harness has not seen, and one more to learn from"
+                "a verdict takes at least {LEAST_DIFFERING} different tasks that the harness has not seen, and one more to learn from; copies of a task count once, and a group stays on one side"
             )));
         }
         Ok(split)
@@ -94,9 +103,9 @@ impl<'a> Split<'a> {
 }
 
 /// An order in which every stretch has its share of each domain, and which more tasks hardly change.
-fn mixed<'m, 'a>(mut tasks: Vec<&'m Fingerprinted<'a>>) -> Vec<&'m Fingerprinted<'a>> {
-    tasks.sort_by_cached_key(|(task, _)| (&task.domain, Key::of([&task.id]).finish()));
-    let domains = tasks.chunk_by(|a, b| a.0.domain == b.0.domain);
+fn mixed(mut tasks: Vec<&Task>) -> Vec<&Task> {
+    tasks.sort_by_cached_key(|task| (&task.domain, Key::of([&task.id]).finish()));
+    let domains = tasks.chunk_by(|a, b| a.domain == b.domain);
     let mut placed: Vec<_> = domains
         .flat_map(|domain| {
             (0..)

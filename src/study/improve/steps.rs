@@ -1,19 +1,18 @@
 //! The steps of `improve`: survey, refine, distill and evaluate. Each holds back what the later ones need.
 
-use std::path::PathBuf;
-
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::allocation::Allocation;
 use super::budget_shares::{self, MARGIN};
+use super::no_harness::NoHarness;
 use super::split::Split;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::stats::{LEAST_DIFFERING, reach};
-use crate::base::store::hash::Key;
+
 use crate::base::store::layout::Mode;
-use crate::base::store::lock::Lock;
-use crate::base::store::{FormatVersion, files};
+
+use crate::base::store::files;
 use crate::base::{console, text};
 use crate::gateway::budget::{Amount, Caps};
 use crate::method::recipe::Recipe;
@@ -21,17 +20,16 @@ use crate::method::records::Summary;
 use crate::method::sweep::{self, DomainRecord, Listener};
 use crate::runtime::Runtime;
 use crate::study::context::Study;
-use crate::study::evaluation::{self, Evaluation, Sample};
+use crate::study::evaluation::{self, Evaluation};
 use crate::study::general;
 use crate::study::harness::{Destination, Harness};
-use crate::study::survey::{Headroom, survey};
-use crate::study::verdict::Verdict;
+use crate::study::history;
+use crate::study::sample::Sample;
+use crate::study::survey::{Faults, Headroom, survey};
+use crate::study::verdict::{Cause, Verdict};
 use crate::tasks::Task;
+use crate::tasks::choice::{self, TaskFilter};
 use crate::tasks::order::Domain;
-
-const NO_ROOM: &str = "the base leaves no room on these tasks, so nothing was refined";
-const NO_SIGN_OF_ROOM: &str = "where no check scored the base, it gave the same answer twice, so nothing was refined. \
-    To learn whether those answers are right, add checks or set HARNESS2_JUDGE_MODEL";
 
 const SURVEY: &str = "Step 1 of 4 (trying the base)";
 const REFINE: &str = "Step 2 of 4 (refining)";
@@ -53,129 +51,168 @@ pub struct Improve<'a> {
     pub listener: Listener<'a>,
 }
 
-/// What has been decided by prices. It is stored, so that a resumed command does the same.
-#[derive(Default, Serialize, Deserialize)]
-struct Allocation {
-    format_version: FormatVersion,
-    /// The fingerprint of the tasks and the seed.
-    basis: String,
-    /// The caps and the repeats.
-    terms: String,
-    test_tasks: usize,
-    /// The price of one scored rollout.
-    price: Amount,
-    for_distiller: Amount,
-    base_runs: usize,
-    /// The tasks that leave room for a gain, the one with the most first.
-    #[serde(rename = "needy")]
-    improvable: Option<Vec<String>>,
-    /// How many of the improvable tasks are refined.
-    train_tasks: Option<usize>,
-    is_learning_over: bool,
-}
-
 impl Improve<'_> {
-    /// The harness is written to `destination`, whatever the verdict.
+    /// Gives the stored verdict. The harness is written to `destination`, whatever that is.
     pub async fn run(
         &self,
         destination: Option<Destination>,
         settings: &Settings,
     ) -> Result<Verdict> {
         let Study { setup, layout, runtime, .. } = self.study;
-        let mut allocation = self.allocate().await?;
-        let learned =
-            self.learn(&mut allocation).await.map_err(|stop| match stop.is_out_of_money() {
-                true => Error { message: TOO_LITTLE.to_owned(), ..stop },
-                false => stop,
-            });
-        let mut harness = match learned? {
-            Ok(harness) => harness,
-            Err(reason) => return Ok(Verdict::without_harness(reason, runtime.bill())),
+        let mut faults = Faults::new();
+        let mut verdict = match self.learn(&mut faults).await {
+            Ok(Ok((mut harness, test_tasks))) => {
+                let evaluation = self.evaluate(test_tasks, &harness).await?;
+                if let Some(destination) = destination {
+                    destination.write(&harness, layout)?;
+                    harness.dir = Some(destination.dir);
+                }
+                let mut verdict = Verdict::of(
+                    evaluation,
+                    [&harness, &setup.seed],
+                    (self.study, &self.split.kinship),
+                    settings,
+                )?;
+                verdict.diff = setup.seed.tree.diff("seed", &harness.tree, "distilled");
+                verdict
+            }
+            Ok(Err(NoHarness(cause, reason))) => {
+                Verdict::without_harness(cause, reason, runtime.bill())
+            }
+            Err(fault) if fault.kind == Kind::RepeatedFaults || !fault.ends_run() => {
+                Verdict::without_harness(Cause::Faults, fault.with_hint(), runtime.bill())
+            }
+            Err(stop) => return Err(stop),
         };
-        let evaluation = self.evaluate(&allocation, &harness).await?;
-        if let Some(destination) = destination {
-            destination.write(&harness, layout)?;
-            harness.dir = Some(destination.dir);
-        }
-        let diff = setup.seed.tree.diff("seed", &harness.tree, "distilled");
-        let mut verdict =
-            Verdict::of(evaluation, [&harness, &setup.seed], runtime.bill(), settings)?;
-        verdict.diff = diff;
-        Ok(verdict)
+        verdict.unrefined = faults.into_iter().collect();
+        history::keep(verdict, layout)
     }
 
-    fn allocation_path(&self) -> PathBuf {
-        self.study.layout.run_dir().join("improve.json")
+    /// Makes a harness, and gives it with the number of held-out tasks that the cap leaves for it.
+    async fn learn(&self, faults: &mut Faults) -> Result<Result<(Harness, usize), NoHarness>> {
+        let mut allocation = self.allocate().await?;
+        let made = self.make_harness(&mut allocation, faults).await.map_err(|stop| {
+            match stop.is_out_of_money() {
+                true => Error { message: TOO_LITTLE.to_owned(), ..stop },
+                false => stop,
+            }
+        });
+        Ok(made?.map(|harness| (harness, allocation.test_tasks)))
     }
 
     async fn allocate(&self) -> Result<Allocation> {
         let Caps { usd, tokens, .. } = self.study.runtime.caps();
-        let basis =
-            Key::of([&self.split.fingerprint, &self.study.setup.seed.tree.fingerprint()]).finish();
         let terms = json!([usd, tokens, self.repeats]).to_string();
-        match files::read_json::<Allocation>(&self.allocation_path())?
-            .filter(|allocation| allocation.basis == basis)
-        {
+        let blank = Allocation::blank(self.study, self.split)?;
+        match blank.stored(self.study, self.split)? {
             Some(allocation) if allocation.terms == terms => Ok(allocation),
             // Learning on after a look at the held-out tasks would spoil them. More money buys more of the evaluation.
             Some(allocation) if allocation.is_learning_over => {
                 Ok(Allocation { test_tasks: self.split.test.len(), terms, ..allocation })
             }
-            _ => Ok(Allocation { basis, terms, ..self.price().await? }),
+            _ => self.price(Allocation { terms, ..blank }).await,
         }
     }
 
-    /// Makes a harness. The inner error says why there is no new harness.
-    async fn learn(&self, allocation: &mut Allocation) -> Result<Result<Harness, &'static str>> {
-        let store =
-            |allocation: &Allocation| files::write_json(&self.allocation_path(), allocation);
-        store(allocation)?;
-        if allocation.improvable.is_none() {
-            // Finding no room is free to do again, and the checks or the judge may change.
-            allocation.improvable = Some(self.find_improvable(allocation).await?)
-                .filter(|improvable| !improvable.is_empty());
-            store(allocation)?;
+    async fn make_harness(
+        &self,
+        allocation: &mut Allocation,
+        faults: &mut Faults,
+    ) -> Result<Result<Harness, NoHarness>> {
+        let Study { setup, layout, .. } = self.study;
+        allocation.store(layout)?;
+        let improvable = self.improvable(allocation, faults).await?;
+        if improvable.is_empty() {
+            let is_scored =
+                setup.judge.is_some() || self.split.train.iter().all(|task| task.has_check());
+            return Ok(Err(match faults.is_empty() {
+                true => NoHarness::no_room(is_scored),
+                false => NoHarness::faults(faults, "run and scored"),
+            }));
+        }
+        let chosen = &improvable
+            [..self.count_affordable(allocation, &improvable).await?.min(improvable.len())];
+        if !allocation.is_learning_over {
+            self.refine(allocation, chosen, faults).await?;
+        }
+
+        self.begin(DISTILL, self.reserve_for_evaluation(allocation).times(1.0 / MARGIN));
+        let (context, summaries) =
+            (self.study.refining(self.recipe, &MODES), Summary::all(layout)?);
+        let mut current = summaries.clone();
+        current.retain(|summary| {
+            let task = choice::find(setup.bench.tasks(), &summary.task_id);
+            task.is_none_or(|task| context.changed_since(summary, task).is_none())
+        });
+        match general::distill(&context, &current).await? {
+            None if !faults.is_empty() => Ok(Err(NoHarness::faults(faults, "refined"))),
+            None => {
+                current.retain(|summary| {
+                    summary.answer(Mode::Parallel).is_some()
+                        && improvable.iter().any(|task| task.id == summary.task_id)
+                });
+                Ok(Err(NoHarness::no_edit(&current, improvable.len() - current.len())))
+            }
+            Some(distilled) if distilled.tree == setup.seed.tree => {
+                Ok(Err(NoHarness::not_distilled(&distilled)))
+            }
+            Some(distilled) => {
+                // A task that finished later would change the harness that is being evaluated. One that a fault
+                // held up is still tried again, and a harness that changes by it is a new look at the held-out tasks.
+                allocation.is_learning_over = faults.is_empty();
+                allocation.store(layout)?;
+                general::keep(&context, distilled.tree, &summaries, &setup.seed.ancestry).map(Ok)
+            }
+        }
+    }
+
+    /// The tasks that leave room for a gain, the one with the most first.
+    async fn improvable(
+        &self,
+        allocation: &mut Allocation,
+        faults: &mut Faults,
+    ) -> Result<Vec<&Task>> {
+        let is_first = allocation.improvable.is_none();
+        if is_first || allocation.is_survey_partial {
+            match self.survey(allocation, faults).await {
+                Ok(found) => {
+                    if is_first {
+                        self.reprice(allocation);
+                    }
+                    // Finding no room is free to do again.
+                    allocation.improvable = Some(found).filter(|found| !found.is_empty());
+                    allocation.is_survey_partial = !faults.is_empty();
+                    allocation.store(self.study.layout)?;
+                }
+                Err(stop) if is_first || !stop.is_out_of_money() => return Err(stop),
+                Err(_) => {}
+            }
         }
         let by_id = |id: &String| self.split.train.iter().copied().find(|task| task.id == *id);
-        let mut improvable: Vec<_> =
-            allocation.improvable.iter().flatten().filter_map(by_id).collect();
-        if improvable.is_empty() {
-            let is_scored = self.study.setup.judge.is_some()
-                || self.split.train.iter().all(|task| task.has_check());
-            return Ok(Err(if is_scored { NO_ROOM } else { NO_SIGN_OF_ROOM }));
+        Ok(allocation.improvable.iter().flatten().filter_map(by_id).collect())
+    }
+
+    /// How many of the improvable tasks the cap covers.
+    async fn count_affordable(
+        &self,
+        allocation: &mut Allocation,
+        improvable: &[&Task],
+    ) -> Result<usize> {
+        if !self.study.runtime.caps().limits_spend() {
+            return Ok(improvable.len());
         }
-        if allocation.train_tasks.is_none() {
-            let mut tasks = self.pilot(allocation, &improvable).await;
-            if tasks.as_ref().is_err_and(Error::is_out_of_money)
-                && allocation.test_tasks > LEAST_DIFFERING
-            {
-                self.shrink(allocation, LEAST_DIFFERING);
-                tasks = self.pilot(allocation, &improvable).await;
-            }
-            allocation.train_tasks = Some(tasks?);
-            store(allocation)?;
+        if let Some(tasks) = allocation.train_tasks {
+            return Ok(tasks);
         }
-        improvable.truncate(allocation.train_tasks.unwrap_or_default());
-        let failed = if allocation.is_learning_over {
-            0
-        } else {
-            self.refine(allocation, &improvable).await?
-        };
-        self.begin(DISTILL, self.reserve_for_evaluation(allocation).times(1.0 / MARGIN));
-        let context = self.study.refining(self.recipe, &MODES);
-        let summaries = Summary::all(self.study.layout)?;
-        match general::distill(&context, &summaries, &self.study.setup.seed.ancestry).await? {
-            None if failed > 0 => Err(unfinished(failed, "refined")),
-            None => Ok(Err("no edit beat the base on the tasks that were refined")),
-            Some((harness, _)) if harness.tree == self.study.setup.seed.tree => {
-                Ok(Err("none of the edits was general enough to keep"))
-            }
-            Some((harness, _)) => {
-                // A task that finished later would change the harness that is being evaluated.
-                allocation.is_learning_over = true;
-                store(allocation).map(|()| Ok(harness))
-            }
+        let mut tasks = self.pilot(allocation, improvable).await;
+        if tasks.as_ref().is_err_and(Error::is_out_of_money)
+            && allocation.test_tasks > LEAST_DIFFERING
+        {
+            self.shrink(allocation, LEAST_DIFFERING);
+            tasks = self.pilot(allocation, improvable).await;
         }
+        allocation.train_tasks = Some(tasks.clone()?);
+        allocation.store(self.study.layout).and(tasks)
     }
 
     /// Begins a step, which may not spend the `reserve` that the later ones need.
@@ -188,7 +225,7 @@ impl Improve<'_> {
     /// What one held-out task takes, in rollouts. A blind comparison counts as two.
     fn pair(&self) -> f64 {
         let is_blind = self.study.setup.judge.is_none()
-            && self.split.test.iter().any(|(task, _)| !task.has_check());
+            && self.split.test.iter().any(|task| !task.has_check());
         (self.repeats * if is_blind { 4 } else { 2 }) as f64
     }
 
@@ -205,10 +242,10 @@ impl Improve<'_> {
     }
 
     /// Prices one base rollout with its score, and shares the cap out by that.
-    async fn price(&self) -> Result<Allocation> {
+    async fn price(&self, blank: Allocation) -> Result<Allocation> {
         let runtime = self.begin(SURVEY, Amount::default());
         for task in self.split.train.chunks(1) {
-            if !survey(self.study, task, 1).await?.is_empty() {
+            if !survey(self.study, task, 1, &mut Faults::new()).await?.is_empty() {
                 break;
             }
         }
@@ -221,42 +258,38 @@ impl Improve<'_> {
                 .hint(format!("run the same command with at least {cap}"))
         })?;
         let (test_tasks, base_runs) = (self.split.test.len(), shares.base_runs.saturating_add(1));
-        let mut allocation = Allocation { test_tasks, price, base_runs, ..Allocation::default() };
+        let mut allocation = Allocation { test_tasks, price, base_runs, ..blank };
         self.shrink(&mut allocation, shares.test_tasks);
         Ok(allocation)
     }
 
-    async fn find_improvable(&self, allocation: &mut Allocation) -> Result<Vec<String>> {
-        let runtime = self.begin(SURVEY, self.reserve_for_evaluation(allocation));
+    /// Gives the ids of the improvable tasks.
+    async fn survey(&self, allocation: &Allocation, faults: &mut Faults) -> Result<Vec<String>> {
+        self.begin(SURVEY, self.reserve_for_evaluation(allocation));
         let train = &self.split.train;
         let has_room =
             |found: &[(&Task, Headroom)]| found.iter().any(|(_, room)| *room != Headroom::None);
         let mut found = Vec::new();
         for tasks in train.chunks(allocation.base_runs) {
-            found.extend(survey(self.study, tasks, 1).await?);
+            found.extend(survey(self.study, tasks, 1, faults).await?);
             if has_room(&found) {
                 break;
             }
         }
-        if found.len() < train.len() && !has_room(&found) {
-            return Err(unfinished(train.len() - found.len(), "run and scored"));
+        if !faults.is_empty() && !has_room(&found) {
+            return Ok(Vec::new());
         }
         // A second run finds the tasks that the base passes only by luck.
         if allocation.base_runs / 2 >= train.len() || !has_room(&found) {
             let (open, settled): (Vec<_>, Vec<_>) =
                 found.iter().partition(|(_, room)| *room <= Headroom::Unknown);
             let open: Vec<_> = open.into_iter().map(|(task, _)| task).collect();
-            match survey(self.study, &open, 2).await {
+            match survey(self.study, &open, 2, faults).await {
                 Ok(again) => found = [settled, again].concat(),
                 Err(stop) if !stop.is_out_of_money() => return Err(stop),
                 Err(_) => {}
             }
         }
-        allocation.price = runtime.price_of_scored_rollout();
-        allocation.for_distiller = allocation.price;
-        runtime.hold_back(Amount::default());
-        let covered = runtime.covers(allocation.price);
-        self.shrink(allocation, budget_shares::refit(covered, allocation.test_tasks, self.pair()));
         let surveyed = text::count(found.len(), "task");
         found.retain(|(_, room)| *room != Headroom::None);
         found.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap_or(std::cmp::Ordering::Equal));
@@ -264,11 +297,18 @@ impl Improve<'_> {
         Ok(found.into_iter().map(|(task, _)| task.id.clone()).collect())
     }
 
+    /// Takes the survey's mean price, which is surer than the first rollout's.
+    fn reprice(&self, allocation: &mut Allocation) {
+        let runtime = &self.study.runtime;
+        allocation.price = runtime.price_of_scored_rollout();
+        allocation.for_distiller = allocation.price;
+        runtime.hold_back(Amount::default());
+        let covered = runtime.covers(allocation.price);
+        self.shrink(allocation, budget_shares::refit(covered, allocation.test_tasks, self.pair()));
+    }
+
     /// Refines the task with the most room, and gives how many tasks the cap covers at its price.
     async fn pilot(&self, allocation: &mut Allocation, improvable: &[&Task]) -> Result<usize> {
-        if !self.study.runtime.caps().limits_spend() {
-            return Ok(improvable.len());
-        }
         let runtime =
             self.begin(REFINE, self.reserve_for_evaluation(allocation) + allocation.for_distiller);
         self.sweep(&improvable[..1]).await?;
@@ -291,18 +331,24 @@ impl Improve<'_> {
         Ok(tasks)
     }
 
-    /// Refines the tasks, and gives how many of them failed.
-    async fn refine(&self, allocation: &Allocation, tasks: &[&Task]) -> Result<usize> {
+    async fn refine(
+        &self,
+        allocation: &Allocation,
+        tasks: &[&Task],
+        faults: &mut Faults,
+    ) -> Result<()> {
         let runtime =
             self.begin(REFINE, self.reserve_for_evaluation(allocation) + allocation.for_distiller);
         let records = self.sweep(tasks).await?;
+        let tried = records.iter().flat_map(|record| &record.tasks);
+        faults.extend(tried.filter_map(|task| Some((task.task.clone(), task.error.clone()?))));
         if let Err(stop) = runtime.require_running() {
             if !stop.is_out_of_money() || records.iter().all(|record| record.done == 0) {
                 return Err(stop);
             }
             console::talk("The rest of the cap is kept for the evaluation.");
         }
-        Ok(records.iter().map(|record| record.failed).sum())
+        Ok(())
     }
 
     async fn sweep(&self, tasks: &[&Task]) -> Result<Vec<DomainRecord>> {
@@ -317,23 +363,21 @@ impl Improve<'_> {
             .await
     }
 
-    async fn evaluate(&self, allocation: &Allocation, harness: &Harness) -> Result<Evaluation<'_>> {
-        let (arms, layout) =
-            ([harness, &self.study.setup.seed], self.study.layout.for_evaluations(None));
-        let mut sample = Sample::of(&self.split.test, arms);
-        sample.tasks.truncate(allocation.test_tasks);
+    async fn evaluate(&self, test_tasks: usize, harness: &Harness) -> Result<Evaluation<'_>> {
+        let own = self.study.layout;
+        let (arms, layout) = (
+            [harness, &self.study.setup.seed],
+            own.for_evaluations(Some(&own.identity.namespace(Mode::Parallel))),
+        );
+        let mut sample =
+            Sample::of(&self.split.test, &self.split.kinship, arms, &TaskFilter::default());
+        sample.tasks.truncate(test_tasks);
         let tasks = text::count(sample.tasks.len(), "held-out task");
         console::talk(format!("Evaluating the distilled harness on {tasks}."));
-        let _lock = Lock::acquire(&layout.lock("eval"), "harness2 improve")?;
+
         self.begin(EVALUATE, Amount::default());
         let study = self.study.within(&layout);
         study.rollouts().clear_containers().await?;
         Ok(evaluation::evaluate(&study, self.recipe, arms, sample, self.repeats).await)
     }
-}
-
-fn unfinished(tasks: usize, how: &str) -> Error {
-    let tasks = text::count(tasks, "task");
-    Error::failed(format!("there is nothing to learn from yet, and {tasks} could not be {how}"))
-        .hint("the lines above say why; the same command tries them again")
 }

@@ -134,6 +134,10 @@ impl Substrate for Claude {
         Name(&DESCRIPTOR)
     }
 
+    fn version(&self) -> &str {
+        &self.installed.version
+    }
+
     fn reserved_folder(&self) -> Option<&'static str> {
         Some(".claude")
     }

@@ -158,6 +158,10 @@ impl Substrate for Codex {
         Name(&DESCRIPTOR)
     }
 
+    fn version(&self) -> &str {
+        &self.installed.version
+    }
+
     fn launch(&self, session: &Session) -> Result<Launch> {
         let mut config = match (&session.access, &self.login_url) {
             (Access::Gateway(endpoint), _) => through_gateway(&endpoint.id, &endpoint.origin),

@@ -44,6 +44,8 @@ struct Command {
     /// The user's files that the command line names.
     files: Vec<PathBuf>,
     variant: String,
+    /// A hash of the scripts among `files`, wherever they lie.
+    version: String,
 }
 
 fn open(part: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
@@ -66,12 +68,17 @@ fn open(part: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
     for file in files.iter().filter(|file| file.starts_with(settings.absolute(""))) {
         variant = variant.with(fingerprint_files(&settings.absolute(""), &[settings.show(file)])?);
     }
-    Ok(Box::new(Command { line: line.into_owned(), files, variant: variant.finish() }))
+    let version = Key::of(files.iter().filter_map(|file| files::read_text(file).ok())).finish();
+    Ok(Box::new(Command { line: line.into_owned(), files, variant: variant.finish(), version }))
 }
 
 impl Substrate for Command {
     fn name(&self) -> Name {
         Name(&DESCRIPTOR)
+    }
+
+    fn version(&self) -> &str {
+        &self.version
     }
 
     fn variant(&self) -> Option<&str> {

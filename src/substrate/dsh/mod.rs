@@ -156,6 +156,10 @@ impl Substrate for Dsh {
         Name(&DESCRIPTOR)
     }
 
+    fn version(&self) -> &str {
+        &self.installed.version
+    }
+
     fn variant(&self) -> Option<&str> {
         self.overlay.as_ref().map(|(_, hash)| hash.as_str())
     }

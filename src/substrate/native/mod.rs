@@ -32,11 +32,18 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The latest release that changed the agent's prompts or tools. Other upgrades keep stored rollouts usable.
+const LAST_CHANGED_IN: &str = "0.1.0";
+
 struct Native;
 
 impl Substrate for Native {
     fn name(&self) -> Name {
         Name(&DESCRIPTOR)
+    }
+
+    fn version(&self) -> &str {
+        LAST_CHANGED_IN
     }
 
     fn launch(&self, session: &Session) -> Result<Launch> {

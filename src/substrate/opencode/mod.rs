@@ -147,6 +147,10 @@ impl Substrate for OpenCode {
         Name(&DESCRIPTOR)
     }
 
+    fn version(&self) -> &str {
+        &self.installed.version
+    }
+
     fn launch(&self, session: &Session) -> Result<Launch> {
         let (endpoint, work) = (session.access.gateway()?, session.work);
         let dir = work.home().join("harness");

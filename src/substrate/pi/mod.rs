@@ -176,6 +176,10 @@ impl Substrate for Pi {
         Name(&DESCRIPTOR)
     }
 
+    fn version(&self) -> &str {
+        &self.installed.version
+    }
+
     fn launch(&self, session: &Session) -> Result<Launch> {
         let own_dir = session.work.home().join(OWN_DIR);
         let (agent_dir, model) = match session.access {

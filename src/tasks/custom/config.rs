@@ -11,11 +11,13 @@ use serde::Deserialize;
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
+use crate::base::text;
 use crate::tasks::repository::{self, Repository};
-use crate::tasks::{CheckCommand, Environment, Grading, Task};
+use crate::tasks::{CheckCommand, Environment, Grading, Solution, Task};
 
 pub const FILE: &str = "task.toml";
 pub const CRITERIA: &str = "CRITERIA.md";
+pub const SOLUTIONS: [&str; 2] = ["solution", "solution.diff"];
 const HIDDEN: &str = "hidden";
 const CHECK_SECONDS: u32 = 600;
 
@@ -26,6 +28,7 @@ pub struct Config {
     rev: Option<String>,
     setup: Option<String>,
     check: Option<String>,
+    group: Option<String>,
     /// The check's time limit, in seconds.
     timeout: Option<std::num::NonZeroU32>,
     /// The text of each CRITERIA.md from the top folder down to this one.
@@ -55,6 +58,7 @@ impl Config {
             rev: pick(own.rev, above.rev),
             setup: pick(own.setup, above.setup),
             check: pick(own.check, above.check),
+            group: pick(own.group, above.group),
             timeout: own.timeout.or(above.timeout),
             criteria: above.criteria.into_iter().chain(pick(criteria, None)).collect(),
         })
@@ -67,7 +71,7 @@ impl Config {
         let table: toml::Table =
             table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
         let mut config: Self = table.try_into().map_err(|error| {
-            Error::fatal(format!("`{name}`: {}", crate::base::text::one_line(&error.to_string())))
+            Error::fatal(format!("`{name}`: {}", text::one_line(&error.to_string())))
         })?;
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path).display().to_string();
         config.repo = config.repo.map(|location| match location.trim() {
@@ -78,13 +82,16 @@ impl Config {
         Ok(config)
     }
 
-    /// Gives the task in `dir` its repository, its check and its criteria.
+    /// Gives the task in `dir` its repository, check, criteria, solution and group.
     pub fn complete(&self, mut task: Task, dir: &Path, repos: &mut Repositories) -> Result<Task> {
         let hidden = files::find_ignoring_case(dir, HIDDEN).filter(|path| path.is_dir());
         task.criteria = (!self.criteria.is_empty()).then(|| self.criteria.join("\n\n"));
+        task.group = self.group.as_ref().map(|name| text::one_line(name).to_lowercase());
+        task.solution = self.solution(dir, &task)?;
         if let Some(location) = &self.repo {
             let repository = repos.get(location, self)?;
-            let own = ["check.py", CRITERIA].map(|name| dir.join(name));
+            let own = ["check.py", CRITERIA].into_iter().chain(SOLUTIONS);
+            let own = Vec::from_iter(own.filter_map(|name| files::find_ignoring_case(dir, name)));
             let mut secrets = hidden.iter().chain(&own).filter(|path| path.exists());
             if let Some(secret) = secrets.find(|path| repository.has(path)) {
                 let secret = repos.settings.show(secret);
@@ -106,6 +113,22 @@ impl Config {
             task.grading = Grading::Command(CheckCommand { command, hidden, timeout });
         }
         Ok(task)
+    }
+
+    fn solution(&self, dir: &Path, task: &Task) -> Result<Option<Solution>> {
+        let [folder, diff] = SOLUTIONS.map(|name| files::find_ignoring_case(dir, name));
+        let refuse = |why: &str, hint: &str| Err(Error::fatal(why).hint(hint));
+        match (folder.filter(|path| path.is_dir()), diff) {
+            (Some(_), Some(_)) => refuse("it has both solution/ and solution.diff", "keep one"),
+            (None, Some(_)) if self.repo.is_none() => {
+                refuse("it has a solution.diff, but no `repo`", "put its deliverables in solution/")
+            }
+            (Some(_), None) if self.repo.is_some() && task.has_check() => refuse(
+                "its check.py reads a diff, and its solution is a folder",
+                "give it as solution.diff",
+            ),
+            (folder, diff) => Ok(folder.map(Solution::Files).or(diff.map(Solution::Diff))),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-pub use self::config::{CRITERIA, local_repositories};
+pub use self::config::{CRITERIA, SOLUTIONS, local_repositories};
 use self::config::{Config, Repositories};
 use super::deliverables::OUTPUT;
 use super::{Bench, Grading, Places, Profile, Task, Warned};
@@ -157,7 +157,10 @@ fn unseen_files(dir: &Path, task: &Task) -> Result<Option<String>> {
     let is_among_inputs =
         |name: &str| task.source.as_ref().is_some_and(|source| source.join(name).exists());
     let is_ours = |name: &str| {
-        [ASSIGNMENT, CRITERIA, config::FILE].iter().any(|known| name.eq_ignore_ascii_case(known))
+        [ASSIGNMENT, CRITERIA, config::FILE]
+            .iter()
+            .chain(&SOLUTIONS)
+            .any(|known| name.eq_ignore_ascii_case(known))
     };
     let names: Vec<_> = (beside.iter().map(|path| files::name_of(path)))
         .filter(|name| !is_ours(name) && !name.starts_with('.') && !is_among_inputs(name))

@@ -9,7 +9,7 @@ pattern!(DENIED, r"(?i)permission denied|EACCES|read-only file system");
 pattern!(PATH, r#"(?:^|[\s'"`‘=(])(/[^\s'"`’:,)]+)"#);
 pattern!(
     OFFLINE,
-    r"(?i)could not resolve host|name resolution|network is unreachable|ENOTFOUND|EAI_AGAIN|ENETUNREACH|is blocked in this run"
+    r"(?i)could not resolve host|name resolution|network is unreachable|\bENOTFOUND\b|EAI_AGAIN|ENETUNREACH|is blocked in this run"
 );
 pattern!(
     NO_TOOL,

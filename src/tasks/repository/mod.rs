@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 pub use self::git::is_ignored;
 pub use self::snapshot::{Snapshot, shell};
 pub use self::workspace::{AGENT_FILES, DIFF};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::store::hash::Key;
 use crate::base::store::{FormatVersion, files};
@@ -84,7 +84,12 @@ impl Repository {
         let Self { source, commit, setup, .. } = self;
         let dir = self.cache.join(commit).join(self.fingerprint());
         let make = || Snapshot::find_or_make(dir, source, commit, setup.as_deref(), attempt);
-        self.snapshot.get_or_init(make).await.as_ref().map_err(Clone::clone)
+        // A failed set-up is kept, so that it runs once. One that met a passing fault is tried again.
+        let lasting = async || match make().await {
+            Err(error) if error.is_shortage() || error.kind == Kind::Transient => Err(error),
+            made => Ok(made),
+        };
+        self.snapshot.get_or_try_init(lasting).await?.as_ref().map_err(Clone::clone)
     }
 
     pub fn pin(&self, runs: &Path) -> Result<()> {

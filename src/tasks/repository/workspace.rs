@@ -10,6 +10,7 @@ use super::Snapshot;
 use super::snapshot::{step, succeeded};
 use crate::base::error::{At, Result};
 use crate::base::store::files;
+use crate::base::store::scratch::WorkDir;
 use crate::formats::harness::Tree;
 use crate::runtime::Attempt;
 use crate::sandbox::{self, Program};
@@ -57,7 +58,9 @@ impl Snapshot {
                 false => drop(additions.paths.insert(path.to_owned())),
             }
         }
-        self.run(attempt, step("overlook").args(&additions.paths)).await.map(|()| additions)
+        self.run(attempt, &attempt.work, step("overlook").args(&additions.paths))
+            .await
+            .map(|()| additions)
     }
 
     /// Gives a folder whose `output/` has the diff, unless nothing has changed.
@@ -81,19 +84,20 @@ impl Snapshot {
         files::create_dir(&tmp)?;
         program.env.insert("TMPDIR".to_owned(), tmp.display().to_string());
         program.grants.write.push(tmp);
-        self.run(attempt, program).await?;
+        self.run(attempt, &attempt.work, program).await?;
         if file.metadata().at(&file)?.len() == 0 {
             fs::remove_file(&file).at(&file)?;
         }
         Ok(dir)
     }
 
-    pub async fn apply(&self, attempt: &Attempt<'_>, diff: &Path) -> Result<()> {
-        self.run(attempt, step("apply_diff").arg(diff).reading([diff.to_owned()])).await
+    /// Applies a diff to the copy in `work`.
+    pub async fn apply(&self, attempt: &Attempt<'_>, work: &WorkDir, diff: &Path) -> Result<()> {
+        self.run(attempt, work, step("apply_diff").arg(diff).reading([diff.to_owned()])).await
     }
 
-    async fn run(&self, attempt: &Attempt<'_>, program: Program) -> Result<()> {
+    async fn run(&self, attempt: &Attempt<'_>, work: &WorkDir, program: Program) -> Result<()> {
         let program = program.reading([self.history.clone()]);
-        succeeded("git", attempt.run(program, "", sandbox::after(TIMEOUT)).await?).map(drop)
+        succeeded("git", attempt.run_in(work, program, sandbox::after(TIMEOUT)).await?).map(drop)
     }
 }

@@ -1,6 +1,7 @@
 mod acts;
 pub mod browser;
 pub mod engine;
+pub mod faults;
 pub mod hub;
 pub mod model;
 pub mod project;

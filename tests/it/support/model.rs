@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -80,6 +81,8 @@ pub enum Reply {
     Error(u16, &'static str, String),
     /// No answer for as long as the caller waits.
     Silence,
+    /// A stream that has this start, and then repeats this filler for as long as the caller waits.
+    Stall(&'static str, &'static str),
 }
 
 impl Reply {
@@ -166,6 +169,14 @@ fn answer(mut stream: TcpStream, shared: &Shared) -> io::Result<()> {
     let script = Arc::clone(&shared.script.lock().unwrap());
     let (status, headers, body) = match script(&request) {
         Reply::Silence => return stream.read(&mut [0]).map(drop),
+        Reply::Stall(start, filler) => {
+            write!(stream, "HTTP/1.1 200 \r\ncontent-type: text/event-stream\r\n\r\n{start}")?;
+            stream.set_read_timeout(Some(Duration::from_millis(50)))?;
+            while stream.read(&mut [0]).is_err() {
+                stream.write_all(filler.as_bytes())?;
+            }
+            return Ok(());
+        }
         Reply::Error(status, headers, message) => {
             (status, headers, json!({"error": {"message": message}}).to_string())
         }
