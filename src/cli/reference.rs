@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::{Arg, Command, CommandFactory};
+use itertools::Itertools;
 
 use super::Cli;
 use crate::base::settings::known;
@@ -56,7 +57,7 @@ fn row(arg: &Arg) -> String {
 }
 
 fn table<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
-    Some(args.map(row).collect::<String>())
+    Some(args.sorted_by_key(|arg| arg.get_display_order()).map(row).collect::<String>())
         .filter(|rows| !rows.is_empty())
         .map(|rows| format!("\n| | |\n|---|---|\n{rows}"))
         .unwrap_or_default()
