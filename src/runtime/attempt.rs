@@ -19,7 +19,7 @@ use crate::base::store::{FormatVersion, blocking, files};
 use crate::gateway::Lease;
 use crate::gateway::budget::{Payer, Role};
 use crate::gateway::model::{Model, Spend};
-use crate::sandbox::{Ended, Exit, Network, Program, Sandbox};
+use crate::sandbox::{Ended, Exit, Network, Program, Resource, Sandbox};
 
 /// From this attempt on, a repeated crash may be blamed on the agent.
 const BLAMED_ATTEMPT: u32 = 3;
@@ -151,13 +151,24 @@ impl<'a> Attempt<'a> {
         let stop = async {
             tokio::select! { () = stop => {}, _ = reports.changed() => {} }
         };
-        let ended = self.place(work, Program { is_watched: true, ..program }, input, stop).await?;
+        let ended = self.place(work, Program { is_watched: true, ..program }, input, stop).await;
         let reported = since.has_changed().unwrap_or(false).then(|| Exit::Starved(*since.borrow()));
-        match (&ended.exit, &reported) {
-            (exit @ &Exit::OverLimit { resource, ran_out }, _) => {
-                ran_out.then(|| shortages.send_replace(resource));
-                Err(Error::failed(format!("the job {exit}")))
+        let used_up = match ended.as_ref().map(|ended| &ended.exit) {
+            Ok(Exit::OverLimit { resource, ran_out: true } | Exit::Starved(resource)) => {
+                Some(*resource)
             }
+            Err(error) if error.kind == Kind::DiskFull => Some(Resource::Disk),
+            _ => None,
+        };
+        // Slurm's nodes share only their disk.
+        let is_shared =
+            |resource: &Resource| self.services.cluster.is_none() || *resource == Resource::Disk;
+        if let Some(resource) = used_up.filter(is_shared) {
+            shortages.send_replace(resource);
+        }
+        let ended = ended?;
+        match (&ended.exit, &reported) {
+            (exit @ Exit::OverLimit { .. }, _) => Err(Error::failed(format!("the job {exit}"))),
             (exit @ Exit::Starved(_), _) | (_, Some(exit)) => {
                 Err(Error::shortage(format!("the job {exit}")))
             }
