@@ -20,6 +20,7 @@ use crate::formats::harness::hooks::Event as HookEvent;
 use crate::formats::trajectory::{self, Outcome, Source, Step, ToolResult};
 use crate::gateway::model::client::{CallError, Part, Reply};
 use crate::gateway::model::failure::Failure;
+use crate::gateway::model::without_draft;
 
 const MAX_STEPS: usize = 200;
 /// How often in a row an empty or cut-off reply is asked for again.
@@ -140,7 +141,7 @@ impl Turn<'_> {
     async fn ask_model(&mut self) -> Result<Result<Reply, Outcome>> {
         let tools = self.shared.tools.definitions(self.conversation.subagent.is_some());
         // Some servers silently drop the start of a long conversation, so it is kept within a known limit.
-        if let Some(context) = self.model.endpoint.context_tokens {
+        if let Some(context) = self.model.endpoint.context() {
             let fixed = self.system_prompt.len() + tools.iter().map(Tool::size).sum::<usize>();
             let available = (context as usize * BYTES_PER_TOKEN * 4 / 5).saturating_sub(fixed);
             if self.conversation.history.size() > available {
@@ -232,7 +233,10 @@ impl Turn<'_> {
             return self.run_calls(&reply.calls, &reply.text).await;
         }
         let Some(objection) = self.stop_hook_refusal(&reply.text).await else {
-            return Ok(Some(Ending { outcome: Outcome::Finished, reply: reply.text }));
+            return Ok(Some(Ending {
+                outcome: Outcome::Finished,
+                reply: without_draft(&reply.text),
+            }));
         };
         self.conversation.history.latest().notice = Some(self.agent().notice(objection));
         Ok(None)
@@ -300,7 +304,7 @@ impl Turn<'_> {
             model: &self.model,
             run_turn: run,
             call,
-            limit: self.model.endpoint.context_tokens.map_or(MAX_RESULT_CHARS, limit_within),
+            limit: self.model.endpoint.context().map_or(MAX_RESULT_CHARS, limit_within),
             pictures: Vec::new(),
         };
         let output = tools::run(action, &mut context).await?;

@@ -17,7 +17,7 @@ use crate::study::{Roles, Setup, check};
 pub struct Args {
     #[command(flatten)]
     bench: BenchFlags,
-    /// Also make one small call to each model
+    /// Also try each model in its role, with a few small calls
     #[arg(long)]
     live: bool,
     #[command(flatten)]

@@ -17,6 +17,7 @@ mod init_from;
 mod judge;
 mod key;
 mod output;
+mod prices;
 mod read;
 mod recipe;
 #[cfg(test)]
@@ -104,6 +105,8 @@ enum Command {
     Read(read::Args),
     /// Serve any model as a Responses API, for a Codex of your own
     Bridge(bridge::Args),
+    /// Show what models cost, or with --update fetch newer prices
+    Prices(prices::Args),
     /// Keep providers' keys outside your projects
     #[command(subcommand)]
     Key(key::Action),
@@ -171,6 +174,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Work(args) => work::work(args, &load_settings()?, json).await,
         Command::Apply(args) => apply::apply(&args, json),
         Command::Read(args) => read::read(&args, json),
+        Command::Prices(args) => prices::prices(args, &load_settings()?, json).await,
         Command::Key(action) => key::key(&action, json),
         Command::Split(args) => split::split(args, &load_settings()?, json),
     }

@@ -1,17 +1,21 @@
 //! What one job has spent, and whether its calls met a fault. The gateway writes it, and a lease reads it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::Clock;
+use super::output_limit::Lowered;
+use super::replay::Replay;
+use super::request::Request;
 use super::watchdog::Watchdog;
 use crate::base::error::Error;
 use crate::base::store::lock::lock;
 use crate::formats::trajectory::Outcome;
-use crate::gateway::budget::{Payer, Reservation};
+use crate::gateway::budget::{Amount, Payer, Reservation};
 use crate::gateway::model::{Endpoint, Model, Spend};
 use crate::gateway::translate::Memory;
 use crate::sandbox;
@@ -21,7 +25,7 @@ pub(super) type Accounts = Arc<Mutex<HashMap<String, Arc<Account>>>>;
 
 pub(super) struct Account {
     pub payer: Payer,
-    pub model: Model,
+    pub model: Arc<Model>,
     pub endpoint: Endpoint,
     /// The replies that later requests need, if those are translated.
     pub memory: Arc<Memory>,
@@ -37,9 +41,12 @@ struct State {
     calls: Vec<(Spend, Option<Reservation>)>,
     /// Why the watchdog ended the job.
     ending: Option<Outcome>,
-    /// The output limit that the gateway chose for the job's latest request.
-    own_limit: Option<u64>,
+    /// The limit that cut off a reply, if it was the gateway that chose it.
+    cut_at: Option<Lowered>,
     saw_cutoff: bool,
+    replay: Replay,
+    /// How the gateway has changed the job's requests.
+    changes: BTreeSet<String>,
     ends_at_cutoff: bool,
     fault: Option<Error>,
     /// A failure that was left to the agent to retry. The next answer clears it.
@@ -78,12 +85,21 @@ impl Account {
         state.searches
     }
 
-    pub fn note_own_limit(&self, tokens: Option<u64>) {
-        lock(&self.state).own_limit = tokens;
+    pub fn note_cutoff(&self, lowered: Option<Lowered>) {
+        let mut state = lock(&self.state);
+        (state.saw_cutoff, state.cut_at) = (true, lowered.or(state.cut_at));
     }
 
-    pub fn note_cutoff(&self) {
-        lock(&self.state).saw_cutoff = true;
+    pub fn note_change(&self, change: String) {
+        lock(&self.state).changes.insert(change);
+    }
+
+    pub fn remember_reply(&self, message: &Value) {
+        lock(&self.state).replay.remember(message);
+    }
+
+    pub fn restore_opaque_fields(&self, request: &mut Request) {
+        lock(&self.state).replay.restore(request);
     }
 
     /// Stops the job's clock for as long as `wait` takes.
@@ -122,6 +138,14 @@ impl Account {
         let (billed, reservation) = &mut state.calls[call];
         *billed = spend;
         reservation.iter_mut().for_each(|reservation| reservation.meter(spend, is_whole));
+    }
+
+    /// Lowers what a call that broke off counts for.
+    pub fn bound(&self, call: usize, at_most: Amount) {
+        lock(&self.state).calls[call]
+            .1
+            .iter_mut()
+            .for_each(|reservation| reservation.bound(at_most));
     }
 
     pub fn settle(&self, call: usize) {
@@ -176,7 +200,7 @@ impl Lease {
     ) -> Self {
         let account = Arc::new(Account {
             payer,
-            model,
+            model: Arc::new(model),
             endpoint: endpoint.clone(),
             memory: Arc::default(),
             closed: CancellationToken::new(),
@@ -218,12 +242,20 @@ impl Lease {
 
     /// Why a job that an output limit ended is not to blame, if the gateway chose that limit.
     pub fn cutoff_fault(&self) -> Option<Error> {
-        let model = &self.account.model;
-        let own_limit = lock(&self.account.state).own_limit;
-        let limit = own_limit.filter(|_| model.output_tokens.is_none())?;
-        let why = format!("a reply reached {limit} tokens, an output limit that the gateway chose");
-        let hint = format!("set {}_OUTPUT_TOKENS to the model's own limit", model.prefix);
-        Some(Error::failed(why).hint(hint))
+        let Lowered { tokens, is_for_cap } = lock(&self.account.state).cut_at?;
+        let why =
+            format!("a reply reached {tokens} tokens, an output limit that the gateway chose");
+        Some(Error::failed(why).hint(match is_for_cap {
+            true => "run the same command with a higher cap".to_owned(),
+            false => {
+                format!("set {}_OUTPUT_TOKENS to the model's own limit", self.account.model.prefix)
+            }
+        }))
+    }
+
+    /// How the gateway has changed the job's requests, in words that follow "requests went".
+    pub fn changes(&self) -> BTreeSet<String> {
+        lock(&self.account.state).changes.clone()
     }
 
     /// Clears the job's faults, for a job whose result does not rest on the calls that failed.
@@ -235,13 +267,16 @@ impl Lease {
 
     /// Why this job's result must not be kept, whatever its agent says.
     pub fn fault(&self) -> Option<Error> {
+        let cutoff = self.cutoff_fault();
         let mut state = lock(&self.account.state);
+        // A cap must not shape a result, even one that the agent went on to finish.
+        let cut_by_cap = cutoff.filter(|_| state.cut_at.is_some_and(|limit| limit.is_for_cap));
         let silent = state.clock.blames_provider(Instant::now()).then(|| {
             let model = &self.account.model.name;
             Error::failed(format!("`{model}` gave no answer before the deadline"))
                 .hint("if the model is only slow, raise --deadline or lower --jobs")
         });
-        state.fault.clone().or_else(|| state.last_failure.clone()).or(silent)
+        state.fault.clone().or_else(|| state.last_failure.clone()).or(silent).or(cut_by_cap)
     }
 }
 

@@ -2,15 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::output_limit::OutputLimit;
 use super::request::Request;
 use crate::base::json::string;
 use crate::base::text::pattern;
 use crate::gateway::budget::WorstCase;
 use crate::gateway::model::{Model, Wire};
 
-/// The output limit of one reply under a cap, if neither the request nor the model states one.
-pub const USUAL_OUTPUT_LIMIT: u64 = 32_000;
-const LEAST_OUTPUT_LIMIT: u64 = 256;
 /// The input size that is presumed if a request refers to stored input, and the model's context is unknown.
 const LARGE_CONTEXT: u64 = 1_000_000;
 /// More tokens than any listed model counts for one image, however large its file.
@@ -36,44 +34,6 @@ pattern!(
     AGENT_RUN_TOOL,
     "^(function|custom|namespace|local_shell|apply_patch|tool_search)$|^(bash|text_editor|computer|memory)_"
 );
-pattern!(
-    ABOUT_LIMIT,
-    r"(?i)max_?(output_?|completion_?)?tokens|in the (completion|output)|output tokens"
-);
-pattern!(WANTS_NEW_NAME, r"(?i)use .?max_completion_tokens");
-
-/// The output limit that we give a request which has none, or one that its model rejects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct OwnLimit {
-    pub tokens: u64,
-    /// Whether to send `max_completion_tokens`. Some servers ignore that name, and some reject `max_tokens`.
-    by_new_name: bool,
-}
-
-impl OwnLimit {
-    pub fn first_for(model: &Model) -> Self {
-        let context = model.context_tokens.map_or(u64::MAX, u64::from);
-        Self::new(model.output_tokens.map_or(USUAL_OUTPUT_LIMIT.min(context / 4), u64::from))
-    }
-
-    pub fn new(tokens: u64) -> Self {
-        Self { tokens, by_new_name: false }
-    }
-
-    pub fn at_most(self, tokens: u64) -> Self {
-        Self { tokens: self.tokens.min(tokens), ..self }
-    }
-
-    /// The limit to try next, if the rejection is about this one. The agent must not be blamed for it.
-    pub fn after(self, rejection: &str) -> Option<Self> {
-        if WANTS_NEW_NAME.is_match(rejection) && !self.by_new_name {
-            return Some(Self { by_new_name: true, ..self });
-        }
-        let tokens = self.tokens / 2;
-        (ABOUT_LIMIT.is_match(rejection) && tokens >= LEAST_OUTPUT_LIMIT)
-            .then_some(Self { tokens, ..self })
-    }
-}
 
 impl Request {
     /// A number that governs the reply. Gemini keeps those in an object of their own.
@@ -82,17 +42,19 @@ impl Request {
         config.unwrap_or(&self.body).get(name)?.as_u64()
     }
 
-    pub fn output_limit(&self, wire: Wire) -> Option<u64> {
+    pub fn output_limit(&self, wire: Wire) -> Option<OutputLimit> {
         let names: &[&str] = match wire {
             Wire::Chat => &["max_tokens", "max_completion_tokens"],
             Wire::Responses => &["max_output_tokens"],
             Wire::Anthropic => &["max_tokens"],
             Wire::Gemini => &["maxOutputTokens"],
         };
-        names.iter().filter_map(|name| self.setting(name)).filter(|limit| *limit > 0).max()
+        let tokens =
+            names.iter().filter_map(|name| self.setting(name)).filter(|limit| *limit > 0).max()?;
+        Some(OutputLimit { tokens, by_new_name: self.setting("max_completion_tokens").is_some() })
     }
 
-    pub fn limit_output(&mut self, wire: Wire, limit: OwnLimit) {
+    pub fn limit_output(&mut self, wire: Wire, limit: OutputLimit) {
         self.remove(&["max_tokens", "max_completion_tokens"]);
         let (name, value) = match wire {
             Wire::Chat if limit.by_new_name => ("max_completion_tokens", json!(limit.tokens)),
@@ -108,13 +70,16 @@ impl Request {
         self.body.insert(name.to_owned(), value);
     }
 
-    fn thinking_budget(&self) -> Option<u64> {
+    pub fn thinking_budget(&self) -> Option<u64> {
         self.body.get("thinking")?["budget_tokens"].as_u64()
     }
 
     /// Shrinks or removes a thinking budget, which Anthropic requires to be 1,024 or more and below the output limit.
     pub fn fit_thinking(&mut self) {
-        match self.thinking_budget().zip(self.output_limit(Wire::Anthropic)) {
+        match self
+            .thinking_budget()
+            .zip(self.output_limit(Wire::Anthropic).map(|limit| limit.tokens))
+        {
             Some((budget, limit @ 2048..)) if budget >= limit => {
                 self.body["thinking"]["budget_tokens"] = json!(limit / 2)
             }
@@ -126,11 +91,15 @@ impl Request {
     /// The most that the request can cost. No token is shorter than a byte, so its size bounds its input.
     pub fn worst_case(&self, model: &Model) -> WorstCase {
         let is_given = |name: &&str| self.body.get(*name).is_some_and(|value| !value.is_null());
-        let context = model.context_tokens.map_or(LARGE_CONTEXT, u64::from);
+        let context = model.context().map_or(LARGE_CONTEXT, u64::from);
         let sent = self.size.saturating_sub(image_excess(self.conversation()));
-        let input = if STORED_INPUT.iter().any(is_given) { sent.max(context) } else { sent };
+        let elsewhere = match STORED_INPUT.iter().any(is_given) {
+            true => context,
+            false => linked_tokens(self.conversation(), context),
+        };
+        let input = sent.saturating_add(elsewhere).min(context.max(sent));
         let replies = self.setting("n").or(self.setting("candidateCount"));
-        let limit = self.output_limit(model.wire).unwrap_or(OwnLimit::first_for(model).tokens);
+        let limit = self.output_limit(model.wire).unwrap_or(OutputLimit::usual_for(model)).tokens;
         let output = limit.saturating_mul(replies.unwrap_or(1).max(1)).min(u32::MAX.into());
         WorstCase::new(input, output, model.price.as_ref())
     }
@@ -159,6 +128,47 @@ impl Request {
     }
 }
 
+/// The most tokens that the images and documents may have which a request gives by address or by id.
+fn linked_tokens(value: &Value, context: u64) -> u64 {
+    let places = [
+        "/source/url",
+        "/source/file_id",
+        "/image_url/url",
+        "/image_url",
+        "/file_id",
+        "/file_url",
+        "/file/file_id",
+        "/file/file_data",
+        "/fileData/fileUri",
+    ];
+    let is_link = |place: &&str| {
+        value
+            .pointer(place)
+            .and_then(Value::as_str)
+            .is_some_and(|link| link.len() < 4_000 && !link.starts_with("data:"))
+    };
+    let is_image = || {
+        string(&value["type"]).contains("image")
+            || string(&value["fileData"]["mimeType"]).starts_with("image/")
+    };
+    match value {
+        Value::Array(items) => items.iter().map(|item| linked_tokens(item, context)).sum(),
+        Value::Object(_) if places.iter().any(is_link) => {
+            if is_image() {
+                IMAGE_TOKENS
+            } else {
+                context
+            }
+        }
+        // The arguments of a tool call may have any field, and so are not searched.
+        Value::Object(_) => ["content", "parts", "output"]
+            .iter()
+            .map(|name| linked_tokens(&value[name], context))
+            .sum(),
+        _ => 0,
+    }
+}
+
 /// By how much the bytes of inline images overstate their tokens.
 fn image_excess(value: &Value) -> u64 {
     let excess = |data: &str| (data.len() as u64).saturating_sub(IMAGE_TOKENS);
@@ -180,6 +190,7 @@ fn image_excess(value: &Value) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::gateway::USUAL_OUTPUT_LIMIT;
     use crate::gateway::request::tests::{model, request};
 
     #[test]
@@ -193,6 +204,13 @@ mod tests {
         assert!(worst(json!({"messages": [{"image_url": {"url": image}}]})).0 < IMAGE_TOKENS + 100);
         assert!(worst(json!({"messages": [{"content": image}]})).0 > 3_000_000);
         assert_eq!(worst(json!({"max_tokens": 10, "n": 3})), (23, 30));
+        let linked = |part| worst(json!({"messages": [{"content": [part]}]})).0;
+        assert!(
+            linked(json!({"type": "image_url", "image_url": {"url": "https://h/a.png"}}))
+                > IMAGE_TOKENS
+        );
+        assert_eq!(linked(json!({"type": "document", "source": {"file_id": "f"}})), LARGE_CONTEXT);
+        assert!(linked(json!({"type": "tool_use", "input": {"file_id": "f"}})) < 100);
         let stored = json!({"max_tokens": -1, "conversation": "c"});
         assert_eq!(worst(stored), (LARGE_CONTEXT, USUAL_OUTPUT_LIMIT));
     }
@@ -223,20 +241,5 @@ mod tests {
             request("vertex/g", "models/g:generateContent", json!({"tools": tools})).unwrap();
         gemini.remove_extras(&model("vertex/g"));
         assert_eq!(gemini.body["tools"], json!([tools[0]]));
-    }
-
-    #[test]
-    fn our_own_limit_gives_way_to_each_providers_wording() {
-        let first = OwnLimit::first_for(&model("ollama/m"));
-        for rejection in [
-            "max_tokens is too large: 32000",
-            "a maxOutputTokens value of 32000 but the supported range is from 1",
-            "maximum context length is 8192 (200 in the messages, 32000 in the completion)",
-        ] {
-            assert_eq!(first.after(rejection), Some(OwnLimit { tokens: 16_000, ..first }));
-        }
-        let renamed = "'max_tokens' is not supported. Use 'max_completion_tokens' instead.";
-        assert!(first.after(renamed).unwrap().by_new_name);
-        assert_eq!(first.after("prompt is too long"), None);
     }
 }

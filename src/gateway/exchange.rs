@@ -1,7 +1,7 @@
 //! One request from a job: sent on, retried within bounds, and answered or declared a fault.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::Json;
 use axum::body::Bytes;
@@ -10,23 +10,23 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::account::{Account, Wait};
-use super::bounds::OwnLimit;
+use super::account::Account;
+use super::fitting::Fitting;
 use super::notice::Notice;
-use super::relay::Call;
+use super::relay::{Call, Sending};
 use super::request::Request;
 use super::state::GatewayState;
-use super::throttle::Permit;
+
 use super::upstream::read_body;
-use super::upstream_error::{UpstreamError, backoff};
+use super::upstream_error::{MAX_RETRY_AFTER, UpstreamError, backoff};
 use super::{translate, watchdog};
 use crate::base::error::{Error, Result};
 use crate::base::text;
-use crate::gateway::budget::Reservation;
+use crate::gateway::budget::Payer;
 use crate::gateway::model::failure::Failure;
-use crate::gateway::model::{Credential, likely_model};
+use crate::gateway::model::{Model, likely_model};
 
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+const TO_MAIN_MODEL: &str = "to the main model, where the agent asked for Haiku";
 
 pub(super) async fn handle_call(
     State(gateway): State<Arc<GatewayState>>,
@@ -77,82 +77,60 @@ async fn exchange(
     account: &Arc<Account>,
     mut request: Request,
 ) -> Result<Response> {
-    let model = &account.model;
+    let mut model = small_model(account, &request).unwrap_or_else(|| Arc::clone(&account.model));
     let is_capped = gateway.budget.caps.limits_spend();
-    if (is_capped || gateway.options.is_closed) && request.remove_extras(model) {
+    if (is_capped || gateway.options.is_closed) && request.remove_extras(&model) {
         gateway.notify(account, Notice::RemovedExtras);
     }
-    let asked = request.output_limit(model.wire);
-    let learned = gateway.upstream.learned_limit(model);
-    let mut own_limit = match asked {
-        Some(asked) => learned.map(|learned| learned.at_most(asked)),
-        None => is_capped.then(|| learned.unwrap_or(OwnLimit::first_for(model))),
-    };
+    account.restore_opaque_fields(&mut request);
+    request.adapt_to(&model);
+    let mut fitting = Fitting::start(&mut request, &model, &gateway.needs, is_capped);
     let mut failures = 0;
     loop {
-        if let Some(limit) = own_limit {
-            request.limit_output(model.wire, limit);
-        }
-        let own_tokens = own_limit.map(|limit| limit.tokens);
-        account.note_own_limit(own_tokens.filter(|tokens| Some(*tokens) != asked));
+        request.body.entry("model").and_modify(|name| *name = json!(model.id));
+        let lowered = fitting.limit_output(&mut request, &model, &gateway.budget);
         request.fit_thinking();
         let started = Instant::now();
-        let prepared = gateway.upstream.build(account, &mut request).await?;
-        let reserving = gateway.budget.reserve(&account.payer, request.worst_case(model));
+        let prepared = gateway.upstream.build(account, &request).await?;
+        let payer = Payer { model: model.name.clone(), ..account.payer.clone() };
+        let reserving = gateway.budget.reserve(&payer, request.worst_case(&model));
         let mut reservation = account.without_counting(reserving).await?;
-        let throttle = gateway.upstream.throttle(model);
+        let throttle = gateway.upstream.throttle(&model);
         let permit = Arc::new(account.without_counting(throttle.permit()).await);
         reservation.sending();
         let wait = account.begin_wait();
-        let sent = prepared.send().await;
-        let error =
-            match receive(gateway, account, &request, sent, &permit, (reservation, wait)).await {
-                Ok(response) => return Ok(response),
-                Err(error) => error.redacted(model),
-            };
-        let (why, failure) = (error.describe(model), error.failure());
-        let sent_limit = own_limit.or(asked.map(OwnLimit::new));
-        if matches!(failure, Failure::BadRequest | Failure::ContextFull)
-            && let Some(next) = sent_limit.and_then(|limit| limit.after(&error.body))
+        let sending = Sending {
+            model: Arc::clone(&model),
+            permit: Arc::clone(&permit),
+            reservation,
+            wait,
+            lowered,
+        };
+        let error = match receive(gateway, account, &request, prepared.send().await, sending).await
         {
-            // A limit that fits the context depends on the request, and so is not kept for others.
-            if failure == Failure::BadRequest {
-                gateway.upstream.remember_limit(model, next);
+            Ok(response) => {
+                for change in fitting.keep(&model, &gateway.needs, account) {
+                    gateway.notify(account, Notice::Amended { model: model.name.clone(), change });
+                }
+                return Ok(response);
             }
-            own_limit = Some(next);
+            Err(error) => error.redacted(&model),
+        };
+        let (why, failure) = (error.describe(&model), error.failure());
+        if fitting.answer(&mut request, &model, failure, &error.body) {
             continue;
         }
-        if failure == Failure::BadRequest
-            && let Some((parameter, is_first_time)) =
-                gateway.upstream.drop_rejected(model, &mut request, &error.body)
+        if model.id != account.model.id
+            && matches!(failure, Failure::NotFound | Failure::Key | Failure::BadRequest)
         {
-            if is_first_time {
-                gateway.notify(account, Notice::Dropped { model: model.name.clone(), parameter });
-            }
+            account.note_change(TO_MAIN_MODEL.to_owned());
+            model = Arc::clone(&account.model);
             continue;
+        }
+        if let Some(hint) = remedy(failure, &model) {
+            return Err(Error::fatal(why).hint(hint));
         }
         let max_retries = match failure {
-            Failure::Key if matches!(model.credential, Credential::Google) => {
-                let hint = "check that your Google credentials may use Vertex AI in this project";
-                return Err(Error::fatal(why).hint(hint));
-            }
-            Failure::Key => {
-                let hint = format!("set {}_API_KEY to a valid key", model.prefix);
-                return Err(Error::fatal(why).hint(hint));
-            }
-            Failure::Quota => {
-                let hint = "add credit with the provider, then run the same command again";
-                return Err(Error::fatal(why).hint(hint));
-            }
-            Failure::Account => {
-                let hint = "settle this with the provider, then run the same command again";
-                return Err(Error::fatal(why).hint(hint));
-            }
-            Failure::NotFound => {
-                let likely = text::did_you_mean(likely_model(&model.name));
-                let hint = format!("{likely}check the model's name, and {}_BASE_URL", model.prefix);
-                return Err(Error::fatal(why).hint(hint));
-            }
             Failure::ContextFull | Failure::Refused | Failure::BadRequest => {
                 if failure == Failure::BadRequest {
                     account.note_failure(Error::transient(why));
@@ -165,7 +143,7 @@ async fn exchange(
                 return Ok((status, headers, error.body).into_response());
             }
             Failure::RateLimit => gateway.options.retries.saturating_mul(2),
-            Failure::Unavailable => gateway.options.retries,
+            _ => gateway.options.retries,
         };
         failures += 1;
         if failures > max_retries {
@@ -192,17 +170,47 @@ async fn exchange(
     }
 }
 
+/// Claude Code asks Haiku for its small chores. That model is kept, if its price is known.
+fn small_model(account: &Account, request: &Request) -> Option<Arc<Model>> {
+    let (main, asked) = (&account.model, &request.asked_model);
+    if !asked.starts_with("claude-haiku") || *asked == main.id {
+        return None;
+    }
+    let small = (main.provider == "anthropic").then(|| main.sibling(asked)).flatten();
+    if small.is_none() {
+        account.note_change(TO_MAIN_MODEL.to_owned());
+    }
+    small.map(Arc::new)
+}
+
+/// What the user must do about a failure that no job can get past.
+fn remedy(failure: Failure, model: &Model) -> Option<String> {
+    Some(match failure {
+        Failure::Key => model.credential.remedy(&model.prefix),
+        Failure::Quota => {
+            "add credit with the provider, then run the same command again".to_owned()
+        }
+        Failure::Account => {
+            "settle this with the provider, then run the same command again".to_owned()
+        }
+        Failure::NotFound => {
+            let likely = text::did_you_mean(likely_model(&model.name));
+            format!("{likely}check the model's name, and {}_BASE_URL", model.prefix)
+        }
+        _ => return None,
+    })
+}
+
 async fn receive(
     gateway: &Arc<GatewayState>,
     account: &Arc<Account>,
     request: &Request,
     sent: reqwest::Result<reqwest::Response>,
-    permit: &Arc<Permit>,
-    (reservation, wait): (Reservation, Wait),
+    sending: Sending,
 ) -> Result<Response, UpstreamError> {
     let response = match sent {
         Err(error) if error.is_connect() => {
-            reservation.release();
+            sending.reservation.release();
             return Err(error.into());
         }
         // The provider may have received a request that failed later, so it stays on the bill.
@@ -211,14 +219,14 @@ async fn receive(
     let (status, headers) = (response.status(), response.headers().clone());
     let kind = headers.get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     if !status.is_success() || kind.starts_with("text/html") {
-        reservation.release();
+        sending.reservation.release();
         let body = match status.is_success() {
             true => "a web page, not a model's reply".to_owned(),
             false => text::decode(&read_body(response).await.unwrap_or_default()),
         };
         return Err(UpstreamError::of_response(status, &headers, body));
     }
-    let call = Call::open(gateway, account, permit, reservation, wait);
+    let call = Call::open(gateway, account, sending);
     if request.streams && !kind.starts_with("application/json") {
         call.stream(response).await
     } else {

@@ -4,7 +4,11 @@ use serde_json::Value;
 
 use super::upstream_error::UpstreamError;
 use crate::base::json;
+use crate::gateway::model::failure::Failure;
 use crate::gateway::model::{Price, Spend, Tokens, Wire};
+
+/// What Anthropic takes for inference within the US, as a multiple of the list price.
+const US_INFERENCE: f64 = 1.1;
 
 #[derive(Default)]
 pub(super) struct Meter {
@@ -20,7 +24,10 @@ pub(super) struct Meter {
     /// Whether an event other than a keep-alive has come since this was last cleared.
     pub has_news: bool,
     pub error: Option<UpstreamError>,
-    /// Whether the very first event was an error, so that the model never began.
+    /// The items of a reply of the Responses API that have a `phase`.
+    pub output: Vec<Value>,
+    has_begun: bool,
+    /// Whether an error came before the model began.
     was_refused: bool,
 }
 
@@ -42,18 +49,26 @@ impl Meter {
     }
 
     pub fn read(&mut self, event: &Value) {
-        let is_first = !std::mem::replace(&mut self.saw_event, true);
         let (kind, choice) = (event["type"].as_str().unwrap_or_default(), &event["choices"][0]);
+        // OpenAI sends these before it has decided to take the request on.
+        if matches!(kind, "response.created" | "response.queued" | "response.in_progress") {
+            return;
+        }
+        let is_first = !std::mem::replace(&mut self.saw_event, true);
         let finish = &choice["finish_reason"];
-        self.has_news |= self.is_news(event);
+        let is_news = self.is_news(event);
+        (self.has_news, self.has_begun) = (self.has_news || is_news, self.has_begun || is_news);
         let gave_up =
             matches!(finish.as_str(), Some("error" | "abort" | "insufficient_system_resource"));
         if !event["error"].is_null() || matches!(kind, "error" | "response.failed") || gave_up {
             let errors =
                 [&event["error"], &event["response"]["error"], &choice["error"], finish, event];
             let error = errors.into_iter().find(|error| !error.is_null());
-            self.error = error.map(|error| UpstreamError::new(error.to_string()));
+            self.error = error.map(|error| UpstreamError::of_event(error.to_string()));
         }
+        let done = (kind == "response.output_item.done").then_some(&event["item"]);
+        let items = done.into_iter().chain(json::items(&event["output"]));
+        self.output.extend(items.filter(|item| item["phase"].is_string()).cloned());
         let places = ["/usage", "/message/usage", "/response/usage", "/usageMetadata"];
         let fields = places.iter().filter_map(|place| event.pointer(place)?.as_object()).flatten();
         let given = fields.filter(|(_, value)| !value.is_null());
@@ -62,7 +77,11 @@ impl Meter {
             let body = format!("the content filter blocked the prompt: {reason}");
             self.error = Some(UpstreamError { body, is_blocked: true, ..UpstreamError::default() });
         }
-        self.was_refused |= is_first && self.error.is_some() && self.usage.is_empty();
+        let is_refusal = |error: &UpstreamError| {
+            is_first || (!self.has_begun && error.failure() == Failure::RateLimit)
+        };
+        self.was_refused |=
+            self.error.as_ref().is_some_and(is_refusal) && self.tokens().total() == 0;
         self.was_cut_off |= *finish == "length"
             || event["response"]["incomplete_details"]["reason"] == "max_output_tokens"
             || event["delta"]["stop_reason"] == "max_tokens"
@@ -100,8 +119,11 @@ impl Meter {
         }
         let tokens = self.tokens();
         let kept_an_hour = self.count("cache_creation.ephemeral_1h_input_tokens");
-        let listed = price
-            .map(|price| price.of(&tokens) + price.hour_cache_surcharge(&tokens, kept_an_hour));
+        let is_in_us = self.usage.get("inference_geo").is_some_and(|place| place == "us");
+        let factor = if is_in_us { US_INFERENCE } else { 1.0 };
+        let listed = price.map(|price| {
+            (price.of(&tokens) + price.hour_cache_surcharge(&tokens, kept_an_hour)) * factor
+        });
         Spend::of_call(tokens, self.reported_cost().or(listed).filter(|_| self.is_whole()))
     }
 
@@ -193,7 +215,7 @@ mod tests {
 data: {"type":"message_delta","usage":{"input_tokens":null,"output_tokens":20}}
 data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
         );
-        let price: Price = toml::from_str("input = 1e6\noutput = 1e6").unwrap();
+        let price = Price::Fixed(toml::from_str("input = 1e6\noutput = 1e6").unwrap());
         let usd = meter.spend(Some(&price)).usd();
         assert_eq!(usd, None, "a call that has not ended has no known cost");
         meter.read_lines(b"data: {\"type\":\"message_stop\"}\r\n");
@@ -236,7 +258,8 @@ data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
 
     #[test]
     fn costs_beside_the_usual_fields_count() {
-        let price: Price = toml::from_str("input = 1e6\noutput = 0\ncache_write = 1.25e6").unwrap();
+        let price =
+            Price::Fixed(toml::from_str("input = 1e6\noutput = 0\ncache_write = 1.25e6").unwrap());
         let usd = |wire, event| read(wire, event).spend(Some(&price)).usd();
         let own_key = r#"{"choices": [{"finish_reason": "stop"}], "usage": {"prompt_tokens": 1, "cost": 0.5,
             "is_byok": true, "cost_details": {"upstream_inference_cost": 10}}}"#;
@@ -245,6 +268,9 @@ data: {"type":"message_delta","usage":{"input_tokens":10,"output_tokens":30}}"#,
         let compacted = r#"{"type": "message_stop", "usage": {"input_tokens": 2,
             "iterations": [{"input_tokens": 90}, {"input_tokens": 2}]}}"#;
         assert_eq!(usd(Wire::Chat, own_key), Some(10.5));
+        let in_us =
+            r#"{"type": "message_stop", "usage": {"input_tokens": 10, "inference_geo": "us"}}"#;
+        assert_eq!(usd(Wire::Anthropic, in_us), Some(11.0));
         assert_eq!(usd(Wire::Anthropic, hour), Some(13.0));
         assert_eq!(usd(Wire::Anthropic, compacted), Some(92.0));
     }

@@ -2,17 +2,25 @@
 //! metering and telling faults from results are written once, for every agent program.
 
 mod account;
+mod amendments;
 mod bounds;
 pub mod bridge;
 pub mod budget;
+mod chat_stream;
 mod clock;
+mod dialects;
 mod exchange;
 mod filter;
+mod fitting;
+mod logins;
 mod meter;
 pub mod model;
 mod notice;
+mod ollama;
+mod output_limit;
 mod proxy;
 mod relay;
+mod replay;
 mod request;
 mod search;
 mod state;
@@ -35,11 +43,11 @@ use sha2::{Digest, Sha256};
 use tokio::net::{TcpListener, UnixListener};
 
 pub use self::account::Lease;
-pub use self::bounds::USUAL_OUTPUT_LIMIT;
 use self::budget::{Budget, Payer, Role};
 pub use self::filter::{is_link_local, parse_host};
 use self::model::{Endpoint, Model};
 pub use self::notice::Notice;
+pub use self::output_limit::USUAL_OUTPUT_LIMIT;
 pub use self::proxy::Proxy;
 use self::state::GatewayState;
 pub use self::state::Options;
@@ -68,6 +76,7 @@ impl Gateway {
         let port = listener.local_addr().at("127.0.0.1")?.port();
         let state = Arc::new(GatewayState {
             upstream: Upstream::default(),
+            needs: Default::default(),
             accounts: Arc::default(),
             budget,
             options,
@@ -97,6 +106,14 @@ impl Gateway {
             .collect()
     }
 
+    /// The context that an Ollama server gives the model, if the user has set none.
+    pub async fn served_context(&self, model: &Model) -> Option<u32> {
+        if model.provider != "ollama" || model.context_tokens.is_some() {
+            return None;
+        }
+        ollama::context(&self.state.upstream, model).await
+    }
+
     pub fn can_search(&self) -> bool {
         self.state.options.search.is_some()
     }
@@ -110,6 +127,7 @@ impl Gateway {
             wire: model.wire,
             context_tokens: model.context_tokens,
             output_tokens: model.output_tokens,
+            abilities: model.abilities,
         };
         let payer = Payer { job: job.to_owned(), role, model: model.name.clone() };
         let max_calls = self.state.options.max_calls;

@@ -11,10 +11,10 @@ pub enum Notice {
         delay: Duration,
         why: String,
     },
-    /// A model rejected an optional parameter, which later requests leave out.
-    Dropped {
+    /// A model rejected a request and took it with a change, which later requests have too.
+    Amended {
         model: String,
-        parameter: &'static str,
+        change: &'static str,
     },
     /// The parts of a request whose cost or reach has no bound were removed.
     RemovedExtras,
@@ -33,8 +33,8 @@ impl Notice {
         Some(match self {
             Self::Spent(_) => return None,
             Self::Waiting { delay, why } => format!("{why}; asking again in {:.1} s", delay.as_secs_f64()),
-            Self::Dropped { model, parameter } => {
-                format!("warning: `{model}` does not take the parameter for {parameter}, so it runs without")
+            Self::Amended { model, change } => {
+                format!("warning: `{model}` refused a request as it was, so requests now go {change}")
             }
             Self::RemovedExtras => "warning: under a cap or a closed network, requests go without provider-run tools and dearer tiers".to_owned(),
             Self::Slowed { model, width } => {

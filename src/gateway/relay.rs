@@ -7,23 +7,39 @@ use std::time::Instant;
 use axum::body::{Body, Bytes};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::account::{Account, Wait};
+use super::chat_stream::{ChatStream, drop_nulls};
 use super::meter::Meter;
 use super::notice::Notice;
+use super::output_limit::Lowered;
 use super::state::GatewayState;
 use super::throttle::Permit;
 use super::upstream::{append_bounded, read_body};
-use super::upstream_error::{UpstreamError, backoff};
+use super::upstream_error::{MAX_RETRY_AFTER, UpstreamError, backoff};
 use crate::base::error::Error;
-use crate::gateway::budget::Reservation;
-use crate::gateway::model::Wire;
+use crate::gateway::budget::{Reservation, WorstCase};
 use crate::gateway::model::failure::Failure;
+use crate::gateway::model::{Model, Wire};
+
+/// More tokens than Claude writes in a second.
+const FASTEST_OUTPUT: f64 = 1_000.0;
+
+/// What a request holds from the moment that it is sent.
+pub(super) struct Sending {
+    pub model: Arc<Model>,
+    pub permit: Arc<Permit>,
+    pub reservation: Reservation,
+    pub wait: Wait,
+    pub lowered: Option<Lowered>,
+}
 
 pub(super) struct Call {
     gateway: Arc<GatewayState>,
     account: Arc<Account>,
+    model: Arc<Model>,
+    lowered: Option<Lowered>,
     number: usize,
     permit: Arc<Permit>,
     meter: Meter,
@@ -33,22 +49,23 @@ pub(super) struct Call {
     is_answered: bool,
     /// The start of a line whose end has not arrived.
     partial_line: Vec<u8>,
+    chat: ChatStream,
+    relayed_bytes: u64,
 }
 
 impl Call {
-    pub fn open(
-        gateway: &Arc<GatewayState>,
-        account: &Arc<Account>,
-        permit: &Arc<Permit>,
-        reservation: Reservation,
-        wait: Wait,
-    ) -> Self {
+    pub fn open(gateway: &Arc<GatewayState>, account: &Arc<Account>, sending: Sending) -> Self {
+        let Sending { model, permit, reservation, wait, lowered } = sending;
         Self {
             gateway: Arc::clone(gateway),
             account: Arc::clone(account),
             number: account.open_call(reservation),
-            permit: Arc::clone(permit),
-            meter: Meter::new(account.model.wire),
+            meter: Meter::new(model.wire),
+            model,
+            lowered,
+            permit,
+            chat: ChatStream::default(),
+            relayed_bytes: 0,
             started: Instant::now(),
             wait: Some(wait),
             is_answered: false,
@@ -57,9 +74,14 @@ impl Call {
     }
 
     pub async fn whole(mut self, response: reqwest::Response) -> Result<Response, UpstreamError> {
-        let body = read_body(response).await?;
-        let reply = serde_json::from_slice(&body);
-        self.meter.read(&reply.map_err(|_| UpstreamError::new("the reply is not JSON"))?);
+        let mut body = read_body(response).await?;
+        let mut reply: Value = serde_json::from_slice(&body)
+            .map_err(|_| UpstreamError::new("the reply is not JSON"))?;
+        self.meter.read(&reply);
+        self.account.remember_reply(&reply["choices"][0]["message"]);
+        if self.model.wire == Wire::Chat && drop_nulls(&mut reply) {
+            body = reply.to_string().into_bytes();
+        }
         self.meter.complete = self.meter.error.is_none();
         self.bill()?;
         Ok(([("content-type", "application/json")], body).into_response())
@@ -93,7 +115,7 @@ impl Call {
         &mut self,
         response: &mut reqwest::Response,
     ) -> Result<Option<Vec<u8>>, UpstreamError> {
-        let lacks_marker = self.account.model.wire == Wire::Chat && !self.meter.saw_done_marker;
+        let lacks_marker = self.model.wire == Wire::Chat && !self.meter.saw_done_marker;
         let lines = loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => {
@@ -115,7 +137,9 @@ impl Call {
                 Err(error) => return Err(error.into()),
             }
         };
+        self.relayed_bytes += lines.len() as u64;
         self.meter.read_lines(&lines);
+        let lines = if self.model.wire == Wire::Chat { self.chat.rewrite(&lines) } else { lines };
         self.bill()?;
         Ok(Some(lines))
     }
@@ -127,7 +151,7 @@ impl Call {
 
     /// Bills what has been read before the job can see it, since the job may end right after.
     fn bill(&mut self) -> Result<(), UpstreamError> {
-        let spend = self.meter.spend(self.account.model.price.as_ref());
+        let spend = self.meter.spend(self.model.price.as_ref());
         self.account.bill(self.number, spend, self.meter.is_whole());
         if let Some(error) = self.meter.error.take() {
             return Err(error);
@@ -136,22 +160,39 @@ impl Call {
             self.account.heard();
         }
         if self.meter.was_cut_off {
-            self.account.note_cutoff();
+            self.account.note_cutoff(self.lowered);
         }
         // A chat stream goes on after its last word, with the usage and the `[DONE]` marker.
-        let is_over = self.meter.saw_done_marker || self.account.model.wire != Wire::Chat;
+        let is_over = self.meter.saw_done_marker || self.model.wire != Wire::Chat;
         if self.meter.complete {
             if !std::mem::replace(&mut self.is_answered, true) {
                 self.account.answered();
             }
-            self.wait.take_if(|_| is_over);
+            if self.wait.take_if(|_| is_over).is_some() {
+                self.account.remember_reply(&self.chat.message());
+                self.meter.output.iter().for_each(|item| self.account.remember_reply(item));
+            }
         }
         Ok(())
     }
 
+    /// Anthropic gives a call's input at its start and stops when the stream breaks, so only the output is in doubt.
+    fn bound_broken_call(&self) {
+        let seen = self.meter.spend(None).tokens;
+        if self.model.wire == Wire::Anthropic && seen.input > 0 {
+            let unseen = (self.started.elapsed().as_secs_f64() + 1.0) * FASTEST_OUTPUT;
+            let output = self.relayed_bytes + unseen as u64;
+            self.account.bound(
+                self.number,
+                WorstCase::new(seen.input, output, self.model.price.as_ref()).amount(),
+            );
+        }
+    }
+
     async fn handle_broken_stream(&mut self, error: UpstreamError) -> io::Result<Bytes> {
         self.wait = None;
-        let (account, model) = (&self.account, &self.account.model);
+        self.bound_broken_call();
+        let (account, model) = (&self.account, &self.model);
         let error = error.redacted(model);
         let why = error.describe(model);
         match error.failure() {
@@ -165,7 +206,8 @@ impl Call {
                 if failures > self.gateway.options.retries {
                     account.fail(Error::failed(why));
                 } else {
-                    let delay = backoff(failures);
+                    let asked = error.retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
+                    let delay = asked.max(backoff(failures));
                     account.exclude_time(self.started, delay);
                     if failure == Failure::RateLimit {
                         self.gateway.slow_down(account, &self.permit, delay);
@@ -195,7 +237,7 @@ fn error_event(wire: Wire, message: &str) -> Bytes {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        let (account, model) = (&self.account, &self.account.model);
+        let (account, model) = (&self.account, &self.model);
         account.settle(self.number);
         self.gateway.notify(account, Notice::Spent(self.meter.spend(model.price.as_ref())));
         if self.meter.complete && self.permit.answered() {

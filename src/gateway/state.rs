@@ -8,6 +8,7 @@ use axum::http::HeaderMap;
 
 use super::account::{Account, Accounts};
 use super::budget::Budget;
+use super::fitting::KnownNeeds;
 use super::notice::Notice;
 use super::search::Search;
 use super::throttle::Permit;
@@ -47,6 +48,7 @@ impl Options {
 
 pub(super) struct GatewayState {
     pub upstream: Upstream,
+    pub needs: KnownNeeds,
     pub accounts: Accounts,
     pub budget: Arc<Budget>,
     pub options: Options,

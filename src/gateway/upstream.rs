@@ -1,6 +1,6 @@
-//! Requests to providers: connections, credentials, and the parameters that each model has rejected.
+//! Requests to providers: their connections and throttles.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,61 +8,28 @@ use reqwest::{RequestBuilder, Url};
 use tokio::sync::OnceCell;
 
 use super::account::Account;
-use super::bounds::OwnLimit;
+use super::logins::Logins;
+
 use super::request::Request;
 use super::throttle::Throttle;
 use super::upstream_error::UpstreamError;
 use crate::base::error::{Error, Result, with_causes};
 use crate::base::store::hash::Key;
 use crate::base::store::lock::lock;
-use crate::base::text::pattern;
-use crate::gateway::model::{Credential, Model, Wire};
+
+use crate::gateway::model::Model;
 
 /// The most that is held in memory: a whole reply, or one line of a stream.
 const MAX_HELD_BYTES: usize = 32 << 20;
 /// The longest silence on a connection. A thinking model may be silent for minutes.
 const READ_TIMEOUT: Duration = Duration::from_secs(900);
 
-pattern!(
-    REJECTION,
-    r"(?i)not (be )?support|n't support|unsupported|unrecogni[sz]ed|unknown|not (permitted|allowed)|deprecated|only the default"
-);
-
-const EFFORT_WORDS: &[&str] = &[
-    "reasoning_effort",
-    "reasoning.effort",
-    "reasoning effort",
-    "effort parameter",
-    "thinking",
-    "'reasoning'",
-    "encrypted content",
-];
-const EFFORT_KEYS: &[&str] =
-    &["reasoning_effort", "reasoning", "include", "thinking", "output_config", "thinkingConfig"];
-
-/// Parameters that only some models take: the name for users, words in a rejection, and the keys.
-const OPTIONAL: [(&str, &[&str], &[&str]); 5] = [
-    ("reasoning effort", EFFORT_WORDS, EFFORT_KEYS),
-    (
-        "a reply's schema",
-        &["json_schema", "output_config.format", "output format"],
-        &["response_format", "text", "output_config"],
-    ),
-    ("temperature", &["temperature"], &["temperature"]),
-    ("usage in streams", &["stream_options"], &["stream_options"]),
-    ("store", &["store"], &["store"]),
-];
-
 #[derive(Default)]
 pub(super) struct Upstream {
     /// The client for plain HTTP on this machine, which needs no certificates and must bypass any proxy.
     local: OnceCell<reqwest::Client>,
     remote: OnceCell<reqwest::Client>,
-    google: OnceCell<Arc<dyn gcp_auth::TokenProvider>>,
-    /// Each model's name, with an optional parameter that it has rejected.
-    rejected: Mutex<HashSet<(String, &'static str)>>,
-    /// The output limit to use for each model that has rejected an earlier one.
-    own_limits: Mutex<HashMap<String, OwnLimit>>,
+    logins: Logins,
     /// The throttle of each address, since the models of one provider may share its rate limit.
     throttles: Mutex<HashMap<String, Arc<Throttle>>>,
 }
@@ -86,43 +53,13 @@ impl Upstream {
         if is_local { &self.local } else { &self.remote }.get_or_try_init(build).await
     }
 
-    /// Takes out the optional parameter that a rejection is about. Gives its name, and whether
-    /// this is the first time for the model.
-    pub fn drop_rejected(
-        &self,
-        model: &Model,
-        request: &mut Request,
-        rejection: &str,
-    ) -> Option<(&'static str, bool)> {
-        let rejection = rejection.to_lowercase();
-        let (name, ..) = OPTIONAL.into_iter().find(|(_, words, keys)| {
-            REJECTION.is_match(&rejection)
-                && words.iter().any(|word| rejection.contains(word))
-                && request.remove(keys)
-        })?;
-        Some((name, lock(&self.rejected).insert((model.name.clone(), name))))
-    }
-
-    pub fn learned_limit(&self, model: &Model) -> Option<OwnLimit> {
-        lock(&self.own_limits).get(&model.name).copied()
-    }
-
-    pub fn remember_limit(&self, model: &Model, limit: OwnLimit) {
-        lock(&self.own_limits).insert(model.name.clone(), limit);
-    }
-
     pub fn throttle(&self, model: &Model) -> Arc<Throttle> {
         Arc::clone(lock(&self.throttles).entry(model.address()).or_default())
     }
 
-    /// Builds the HTTP request, with its credential and without the parameters that the model has rejected.
-    pub async fn build(&self, account: &Account, request: &mut Request) -> Result<RequestBuilder> {
+    /// Builds the HTTP request, with its credential.
+    pub async fn build(&self, account: &Account, request: &Request) -> Result<RequestBuilder> {
         let model = &account.model;
-        for (name, _, keys) in OPTIONAL {
-            if lock(&self.rejected).contains(&(model.name.clone(), name)) {
-                request.remove(keys);
-            }
-        }
         let post = self.client(&request.url).await?.post(request.url.clone());
         let mut builder = post.headers(request.headers.clone()).json(&request.body);
         if model.provider == "opencode-go" || request.url.host_str() == Some("opencode.ai") {
@@ -130,27 +67,10 @@ impl Upstream {
                 Key::of([account.payer.job.clone(), std::process::id().to_string()]).finish();
             builder = builder.header("x-opencode-session", session);
         }
-        builder = match (&model.credential, model.wire) {
-            (Credential::None, _) => builder,
-            (Credential::Google, _) => builder.bearer_auth(self.google_token().await?),
-            (Credential::Key(key), Wire::Gemini) => builder.header("x-goog-api-key", key),
-            (Credential::Key(key), Wire::Anthropic) if !model.is_vertex() => {
-                builder.header("x-api-key", key)
-            }
-            (Credential::Key(key), _) => builder.header("authorization", format!("Bearer {key}")),
-        };
-        Ok(builder.headers(model.headers.clone()))
-    }
-
-    async fn google_token(&self) -> Result<String> {
-        let token = async {
-            let provider = self.google.get_or_try_init(gcp_auth::provider).await?;
-            provider.token(&["https://www.googleapis.com/auth/cloud-platform"]).await
-        };
-        token.await.map(|token| token.as_str().to_owned()).map_err(|error| {
-            Error::fatal(format!("Vertex AI needs Google credentials: {error}"))
-                .hint("run `gcloud auth application-default login`, or export GOOGLE_APPLICATION_CREDENTIALS")
-        })
+        let (client, built) = builder.build_split();
+        let mut built = built.map_err(|error| Error::fatal(with_causes(&error.without_url())))?;
+        self.logins.authorize(&mut built, model).await?;
+        Ok(RequestBuilder::from_parts(client, built).headers(model.headers.clone()))
     }
 }
 

@@ -7,10 +7,14 @@ use serde_json::Value;
 
 use crate::base::error::with_causes;
 use crate::base::json::items;
+use crate::base::text::pattern;
 use crate::gateway::model::Model;
 use crate::gateway::model::failure::{self, Failure};
 
+pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
+
+pattern!(PAUSE_IN_WORDS, r"(?i)try again in ((\d+(\.\d+)? ?(ms|seconds?|[hms]))+)\b");
 
 #[derive(Default)]
 pub(super) struct UpstreamError {
@@ -29,6 +33,11 @@ impl UpstreamError {
 
     pub fn of_response(status: StatusCode, headers: &HeaderMap, body: String) -> Self {
         Self { status: Some(status), retry_after: retry_after(headers, &body), ..Self::new(body) }
+    }
+
+    /// An error that came inside a reply with a good status.
+    pub fn of_event(body: String) -> Self {
+        Self { retry_after: retry_after(&HeaderMap::new(), &body), ..Self::new(body) }
     }
 
     pub fn redacted(self, model: &Model) -> Self {
@@ -79,9 +88,14 @@ fn retry_after(headers: &HeaderMap, body: &str) -> Option<Duration> {
         let delay = details.find_map(|detail| detail["retryDelay"].as_str())?;
         seconds(delay.trim_end_matches('s'))
     };
+    let in_words = || {
+        let pause: jiff::SignedDuration = PAUSE_IN_WORDS.captures(body)?[1].parse().ok()?;
+        Duration::try_from(pause).ok()
+    };
     (header("retry-after-ms").and_then(seconds).map(|millis| millis / 1000))
         .or_else(|| header("retry-after").and_then(|text| seconds(text).or_else(|| date(text))))
         .or_else(in_body)
+        .or_else(in_words)
 }
 
 #[cfg(test)]
@@ -101,5 +115,11 @@ mod tests {
         assert!(pause("retry-after", &later).unwrap() > Duration::from_secs(3000));
         let google = r#"{"error": {"details": [{}, {"retryDelay": "3.5s"}]}}"#;
         assert_eq!(retry_after(&HeaderMap::new(), google), Some(Duration::from_millis(3500)));
+        let in_words =
+            |pause| UpstreamError::of_event(format!("Please try again in {pause}.")).retry_after;
+        assert_eq!(
+            ["11.054s", "28ms", "1m2s"].map(in_words),
+            [11_054, 28, 62_000].map(Duration::from_millis).map(Some)
+        );
     }
 }

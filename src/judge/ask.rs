@@ -46,7 +46,7 @@ pub async fn ask<T>(
         }
     });
     let verdict = verdict.await;
-    attempt.charge(lease.spend());
+    attempt.record(&lease);
     lease.fault().filter(|_| verdict.is_ok()).map_or(verdict?, Err)
 }
 

@@ -27,7 +27,7 @@ pattern!(
     r"(?i)\b(plot|figure|visuali[sz]ation|visuali[sz]e|heatmap|histogram|scatterplot|biplot|diagram|q[- ]?q)\b"
 );
 
-static SPEC: JudgeSpec = JudgeSpec {
+pub(super) static SPEC: JudgeSpec = JudgeSpec {
     system: Some(
         "You check work against a rubric. Reply with bare JSON: no prose and no code fence.",
     ),

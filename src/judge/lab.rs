@@ -19,7 +19,7 @@ use crate::tasks::lab::{Criterion, Matter};
 // A verdict followed by `|` only quotes the requested format, and does not count.
 pattern!(VERDICT, r#"(?i)"verdict"\s*:\s*"(pass|fail)"\s*(\|)?"#);
 
-static SPEC: JudgeSpec = JudgeSpec {
+pub(super) static SPEC: JudgeSpec = JudgeSpec {
     system: None,
     template: include_str!("prompts/lab_question.md"),
     output_tokens: 16_384,

@@ -18,6 +18,7 @@ mod scoring;
 mod sheet;
 mod signs;
 mod subject;
+mod trial;
 mod verifier;
 
 pub use self::forecast::Forecast;
@@ -25,3 +26,4 @@ pub use self::grader::{Grader, Submission};
 pub use self::proof::Proof;
 pub use self::score::{Raw, Score};
 pub use self::scoring::Judge;
+pub use self::trial::try_verdict;

@@ -16,7 +16,7 @@ use crate::tasks::Task;
 const MAX_WORK: usize = 120_000;
 const MAX_INPUTS: usize = 60_000;
 const MAX_INPUT_FILES: usize = 100;
-const MAX_OUTPUT_TOKENS: u32 = 8_192;
+pub(super) const MAX_OUTPUT_TOKENS: u32 = 8_192;
 const CHANCES: u32 = 3;
 
 pub fn prompt(task: &Task, rollout: &Rollout) -> Result<String> {

@@ -178,7 +178,7 @@ impl Workload<'_> {
             let usage = &mut sample.usage;
             // The model's price may have been set after the job ran.
             if usage.unpriced_calls == usage.calls
-                && let Ok(Some(price)) = Price::find(settings, &sample.model, &sample.model)
+                && let Ok(Some(price)) = Price::find(settings, &sample.model)
             {
                 (usage.known_usd, usage.unpriced_calls) = (price.of(&usage.tokens), 0);
             }

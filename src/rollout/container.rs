@@ -40,7 +40,7 @@ pub async fn work(
         ..AgentRequest::default()
     };
     let run = runner.solver.run(attempt, request).await;
-    judge.iter().for_each(|lease| attempt.charge(lease.spend()));
+    judge.iter().for_each(|lease| attempt.record(lease));
     let (run, mut grading) = (run?, trial.verifier_result());
     match judge.as_ref().and_then(|lease| lease.fault()) {
         // With the container gone it could never be graded, so the resumed run does it again.

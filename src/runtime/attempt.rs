@@ -1,6 +1,7 @@
 //! One attempt at a job: what its work may use, and how its result is stored.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -37,6 +38,7 @@ pub struct Attempt<'a> {
     pub(super) has_lost_node: Cell<bool>,
     draft: TempDir,
     spend: Cell<Spend>,
+    request_changes: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Attempt<'a> {
@@ -54,6 +56,7 @@ impl<'a> Attempt<'a> {
             has_lost_node: Cell::default(),
             draft,
             spend: Cell::default(),
+            request_changes: RefCell::default(),
         })
     }
 
@@ -109,7 +112,18 @@ impl<'a> Attempt<'a> {
         self.services.budget.book(&payer, spend)
     }
 
-    pub fn charge(&self, spend: Spend) {
+    /// Takes what a lease has spent, and how its requests were changed, into the job's record.
+    pub fn record(&self, lease: &Lease) {
+        self.charge(lease.spend());
+        self.request_changes.borrow_mut().extend(lease.changes());
+    }
+
+    /// See [`crate::gateway::Gateway::served_context`].
+    pub(super) async fn served_context(&self, model: &Model) -> Result<Option<u32>> {
+        self.unless_interrupted(self.services.gateway.served_context(model)).await
+    }
+
+    fn charge(&self, spend: Spend) {
         self.spend.set(self.spend.get() + spend);
     }
 
@@ -233,7 +247,7 @@ impl<'a> Attempt<'a> {
 
     pub(super) async fn commit<T: Serialize>(self, result: T, started: Instant) -> Result<Done<T>> {
         let took = self.worked_since(started);
-        let Self { services, job, work, draft, spend, .. } = self;
+        let Self { services, job, work, draft, spend, request_changes, .. } = self;
         let usage = spend.get();
         let dir = job.dir.clone();
         let (drafted, terms) = (draft.path().to_owned(), &services.sandbox.terms);
@@ -248,6 +262,7 @@ impl<'a> Attempt<'a> {
             confined: terms.confines_files(),
             network: terms.policy.network,
             conditions: job.conditions.clone(),
+            request_changes: request_changes.into_inner(),
             completed_at: format!("{:.0}", jiff::Timestamp::now()),
             fingerprint: blocking(move || fingerprint(&drafted)).await?,
             dir: dir.clone(),

@@ -1,5 +1,6 @@
 //! A job, and the folder in which its result is stored.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -97,6 +98,9 @@ pub struct Done<T> {
     pub(super) network: Network,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) conditions: Option<Conditions>,
+    /// How the gateway changed the job's requests, because a model refused them or a cap was small.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) request_changes: BTreeSet<String>,
     pub(super) completed_at: String,
     /// The fingerprint of the job's files, other than `result.json` and the logs.
     pub fingerprint: String,

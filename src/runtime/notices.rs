@@ -32,8 +32,8 @@ impl Notices {
             Notice::Waiting { delay, .. } => {
                 ("waiting", json!({"job": job, "seconds": delay.as_secs_f64()}))
             }
-            Notice::Dropped { model, parameter } => {
-                ("dropped_parameter", json!({"model": model, "parameter": parameter}))
+            Notice::Amended { model, change } => {
+                ("dropped_parameter", json!({"model": model, "parameter": change}))
             }
             Notice::RemovedExtras if !lock(&self.said).insert(String::new()) => return,
             Notice::RemovedExtras => ("removed_extras", json!({"job": job})),

@@ -21,6 +21,7 @@ use crate::formats::trajectory::{
     FinalMetrics, Outcome, RunFacts, Source, Step, Trajectory, render,
 };
 use crate::gateway::Lease;
+use crate::gateway::model::without_draft;
 use crate::gateway::model::{Effort, Endpoint};
 use crate::runtime::container::Trial;
 use crate::sandbox::{self, Ended, Exit, Program, View};
@@ -111,7 +112,10 @@ impl Worker {
             None => attempt.require_room()?,
         }
         let origin = format!("http://127.0.0.1:{}", attempt.port);
-        let endpoint = lease.map(|lease| Endpoint { origin, ..lease.endpoint.clone() });
+        let mut endpoint = lease.map(|lease| Endpoint { origin, ..lease.endpoint.clone() });
+        if let Some((endpoint, model)) = endpoint.as_mut().zip(self.route.model()) {
+            endpoint.context_tokens = attempt.served_context(model).await?.or(model.context_tokens);
+        }
         let access =
             endpoint.as_ref().map_or(Access::SavedLogin(self.route.name()), Access::Gateway);
         let web = if agent_limits.uses_web { attempt.web() } else { Web::default() };
@@ -131,7 +135,7 @@ impl Worker {
             self.run_with_reminders(attempt, lease, program, &input, reminders, deadline).await
         };
         match (lease, &ended) {
-            (Some(lease), _) => attempt.charge(lease.spend()),
+            (Some(lease), _) => attempt.record(lease),
             (None, Ok(ended)) => {
                 attempt.charge_unmetered(self.route.name(), self.substrate.read(ended).spend)?
             }
@@ -177,7 +181,10 @@ impl Worker {
             timeout: deadline.as_secs(),
             turn_count: trajectory.steps.iter().filter(|step| step.source == Source::Agent).count(),
             tool_calls: trajectory.tool_calls(),
-            reply: render::without_workspace(&transcript.reply, &workspace.to_string_lossy()),
+            reply: render::without_workspace(
+                &without_draft(&transcript.reply),
+                &workspace.to_string_lossy(),
+            ),
         })
     }
 

@@ -101,7 +101,7 @@ pub fn check_limits(
         findings.keep(caps.require_price(model));
         return;
     }
-    if let Some(None) = findings.keep(Price::find(settings, name, name)) {
+    if let Some(None) = findings.keep(Price::find(settings, name)) {
         findings.keep(caps.require_no_dollar_cap(name));
     }
     if policy.network == Network::Model {

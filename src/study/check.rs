@@ -1,27 +1,20 @@
 //! Tries the seed, the tasks' checks and the models, in a runs folder that is thrown away.
 
-use std::time::Duration;
-
-use genai::chat::ChatRequest;
-
 use super::context::Study;
+use super::live;
 use super::setup::Setup;
 use crate::base::error::{At, Error, Kind, Result};
 use crate::base::findings::Findings;
 use crate::base::settings::Settings;
 use crate::base::store::layout::Layout;
-use crate::base::{console, text};
-use crate::gateway::budget::Role;
-use crate::gateway::model::client::Client;
-use crate::gateway::model::{Effort, Model, Question};
+use crate::base::text;
+
 use crate::judge::Proof;
 use crate::rollout::many;
-use crate::runtime::{Options, Runtime};
+use crate::runtime::Options;
 use crate::tasks::benchmark::BenchName;
 
-const LIVE_TIMEOUT: Duration = Duration::from_secs(180);
-
-/// Adds to `findings`, and fails only if it is interrupted. With `is_live`, each model gets one small call.
+/// Adds to `findings`, and fails only if it is interrupted. With `is_live`, each model is tried in its role.
 /// Gives the number of checks that a solution has proved.
 pub async fn check(
     setup: &Setup,
@@ -46,7 +39,7 @@ pub async fn check(
         running => findings.keep(running),
     };
     if is_live {
-        call_models(&study, findings).await;
+        live::try_models(&study, findings).await;
     }
     Ok(proved)
 }
@@ -78,46 +71,4 @@ async fn try_checks(study: &Study<'_>, findings: &mut Findings) -> usize {
         ));
     }
     proved
-}
-
-async fn call_models(study: &Study<'_>, findings: &mut Findings) {
-    let setup = study.setup;
-    if setup.workers().any(|worker| worker.route.model().is_none()) {
-        findings.warnings.push("a saved login is not tried by --live".to_owned());
-    }
-    let agents =
-        setup.workers().filter_map(|worker| Some((worker.route.model()?, Some(worker.effort))));
-    let mut tried = Vec::new();
-    for (model, effort) in agents.chain(setup.judge.iter().map(|judge| (judge, None))) {
-        if !tried.contains(&&model.name) {
-            tried.push(&model.name);
-            findings.keep(call(&study.runtime, model, effort).await);
-        }
-    }
-}
-
-/// An agent's model is asked as agents ask, in a stream. The judge's, which has no effort, is not.
-async fn call(runtime: &Runtime, model: &Model, effort: Option<Effort>) -> Result<()> {
-    const QUESTION: &str = "Reply with the one word OK.";
-    let lease = runtime.gateway().lease("check", Role::Solver, model)?;
-    let client = Client::new(lease.endpoint.clone())?;
-    let asking = async {
-        match effort {
-            Some(effort) => {
-                client.stream(ChatRequest::from_user(QUESTION), effort, |_, _| {}).await.map(drop)
-            }
-            None => client
-                .ask(&Question { text: QUESTION, output_tokens: 1024, ..Question::default() })
-                .await
-                .map(drop),
-        }
-    };
-    let answer = tokio::select! {
-        answer = asking => answer.map_err(|error| error.message),
-        () = lease.over(LIVE_TIMEOUT) => Err("no answer in time".to_owned()),
-    };
-    lease.fault().map_or(Ok(()), Err)?;
-    answer.map_err(|why| Error::fatal(why).about(format!("`{}`", model.name)))?;
-    console::talk(format!("`{}` answers ({})", model.name, lease.spend()));
-    Ok(())
 }

@@ -12,6 +12,7 @@ mod harness;
 mod history;
 pub mod improve;
 pub mod judging;
+mod live;
 mod sample;
 pub mod setup;
 pub mod single_rollout;

@@ -171,10 +171,6 @@ impl Setup {
             warnings.push("there is no python3 on the PATH, so no check.py can run and no harness can have a script".to_owned());
         }
         let models = Vec::from_iter(self.workers().map(|worker| worker.route.model()));
-        let unbounded = models.iter().flatten().filter(|model| model.context_tokens.is_none());
-        for model in unbounded.filter(|model| model.provider == "ollama") {
-            warnings.push(format!("Ollama cuts a long conversation in silence: set {}_CONTEXT_TOKENS to the model's context", model.prefix));
-        }
         if models.iter().any(Option::is_none) {
             warnings.extend(crate::substrate::login_warnings(settings));
         }

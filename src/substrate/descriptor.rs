@@ -40,6 +40,8 @@ pub struct Models {
     /// The settings, any of which points to a saved login.
     pub login_settings: &'static [&'static str],
     pub login_warning: fn(&Settings) -> Option<String>,
+    /// Whether the program is known to offer its model tools.
+    pub is_given_tools: bool,
 }
 
 impl Models {
@@ -49,6 +51,7 @@ impl Models {
         at_own_endpoint: |_, _| None,
         login_settings: &[],
         login_warning: |_| None,
+        is_given_tools: true,
     };
 }
 

@@ -66,12 +66,20 @@ pub type Launch = (Program, String);
 
 /// Adds the endpoint's limits to a model's config, in the form of the library that Pi and DeepSeek Harness share.
 pub fn add_limits(model: &mut Value, endpoint: &Endpoint) {
-    if let Some(tokens) = endpoint.context_tokens {
+    if let Some(tokens) = endpoint.context() {
         model["contextWindow"] = json!(tokens);
     }
-    if let Some(tokens) = endpoint.output_tokens {
+    if let Some(tokens) = endpoint.longest_reply() {
         model["maxTokens"] = json!(tokens);
     }
+    if let Some(kinds) = input_kinds(endpoint) {
+        model["input"] = json!(kinds);
+    }
+}
+
+/// The kinds of input that the model takes, if they are known.
+pub fn input_kinds(endpoint: &Endpoint) -> Option<&'static [&'static str]> {
+    Some(if endpoint.abilities?.sees_images { &["text", "image"] } else { &["text"] })
 }
 
 pub fn path_text(path: &Path) -> String {

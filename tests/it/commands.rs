@@ -143,7 +143,7 @@ fn a_slip_in_a_models_name_is_pointed_out() {
     let url = project.model.url.clone();
     project.set("HARNESS2_SOLVER_MODEL", "antropic/claude-haiku-4-5");
     project.harness2("check").exits(1).says("did you mean anthropic?");
-    project.set("HARNESS2_SOLVER_MODEL", "anthropic/claude-haiku-4.5");
+    project.set("HARNESS2_SOLVER_MODEL", "anthropic/claude-haiku-45");
     project.harness2("setup custom").ok().says("harness2 key set anthropic");
     project.set("ANTHROPIC_BASE_URL", &url);
     let likely = "did you mean anthropic/claude-haiku-4-5?";

@@ -234,9 +234,10 @@ fn a_deadline_ends_it_and_leaves_no_process(substrate: &str) {
     };
     let first =
         base_runs(&format!("SOLVE; {} && touch output/started; sleep 600", sleeper.command()));
-    // Some programs come back to the model while a command still runs.
+    // Some programs come back to the model while a command still runs. It talks on, since silence is a fault.
     let result = one_rollout(&project, &format!("--deadline {deadline}"), move |request| {
-        if request.is_first() { first(request) } else { Reply::Silence }
+        let words = "data: {\"choices\": [{\"delta\": {\"content\": \".\"}}]}\n\n";
+        if request.is_first() { first(request) } else { Reply::Stall("", words) }
     });
     assert_eq!(
         json!([result["outcome"], result["deliverables"]]),

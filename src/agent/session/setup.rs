@@ -137,9 +137,12 @@ impl Setup {
         let to_copy = harness_dir.map(|_| folders.tree.clone());
         let executor =
             Executor::sandboxed(settings, self.policy_of_commands(), gateway.port, to_copy);
+        let served = gateway.served_context(&self.model).await;
+        let main =
+            Model { context_tokens: served.or(self.model.context_tokens), ..self.model.clone() };
         let models = Models::Leased {
             gateway,
-            main: fitted_to_caps(&self.model, caps),
+            main: fitted_to_caps(&main, caps),
             vision: self.vision.as_ref().map(|model| fitted_to_caps(model, caps)),
         };
         let sink = move |signal| drop(signals.send(signal));

@@ -247,7 +247,7 @@ impl Settings {
         self.path("HARNESS2_DATA_DIR").or_else(|| Some(self.shared_dir()?.join("agent")))
     }
 
-    fn shared_dir(&self) -> Option<PathBuf> {
+    pub fn shared_dir(&self) -> Option<PathBuf> {
         self.xdg_dir("XDG_DATA_HOME", ".local/share")
     }
 
@@ -293,7 +293,7 @@ fn variable_for(name: String) -> String {
     const PROVIDER_SUFFIXES: [&str; 5] =
         ["_API_KEY", "_BASE_URL", "_WIRE", "_CONTEXT_TOKENS", "_OUTPUT_TOKENS"];
     let is_full_name = name.starts_with(known::PREFIX)
-        || name.starts_with("GOOGLE_")
+        || ["GOOGLE_", "AZURE_", "AWS_", "BEDROCK_"].iter().any(|cloud| name.starts_with(cloud))
         || PROVIDER_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
     let is_kept = is_full_name && known::names().all(|known| known != name);
     if is_kept { name } else { format!("{}{name}", known::PREFIX) }

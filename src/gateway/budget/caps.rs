@@ -37,6 +37,10 @@ impl Amount {
         Self { usd: self.usd.max(other.usd), tokens: self.tokens.max(other.tokens) }
     }
 
+    pub fn min(self, other: Self) -> Self {
+        Self { usd: self.usd.min(other.usd), tokens: self.tokens.min(other.tokens) }
+    }
+
     pub fn times(self, factor: f64) -> Self {
         Self { usd: self.usd * factor, tokens: (self.tokens as f64 * factor) as u64 }
     }
@@ -63,6 +67,10 @@ impl Caps {
 
     pub fn time(&self) -> Option<Duration> {
         self.seconds.map(Duration::from_secs_f64)
+    }
+
+    pub fn allow(&self, amount: Amount) -> bool {
+        self.passed_by(amount).is_none()
     }
 
     pub(super) fn less(&self, reserve: Amount) -> Self {
@@ -114,7 +122,7 @@ impl Caps {
         }
         let likely = text::did_you_mean(likely_model(model));
         Err(Error::fatal(format!("--max-usd needs the price of `{model}`, which is not known")).hint(format!(
-            "{likely}in `harness2.toml`, add [prices.\"{model}\"] with `input` and `output` in dollars per \
+            "{likely}run `harness2 prices --update`; or in `harness2.toml`, add [prices.\"{model}\"] with `input` and `output` in dollars per \
              million tokens; or use --max-tokens"
         )))
     }

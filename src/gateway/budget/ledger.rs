@@ -46,7 +46,14 @@ pub(super) enum Line {
         worst: WorstCase,
     },
     /// `usage` has no calls if the provider turned the request down.
-    Settled { call: u64, usage: Spend, is_whole: bool },
+    Settled {
+        call: u64,
+        usage: Spend,
+        is_whole: bool,
+        /// The most that a call which broke off can have taken, if that is known better than its worst case.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        at_most: Option<Amount>,
+    },
 }
 
 /// The most that a call can take.
@@ -62,7 +69,7 @@ impl WorstCase {
         Self { input, output, usd: price.map(|price| price.at_most(input, output)) }
     }
 
-    pub(super) fn amount(&self) -> Amount {
+    pub fn amount(&self) -> Amount {
         Amount { usd: self.usd.unwrap_or(0.0), tokens: self.input.saturating_add(self.output) }
     }
 }
@@ -165,15 +172,21 @@ impl Ledger {
                 self.largest_reservation = self.largest_reservation.max(worst.amount());
                 self.open.insert(call, Open { role, model, worst });
             }
-            Line::Settled { call, usage, is_whole } => {
+            Line::Settled { call, usage, is_whole, at_most } => {
                 if let Some(open) = self.open.remove(&call).filter(|_| usage.calls > 0) {
-                    self.book(open, usage, is_whole);
+                    self.book(open, usage, is_whole, at_most);
                 }
             }
         }
     }
 
-    fn book(&mut self, Open { role, model, worst }: Open, mut usage: Spend, is_whole: bool) {
+    fn book(
+        &mut self,
+        Open { role, model, worst }: Open,
+        mut usage: Spend,
+        is_whole: bool,
+        at_most: Option<Amount>,
+    ) {
         let lacks_price = is_whole && usage.usd().is_none();
         if lacks_price && let Some(price) = self.price(&model) {
             (usage.known_usd, usage.unpriced_calls) = (price.of(&usage.tokens), 0);
@@ -186,11 +199,12 @@ impl Ledger {
         if seen.tokens > worst.amount().tokens || worst.usd.is_some_and(|usd| seen.usd > usd) {
             *overrun = overrun.max(seen);
         }
-        self.settled.add(role, usage, (!is_whole).then(|| seen.max(worst.amount())));
+        let at_most = at_most.map_or(worst.amount(), |at_most| at_most.min(worst.amount()));
+        self.settled.add(role, usage, (!is_whole).then(|| seen.max(at_most)));
     }
 
     fn price(&self, model: &str) -> Option<Price> {
-        Price::find(&self.settings, model, model).ok()?
+        Price::find(&self.settings, model).ok()?
     }
 
     pub fn settled(&self) -> Amount {

@@ -65,7 +65,14 @@ impl Budget {
             if let Some(call) = self.try_to_reserve(payer, worst)? {
                 let (budget, model) = (Arc::clone(self), payer.model.clone());
                 let usage = Spend::default();
-                return Ok(Reservation { budget, call, model, usage, is_whole: true });
+                return Ok(Reservation {
+                    budget,
+                    call,
+                    model,
+                    usage,
+                    is_whole: true,
+                    at_most: None,
+                });
             }
             freed.await;
         }
@@ -108,7 +115,7 @@ impl Budget {
             WorstCase { input: usage.tokens.input, output: usage.tokens.output, usd: usage.usd() };
         lock(&self.state).ledger.exclusively(|ledger| {
             let call = reserve_in(ledger, payer, worst)?;
-            ledger.append(&Line::Settled { call, usage, is_whole: true })
+            ledger.append(&Line::Settled { call, usage, is_whole: true, at_most: None })
         })
     }
 
@@ -117,6 +124,12 @@ impl Budget {
         let state = lock(&self.state);
         let total = state.ledger.settled() + state.largest_need + more;
         self.caps.less(state.reserve).passed_by(total).is_none()
+    }
+
+    /// Whether a call could start once those in flight have cost nothing.
+    pub fn has_room_for(&self, call: Amount) -> bool {
+        let state = lock(&self.state);
+        self.caps.less(state.reserve).allow(state.ledger.settled() + call)
     }
 
     /// How many times `price` could still be paid, with room left for the last call's reservation.
@@ -145,6 +158,7 @@ pub struct Reservation {
     model: String,
     usage: Spend,
     is_whole: bool,
+    at_most: Option<Amount>,
 }
 
 impl Reservation {
@@ -155,6 +169,11 @@ impl Reservation {
 
     pub fn meter(&mut self, usage: Spend, is_whole: bool) {
         (self.usage, self.is_whole) = (usage, is_whole);
+    }
+
+    /// Lowers what the call counts for if its usage never comes whole.
+    pub fn bound(&mut self, at_most: Amount) {
+        self.at_most = Some(at_most);
     }
 
     /// Frees the room of a call that the provider never took on.
@@ -171,7 +190,12 @@ impl Drop for Reservation {
         };
         let had_overrun = has_overrun(ledger);
         // If this cannot be written the call stays reserved, which errs on the safe side.
-        let line = Line::Settled { call: self.call, usage: self.usage, is_whole: self.is_whole };
+        let line = Line::Settled {
+            call: self.call,
+            usage: self.usage,
+            is_whole: self.is_whole,
+            at_most: self.at_most,
+        };
         ledger.exclusively(|ledger| ledger.append(&line)).ok();
         if self.budget.caps.limits_spend() && has_overrun(ledger) && !had_overrun {
             console::warn(format!(

@@ -12,10 +12,11 @@ use genai::resolver::AuthData;
 use genai::{ModelIden, ServiceTarget};
 use serde_json::{Value, json};
 
+use super::call_pieces::CallPieces;
 use super::failure::{self, Failure};
-use super::{Answer, Effort, Endpoint, Question, Tokens, Wire};
+use super::{Answer, Effort, Endpoint, Question, Tokens, Wire, without_draft};
 use crate::base::error::{Error, Result, with_causes};
-use crate::base::json::{items, string};
+use crate::base::json::items;
 use crate::base::store::hash::Key;
 use crate::base::store::lock::lock;
 
@@ -64,7 +65,11 @@ impl Client {
         // Anthropic's thinking rules out a temperature, and Gemini's is on anyway.
         let is_openai_like = matches!(wire, Wire::Chat | Wire::Responses);
         let effort = question.effort.filter(|_| is_openai_like).unwrap_or(Effort::Off);
-        let mut options = self.options(effort).with_temperature(0.0).with_max_tokens(limit);
+        let mut options = self
+            .options(effort)
+            .with_temperature(0.0)
+            .with_max_tokens(limit)
+            .with_capture_raw_body(true);
         let has_schemas = ["openai", "anthropic", "google"].contains(&provider.as_str());
         if let Some(schema) = question.schema.clone().filter(|_| has_schemas) {
             options = options.with_response_format(JsonSpec::new("verdict", schema));
@@ -74,8 +79,13 @@ impl Client {
         }
         let response =
             self.client.exec_chat(self.target(), question.request(*wire), Some(&options)).await?;
+        if response.captured_raw_body.as_ref().is_some_and(was_filtered) {
+            let message = "a content filter ended the reply".to_owned();
+            return Err(CallError { failure: Failure::Refused, message, is_cut: false });
+        }
+        let text = response.content.joined_texts().map(|text| without_draft(&text));
         Ok(Answer {
-            text: response.content.joined_texts().filter(|text| !text.trim().is_empty()),
+            text: text.filter(|text| !text.trim().is_empty()),
             reasoning: response.reasoning_content,
             is_cut_off: matches!(response.stop_reason, Some(StopReason::MaxTokens(_))),
         })
@@ -94,23 +104,19 @@ impl Client {
         on_piece: impl Fn(Part, &str),
     ) -> Result<Reply, CallError> {
         let wire = self.endpoint.wire;
-        let chat = Arc::new(Mutex::new(ChatFrames::default()));
+        let frames = Arc::new(Mutex::new(Frames::default()));
+        let seen = Arc::clone(&frames);
         let mut options = self
             .options(effort)
             .with_capture_usage(true)
             .with_capture_content(true)
             .with_capture_tool_calls(true)
-            .with_capture_reasoning_content(true);
+            .with_capture_reasoning_content(true)
+            .with_raw_frame_fn(move |_, frame| lock(&seen).add(&frame.json().unwrap_or_default()));
         if self.needs_cache_key() {
             options = options.with_prompt_cache_key(Key::of([&self.endpoint.token]).finish());
         }
         match wire {
-            Wire::Chat => {
-                let chat = Arc::clone(&chat);
-                options = options.with_raw_frame_fn(move |_, frame| {
-                    lock(&chat).add(&frame.json().unwrap_or_default());
-                });
-            }
             // Anthropic caches only up to a mark, and each turn repeats all earlier ones.
             Wire::Anthropic => {
                 if let Some(last) = request.messages.pop() {
@@ -125,7 +131,7 @@ impl Client {
                 request.tools.iter_mut().flatten().for_each(|tool| tool.strict = Some(false));
                 options = options.with_extra_body(json!({"reasoning": reasoning}));
             }
-            Wire::Gemini => {}
+            Wire::Chat | Wire::Gemini => {}
         }
         let mut stream =
             self.client.exec_chat_stream(self.target(), request, Some(&options)).await?.stream;
@@ -138,8 +144,12 @@ impl Client {
                     on_piece(Part::Reasoning, &chunk.content)
                 }
                 ChatStreamEvent::End(end) => {
-                    let calls = std::mem::take(&mut *lock(&chat)).finish();
-                    return Ok(Reply::new(end, (wire == Wire::Chat).then_some(calls)));
+                    let mut frames = lock(&frames);
+                    let mut reply = Reply::new(end, (wire == Wire::Chat).then(|| frames.calls()));
+                    if frames.was_filtered {
+                        reply.stop = StopReason::ContentFilter("content_filter".to_owned());
+                    }
+                    return Ok(reply);
                 }
                 _ => {}
             }
@@ -227,56 +237,34 @@ pub fn calls_in(content: &mut MessageContent) -> impl Iterator<Item = &mut ToolC
     })
 }
 
-/// Tool calls from chat-completion frames. Servers number them from 0, from 1, all alike or not
-/// at all, and the library reads only the first kind.
+/// What the library does not read rightly from a stream's frames.
 #[derive(Default)]
-struct ChatFrames(Vec<PartialCall>);
-
-#[derive(Default)]
-struct PartialCall {
-    index: Option<u64>,
-    id: String,
-    name: String,
-    arguments: String,
+struct Frames {
+    calls: CallPieces,
+    was_filtered: bool,
 }
 
-impl ChatFrames {
+impl Frames {
     fn add(&mut self, frame: &Value) {
-        for delta in items(&frame["choices"][0]["delta"]["tool_calls"]) {
-            let (index, function) = (delta["index"].as_u64(), &delta["function"]);
-            let (id, name) = (string(&delta["id"]), string(&function["name"]));
-            let open = self.0.iter().rposition(|call| call.index == index);
-            let continued =
-                open.filter(|&open| name.is_empty() || (!id.is_empty() && self.0[open].id == id));
-            let position = continued.unwrap_or_else(|| {
-                self.0.push(PartialCall {
-                    index,
-                    id: id.to_owned(),
-                    name: name.to_owned(),
-                    ..PartialCall::default()
-                });
-                self.0.len() - 1
-            });
-            match &function["arguments"] {
-                Value::Null => {}
-                Value::String(piece) => self.0[position].arguments += piece,
-                whole => self.0[position].arguments = whole.to_string(),
-            }
-        }
+        items(&frame["choices"][0]["delta"]["tool_calls"]).for_each(|piece| self.calls.add(piece));
+        self.was_filtered |= was_filtered(&frame["response"]);
     }
 
-    fn finish(self) -> Vec<ToolCall> {
-        let calls = self.0.into_iter().enumerate().map(|(number, call)| ToolCall {
-            call_id: if call.id.is_empty() { format!("call_{number}") } else { call.id },
+    fn calls(&mut self) -> Vec<ToolCall> {
+        let calls = self.calls.take().into_iter().map(|call| ToolCall {
+            call_id: call.id,
             fn_name: call.name,
-            fn_arguments: match call.arguments.trim() {
-                "" => json!({}),
-                text => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
-            },
+            fn_arguments: serde_json::from_str(&call.arguments)
+                .unwrap_or_else(|_| call.arguments.into()),
             thought_signatures: None,
         });
         calls.collect()
     }
+}
+
+/// Whether a content filter ended a reply of the Responses API. The library takes that for the output limit.
+fn was_filtered(response: &Value) -> bool {
+    response["incomplete_details"]["reason"] == "content_filter"
 }
 
 impl From<genai::Error> for CallError {
@@ -302,33 +290,5 @@ fn status_and_body(error: &genai::Error) -> (Option<u16>, String) {
         // This error's own message quotes the whole request, whose words must not decide the kind of failure.
         genai::Error::ChatResponseGeneration { cause, .. } => (None, cause.clone()),
         other => (None, other.to_string()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn calls(deltas: &[Value]) -> Vec<String> {
-        let mut frames = ChatFrames::default();
-        for delta in deltas {
-            frames.add(&json!({"choices": [{"delta": {"tool_calls": [delta]}}]}));
-        }
-        let calls = frames.finish();
-        calls.iter().map(|call| format!("{} {}", call.fn_name, call.fn_arguments)).collect()
-    }
-
-    #[test]
-    fn tool_calls_are_read_however_a_server_numbers_them() {
-        for (first, second) in
-            [(Some(0), Some(1)), (Some(1), Some(2)), (Some(0), Some(0)), (None, None)]
-        {
-            let deltas = [
-                json!({"index": first, "id": "a", "function": {"name": "f", "arguments": "{\"x\""}}),
-                json!({"index": first, "function": {"arguments": ":1}"}}),
-                json!({"index": second, "id": "b", "function": {"name": "g", "arguments": "{oops"}}),
-            ];
-            assert_eq!(calls(&deltas), ["f {\"x\":1}", "g \"{oops\""]);
-        }
     }
 }

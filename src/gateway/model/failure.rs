@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::error_words::own_words;
 use crate::base::text::{self, pattern};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +49,7 @@ pattern!(
 );
 pattern!(
     QUOTA,
-    r"(?i)insufficient[ _](quota|balance|credits)|credit[ _]balance|(UsageLimit|Credits|MonthlyLimit|UserLimit)Error|billing_|spend(ing)?[ _](cap|limit)|usage[ _]limit(s|_exceeded)|key limit exceeded|hit your (usage )?limit|quotaId\W+\w*(PerDay|Daily)|FAILED_PRECONDITION"
+    r"(?i)insufficient[ _](quota|balance|credits)|credit[ _]balance|(UsageLimit|Credits|MonthlyLimit|UserLimit)Error|billing_(hard_limit|not_active|error|disabled)|spend(ing)?[ _](cap|limit)|usage[ _]limit(s|_exceeded)|key limit exceeded|hit your (usage )?limit|quotaId\W+\w*(PerDay|Daily)|FAILED_PRECONDITION"
 );
 pattern!(
     KEY,
@@ -73,8 +74,9 @@ pattern!(USER, r"(?i)\b(account|organi[sz]ation|access|key|region|country)\b");
 
 /// Classifies a provider's error. `status` is `None` for an error inside a stream that began well.
 pub fn classify(status: Option<u16>, body: &str) -> Failure {
-    let stated = || u16::try_from(serde_json::from_str::<Value>(body).ok()?["code"].as_u64()?).ok();
-    match status.or_else(|| stated().filter(|code| (400..600).contains(code))) {
+    let status = status.or_else(|| stated_status(body));
+    let body = &own_words(body);
+    match status {
         // OpenRouter's 402 for too many costly calls at once is temporary.
         Some(402) if body.contains("in_flight_budget") => Failure::RateLimit,
         Some(402) => Failure::Quota,
@@ -101,6 +103,22 @@ pub fn classify(status: Option<u16>, body: &str) -> Failure {
     }
 }
 
+/// The status that an error inside a stream stands for, by its code.
+fn stated_status(body: &str) -> Option<u16> {
+    let error: Value = serde_json::from_str(body).ok()?;
+    let by_code = |code: &Value| match code.as_str() {
+        Some("rate_limit_exceeded" | "rate_limit_error" | "RESOURCE_EXHAUSTED" | "slow_down") => {
+            Some(429)
+        }
+        Some("authentication_error" | "invalid_api_key") => Some(401),
+        Some("overloaded_error" | "server_is_overloaded") => Some(503),
+        Some(digits) => digits.parse().ok(),
+        None => u16::try_from(code.as_u64()?).ok(),
+    };
+    let status = ["code", "type", "status"].iter().find_map(|name| by_code(&error[name]));
+    status.filter(|status| (400..600).contains(status))
+}
+
 /// The sentence in an error body, short enough for a message.
 pub fn gist(body: &str) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
@@ -112,6 +130,8 @@ pub fn gist(body: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -175,6 +195,50 @@ mod tests {
         ] {
             assert_eq!(classify(Some(status), body), expected, "{body}");
         }
-        assert_eq!(classify(None, r#"{"code": 429, "message": "slow down"}"#), Failure::RateLimit);
+        for code in ["429", r#""429""#, r#""rate_limit_exceeded""#] {
+            assert_eq!(classify(None, &format!(r#"{{"code": {code}}}"#)), Failure::RateLimit);
+        }
+    }
+
+    #[test]
+    fn words_that_an_error_quotes_decide_nothing() {
+        let quotes = [
+            "billing_error",
+            "insufficient_quota",
+            "Your account is suspended",
+            "invalid api key",
+            "prompt is too long",
+            "out of memory",
+            "content_filter",
+        ];
+        for quote in quotes {
+            for error in [
+                json!({"message": format!("could not parse tool call: {quote}")}),
+                json!({"message": format!("Unknown name '{quote}' at messages[1]")}),
+                json!({"message": format!("Unknown name \"{quote}")}),
+                json!({"message": format!("Bad value {{\"note\": \"{quote}\"}}")}),
+                json!({"message": "Failed to call a function", "failed_generation": quote}),
+                json!({"detail": [{"msg": "Field required", "input": {"message": quote}}]}),
+            ] {
+                let body = json!({"error": error}).to_string();
+                assert_eq!(classify(Some(400), &body), Failure::BadRequest, "{body}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_error_that_a_proxy_passes_on_is_read() {
+        let inner = json!({"type": "error", "error": {"message": "prompt is too long: 9 > 8"}});
+        for error in [
+            json!({"message": format!("AnthropicException - {inner}. Received Model Group=m")}),
+            json!({"message": r#"{"code": "context_length_exceeded"}"#}),
+            json!({"message": "Error code: 400 - {'error': {'message': 'prompt is too long'}}"}),
+            json!({"message": "Provider returned error", "metadata": {"raw": inner.to_string()}}),
+        ] {
+            assert_eq!(
+                classify(Some(400), &json!({"error": error}).to_string()),
+                Failure::ContextFull
+            );
+        }
     }
 }

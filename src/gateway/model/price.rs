@@ -1,86 +1,79 @@
-//! Prices in dollars per million tokens: the user's own, else those of a dated table.
+//! What a model's calls cost: by the user's own rates, else by the catalogue.
 
-use std::sync::LazyLock;
-
-use serde::Deserialize;
+use std::time::{Duration, SystemTime};
 
 use super::Tokens;
+use super::catalogue::{self, Listing};
+use super::rates::Rates;
+use super::routes::usual_name;
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
-use crate::base::text;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    input: f64,
-    output: f64,
-    cached: Option<f64>,
-    cache_write: Option<f64>,
-    /// The input size from which this price applies, if it is a `long` one.
-    above: Option<u64>,
-    long: Option<Box<Price>>,
-}
+/// A call may end this long after it was reserved, when another rate holds.
+const LONGEST_CALL: Duration = Duration::from_secs(3600);
 
-static TABLE: LazyLock<toml::Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("prices.toml")).expect("the price table is valid")
-});
-
-/// The listed model that a name is probably a typo of.
-pub fn likely_model(written: &str) -> Option<&'static str> {
-    text::likely(written, TABLE.keys().map(String::as_str), 2)
+#[derive(Clone)]
+pub enum Price {
+    Fixed(Rates),
+    Listed(Listing),
 }
 
 impl Price {
-    /// Finds a model's price. `name` is the model as the user wrote it, and `listed_as` its name in the table.
-    pub fn find(settings: &Settings, name: &str, listed_as: &str) -> Result<Option<Self>> {
-        let Some(entry) = settings.prices.get(name).or_else(|| TABLE.get(listed_as)) else {
-            return Ok(None);
-        };
-        let refuse = |why: &str| {
-            let message = format!("the price of `{name}` in `harness2.toml` is not valid: {why}");
-            let hint =
-                "give `input`, `output` and optionally `cached`, in dollars per million tokens";
-            Error::fatal(message).hint(hint)
-        };
-        let price: Self =
-            entry.clone().try_into().map_err(|error: toml::de::Error| refuse(error.message()))?;
-        let rates = [Some(price.input), Some(price.output), price.cached, price.cache_write];
-        if rates.into_iter().flatten().any(|rate| !rate.is_finite() || rate < 0.0) {
-            return Err(refuse("a rate is negative or not a number"));
+    /// Finds the price of a model, by its name as the user wrote it.
+    pub fn find(settings: &Settings, name: &str) -> Result<Option<Self>> {
+        if let Some(own) = settings.prices.get(name) {
+            return own_rates(name, own).map(|rates| Some(Self::Fixed(rates)));
         }
-        Ok(Some(price))
+        let Some((provider, id)) = usual_name(name) else { return Ok(None) };
+        let listed = match Listing::find(settings, provider, id)? {
+            // Each Mythos costs what the Fable of its version does, and the catalogue lacks some.
+            None => Listing::find(settings, provider, &id.replace("mythos", "fable"))?,
+            listed => listed,
+        };
+        let listed = listed.map(Self::Listed);
+        Ok(listed.or_else(|| catalogue::fixed_rates(provider, id).map(Self::Fixed)))
     }
 
-    fn at_size(&self, input: u64) -> &Self {
-        self.long.as_deref().filter(|long| input > long.above.unwrap_or(u64::MAX)).unwrap_or(self)
+    fn cost(&self, tokens: &Tokens, at: SystemTime) -> f64 {
+        match self {
+            Self::Fixed(rates) => rates.cost(tokens),
+            Self::Listed(listing) => listing.cost(tokens, at),
+        }
+    }
+
+    pub fn of(&self, tokens: &Tokens) -> f64 {
+        self.cost(tokens, SystemTime::now())
     }
 
     /// The most that a call of this size can cost, whatever the cache does.
     pub fn at_most(&self, input: u64, output: u64) -> f64 {
-        let at = |price: &Self| {
-            let dearest =
-                [price.cached, price.cache_write].into_iter().flatten().fold(price.input, f64::max);
-            (input as f64 * dearest + output as f64 * price.output) / 1e6
-        };
-        at(self).max(at(self.at_size(input)))
+        let fresh = Tokens { input, output, ..Tokens::default() };
+        let ways =
+            [fresh, Tokens { cached: input, ..fresh }, Tokens { cache_write: input, ..fresh }];
+        let times = [SystemTime::now(), SystemTime::now() + LONGEST_CALL];
+        let costs = ways.iter().flat_map(|tokens| times.map(|at| self.cost(tokens, at)));
+        costs.fold(0.0, f64::max)
     }
 
     /// The extra cost of tokens that Anthropic caches for an hour, for which it takes twice the input price.
     pub fn hour_cache_surcharge(&self, tokens: &Tokens, kept_an_hour: u64) -> f64 {
-        let price = self.at_size(tokens.input);
-        let extra = 2.0 * price.input - price.cache_write.unwrap_or(price.input);
-        kept_an_hour as f64 * extra.max(0.0) / 1e6
+        if kept_an_hour == 0 {
+            return 0.0;
+        }
+        let fresh = Tokens { input: tokens.input.max(1), ..Tokens::default() };
+        let extra = 2.0 * self.of(&fresh) - self.of(&Tokens { cache_write: fresh.input, ..fresh });
+        extra.max(0.0) * kept_an_hour as f64 / fresh.input as f64
     }
+}
 
-    pub fn of(&self, tokens: &Tokens) -> f64 {
-        let price = self.at_size(tokens.input);
-        let fresh = tokens.input.saturating_sub(tokens.cached).saturating_sub(tokens.cache_write);
-        let micro_dollars = fresh as f64 * price.input
-            + tokens.cached as f64 * price.cached.unwrap_or(price.input)
-            + tokens.cache_write as f64 * price.cache_write.unwrap_or(price.input)
-            + tokens.output as f64 * price.output;
-        micro_dollars / 1e6
-    }
+fn own_rates(name: &str, entry: &toml::Value) -> Result<Rates> {
+    let refuse = |why: &str| {
+        Error::fatal(format!("the price of `{name}` in `harness2.toml` is not valid: {why}"))
+            .hint("give `input`, `output` and optionally `cached`, in dollars per million tokens")
+    };
+    let rates: Rates =
+        entry.clone().try_into().map_err(|error: toml::de::Error| refuse(error.message()))?;
+    Some(rates).filter(Rates::are_valid).ok_or_else(|| refuse("a rate is negative or not a number"))
 }
 
 #[cfg(test)]
@@ -88,17 +81,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_listed_price_loads() {
-        for name in TABLE.keys() {
-            assert!(Price::find(&Settings::default(), name, name).unwrap().is_some(), "{name}");
+    fn current_models_have_a_price_on_each_route() {
+        let names = "anthropic/claude-opus-5-6 anthropic/claude-sonnet-5-6 anthropic/claude-fable-5-2 \
+            anthropic/claude-mythos-5-2 openai/gpt-6.2-sol openai/gpt-6.2-astra openai/gpt-6.3-astra \
+            openai/gpt-6.1-terra openai/gpt-4o-2024-08-06 google/gemini-4-neon Gemini/gemini-4-carbon \
+            google/gemini-4-hydrogen vertex/claude-sonnet-5-5 vertex/claude-haiku-4-5@20251001 \
+            openrouter/anthropic/claude-sonnet-5.5 openrouter/openai/gpt-6.2-sol azure/gpt-6.2-sol \
+            bedrock/anthropic.claude-sonnet-5-5 opencode/claude-haiku-5-5";
+        for name in names.split_whitespace() {
+            let price = Price::find(&Settings::default(), name).unwrap();
+            assert!(
+                price.is_some_and(|price| (0.001..1.0).contains(&price.at_most(9_000, 2_000))),
+                "{name}"
+            );
         }
+        assert!(Price::find(&Settings::default(), "local/gpt-5").unwrap().is_none());
     }
 
     #[test]
     fn cached_tokens_and_long_requests_have_their_own_rates() {
         let rates =
             "input = 2\noutput = 10\ncached = 1\nlong = {above = 1000000, input = 4, output = 10}";
-        let price: Price = toml::from_str(rates).unwrap();
+        let price = Price::Fixed(toml::from_str(rates).unwrap());
         let tokens =
             Tokens { input: 1_000_000, cached: 500_000, output: 100_000, ..Tokens::default() };
         assert_eq!(price.of(&tokens), 2.5);

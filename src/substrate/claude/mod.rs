@@ -159,7 +159,7 @@ impl Substrate for Claude {
                 ("API_TIMEOUT_MS", Some("86400000".to_owned())),
                 ("CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK", Some("1".to_owned())),
                 ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", digits(endpoint.output_tokens)),
-                ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", digits(endpoint.context_tokens)),
+                ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", digits(endpoint.context())),
             ],
             Access::SavedLogin(_) => vec![
                 (TOKEN_VARIABLE, self.login_token()?),

@@ -19,7 +19,7 @@ use crate::base::store::files;
 use crate::base::store::scratch::WorkDir;
 use crate::base::text;
 use crate::formats::harness::{Component, Plugins, Surface, Tree, front_matter};
-use crate::gateway::model::{Effort, Endpoint, Model};
+use crate::gateway::model::{Effort, Model};
 use crate::sandbox::{Ended, Program};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -173,7 +173,9 @@ impl Substrate for Codex {
         };
         config["model_reasoning_effort"] =
             if session.effort == Effort::Off { json!("none") } else { json!(session.effort) };
-        if let Access::Gateway(Endpoint { context_tokens: Some(context), .. }) = session.access {
+        if let Access::Gateway(endpoint) = session.access
+            && let Some(context) = endpoint.context()
+        {
             config["model_context_window"] = json!(context);
         }
         let mut program = self.command(session.work, session.harness, config)?;

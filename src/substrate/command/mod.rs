@@ -26,7 +26,7 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     note: include_str!("note.md"),
     pin: None,
     open,
-    models: Models::GATEWAY_ONLY,
+    models: Models { is_given_tools: false, ..Models::GATEWAY_ONLY },
     project: ProjectLayout::PLAIN,
     guess_rank: None,
 };

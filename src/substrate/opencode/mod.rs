@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
 use super::install::{Installed, Pin, Registry};
 use super::layout::ProjectLayout;
+use super::session::input_kinds;
 use super::session::{Launch, Session, path_text};
 use super::transcript::{Transcript, events};
 use crate::base::error::{Error, Result};
@@ -130,15 +131,19 @@ fn render(tree: &Tree, dir: &Path) -> Result<PathBuf> {
 }
 
 fn provider(endpoint: &Endpoint, effort: Effort) -> Value {
-    let context = endpoint.context_tokens.unwrap_or(USUAL_CONTEXT);
-    let output = endpoint.output_tokens.unwrap_or(USUAL_OUTPUT.min(context / 4));
+    let context = endpoint.context().unwrap_or(USUAL_CONTEXT);
+    let output = endpoint.longest_reply().unwrap_or(USUAL_OUTPUT.min(context / 4));
     let options =
         if effort == Effort::Off { json!({}) } else { json!({"reasoningEffort": effort}) };
+    let mut model = json!({"limit": {"context": context, "output": output}, "options": options});
+    if let Some(kinds) = input_kinds(endpoint) {
+        model["modalities"] = json!({"input": kinds, "output": ["text"]});
+    }
     json!({
         "npm": "@ai-sdk/openai-compatible",
         // The gateway enforces the time limits.
         "options": {"baseURL": format!("{}/v1", endpoint.origin), "apiKey": endpoint.token, "timeout": false},
-        "models": {&endpoint.id: {"limit": {"context": context, "output": output}, "options": options}},
+        "models": {&endpoint.id: model},
     })
 }
 

@@ -279,7 +279,7 @@ fn configure(agent_dir: &Path, endpoint: &Endpoint) -> Result<String> {
 
     // The gateway times out and retries by itself, so Pi must neither time out nor add pauses of its own.
     let mut settings = json!({"httpIdleTimeoutMs": 0, "retry": {"maxRetries": 10, "baseDelayMs": 10, "maxAgentDelayMs": 100}});
-    if let Some(context) = endpoint.context_tokens.filter(|context| *context < 64_000) {
+    if let Some(context) = endpoint.context().filter(|context| *context < 64_000) {
         settings["compaction"] =
             json!({"reserveTokens": context / 4, "keepRecentTokens": context / 4});
     }

@@ -59,6 +59,20 @@ impl Request {
         content.as_str().map_or_else(|| content.to_string(), str::to_owned)
     }
 
+    /// The name and arguments of a call to whichever shell tool the agent offers.
+    pub fn shell_call(&self, command: &str) -> (String, String) {
+        let is_shell = |name: &&String| {
+            ["run_command", "bash", "Bash", "exec_command"].contains(&name.as_str())
+        };
+        let name = self.tools.iter().find(is_shell).expect("a shell tool").clone();
+        let arguments = match name.as_str() {
+            "run_command" => json!({"command": command}),
+            "exec_command" => json!({"cmd": command}),
+            _ => json!({"command": command, "description": "A step"}),
+        };
+        (name, arguments.to_string())
+    }
+
     pub fn last_result(&self) -> &str {
         self.results.last().map_or("", String::as_str)
     }
@@ -79,6 +93,8 @@ pub enum Reply {
     Cut(Box<Reply>),
     /// A status, further header lines, and the error's message.
     Error(u16, &'static str, String),
+    /// A whole body with the status 200.
+    Raw(String),
     /// No answer for as long as the caller waits.
     Silence,
     /// A stream that has this start, and then repeats this filler for as long as the caller waits.
@@ -86,6 +102,11 @@ pub enum Reply {
 }
 
 impl Reply {
+    /// A stream of these events.
+    pub fn events(events: &[Value]) -> Self {
+        Self::Raw(events.iter().map(|event| format!("data: {event}\n\n")).collect())
+    }
+
     pub fn say(text: impl Into<String>) -> Self {
         Self::Say(text.into())
     }
@@ -108,6 +129,8 @@ type Script = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
 struct Shared {
     script: Mutex<Script>,
     requests: Mutex<Vec<Request>>,
+    /// What a GET of each path gives.
+    pages: Mutex<BTreeMap<String, Value>>,
 }
 
 pub struct Model {
@@ -119,8 +142,11 @@ impl Model {
     pub fn serve(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let shared =
-            Arc::new(Shared { script: Mutex::new(Arc::new(script)), requests: Mutex::default() });
+        let shared = Arc::new(Shared {
+            script: Mutex::new(Arc::new(script)),
+            requests: Mutex::default(),
+            pages: Mutex::default(),
+        });
         let for_server = Arc::clone(&shared);
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -135,6 +161,10 @@ impl Model {
     pub fn switch_to(&self, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
         *self.shared.script.lock().unwrap() = Arc::new(script);
         self.take();
+    }
+
+    pub fn serve_page(&self, path: &str, page: Value) {
+        self.shared.pages.lock().unwrap().insert(path.to_owned(), page);
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -157,9 +187,17 @@ impl Model {
 }
 
 fn answer(mut stream: TcpStream, shared: &Shared) -> io::Result<()> {
-    let Ok(mut request) = read_request(&stream) else {
-        return stream
-            .write_all(b"HTTP/1.1 404 \r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+    let mut request = match read_request(&stream) {
+        Ok(request) => request,
+        Err(path) => {
+            let page = shared.pages.lock().unwrap().get(&path).map(Value::to_string);
+            let (status, page) = page.map_or((404, String::new()), |page| (200, page));
+            return write!(
+                stream,
+                "HTTP/1.1 {status} \r\ncontent-length: {}\r\nconnection: close\r\n\r\n{page}",
+                page.len()
+            );
+        }
     };
     {
         let mut requests = shared.requests.lock().unwrap();
@@ -180,6 +218,7 @@ fn answer(mut stream: TcpStream, shared: &Shared) -> io::Result<()> {
         Reply::Error(status, headers, message) => {
             (status, headers, json!({"error": {"message": message}}).to_string())
         }
+        Reply::Raw(body) => (200, "", body),
         reply => (200, "", Wire::of(&request.path).encode(&request, reply)),
     };
     let kind = if body.starts_with('{') { "application/json" } else { "text/event-stream" };
@@ -187,15 +226,17 @@ fn answer(mut stream: TcpStream, shared: &Shared) -> io::Result<()> {
     stream.write_all(format!("{head}{headers}\r\n{body}").as_bytes())
 }
 
-fn read_request(stream: &TcpStream) -> io::Result<Request> {
+/// The error is the path of a request that has no JSON body.
+fn read_request(stream: &TcpStream) -> Result<Request, String> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok);
     let path = lines.next().unwrap_or_default().split(' ').nth(1).unwrap_or_default().to_owned();
     let headers: BTreeMap<_, _> = lines
         .map_while(|line| line.split_once(": ").map(|(a, b)| (a.to_lowercase(), b.to_owned())))
         .collect();
-    let length = headers.get("content-length").ok_or(io::ErrorKind::UnexpectedEof)?;
-    let body: Value = serde_json::from_reader(reader.take(length.parse().unwrap()))?;
+    let length = headers.get("content-length").ok_or(&path)?;
+    let body: Value =
+        serde_json::from_reader(reader.take(length.parse().unwrap())).map_err(|_| &path)?;
     let (system, prompt, results, tools) = Wire::of(&path).decode(&body);
     let role = role_of(&prompt);
     Ok(Request { number: 0, path, headers, body, role, system, prompt, results, tools })

@@ -82,6 +82,29 @@ impl Project {
         self
     }
 
+    /// Makes `model`, of a built-in provider, the solver, served by the scripted model.
+    pub fn solve_with(&mut self, model: &str) -> &mut Self {
+        let (prefix, url) =
+            (model.split('/').next().unwrap().to_uppercase(), self.model.url.clone());
+        self.set(&format!("{prefix}_BASE_URL"), &url).set(&format!("{prefix}_API_KEY"), KEY);
+        self.set("HARNESS2_SOLVER_MODEL", model)
+    }
+
+    /// Runs [`TASK`] once, under a harness of one line.
+    pub fn rollout(&self, flags: &str) -> Ran {
+        let names = ["AGENTS.md", "CLAUDE.md", "systemprompt.md"];
+        let file = names[match self.substrate.as_str() {
+            "cc" => 1,
+            "oc" => 2,
+            _ => 0,
+        }];
+        self.write(&format!("one-line/{file}"), super::RULE);
+        self.harness2(&format!(
+            "rollout --substrate {} --harness one-line --task {TASK} --json {flags}",
+            self.substrate
+        ))
+    }
+
     pub fn put_on_path(&mut self, dir: &Path) -> &mut Self {
         self.set("PATH", &format!("{}:{}", dir.display(), self.env["PATH"]))
     }

@@ -40,6 +40,7 @@ impl Wire {
             "completions" => Self::Chat,
             "responses" => Self::Responses,
             "messages" => Self::Anthropic,
+            last if last.ends_with("awPredict") => Self::Anthropic,
             _ => Self::Gemini,
         }
     }
@@ -102,23 +103,15 @@ impl Wire {
             Reply::Say(text) => Content::Text(text),
             Reply::Call(name, arguments) => Content::Call { id, name: name.into(), arguments },
             Reply::Shell(command) => {
-                let is_shell = |name: &&String| {
-                    ["run_command", "bash", "Bash", "exec_command"].contains(&name.as_str())
-                };
-                let name = request.tools.iter().find(is_shell).expect("a shell tool").clone();
-                let arguments = match name.as_str() {
-                    "run_command" => json!({"command": command}),
-                    "exec_command" => json!({"cmd": command}),
-                    _ => json!({"command": command, "description": "A step"}),
-                };
-                Content::Call { id, name, arguments: arguments.to_string() }
+                let (name, arguments) = request.shell_call(&command);
+                Content::Call { id, name, arguments }
             }
             _ => unreachable!("these have no body"),
         };
         let mut events = match self {
             Self::Chat => chat(&content, at_limit),
             Self::Responses => responses(&content, at_limit),
-            Self::Anthropic => anthropic(&content, at_limit),
+            Self::Anthropic => anthropic(&content, at_limit, request.number),
             Self::Gemini => gemini(&content, at_limit),
         };
         if self == Self::Chat && request.body["stream"] != true {
@@ -135,6 +128,13 @@ impl Wire {
             message["stop_reason"] = events[4]["delta"]["stop_reason"].take();
             message["usage"]["output_tokens"] = json!(10);
             return message.to_string();
+        }
+        if self == Self::Responses && request.body["stream"] != true {
+            return events.last().unwrap()["response"].to_string();
+        }
+        if request.path.ends_with(":generateContent") {
+            events[1]["candidates"][0]["content"] = events[0]["candidates"][0]["content"].take();
+            return events[1].to_string();
         }
         if is_cut {
             events.truncate(events.len() / 2);
@@ -160,10 +160,11 @@ fn chat(content: &Content, at_limit: bool) -> Vec<Value> {
     let reason = if at_limit { "length" } else { reason };
     let usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110,
         "prompt_tokens_details": {"cached_tokens": 40}});
+    let chunk = |choices: Value, usage: Value| json!({"id": "c1", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": choices, "usage": usage});
     vec![
-        json!({"choices": [{"index": 0, "delta": delta}]}),
-        json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}),
-        json!({"choices": [], "usage": usage}),
+        chunk(json!([{"index": 0, "delta": delta}]), Value::Null),
+        chunk(json!([{"index": 0, "delta": {}, "finish_reason": reason}]), Value::Null),
+        chunk(json!([]), usage),
     ]
 }
 
@@ -188,16 +189,22 @@ fn responses(content: &Content, at_limit: bool) -> Vec<Value> {
         "input_tokens_details": {"cached_tokens": 40}});
     let response = json!({"id": "resp_1", "model": "m", "status": status, "output": [item], "usage": usage,
         "incomplete_details": at_limit.then(|| json!({"reason": "max_output_tokens"}))});
-    vec![
+    let part = json!({"type": "output_text", "text": "", "annotations": []});
+    let part = matches!(content, Content::Text(_)).then(|| json!({"type": "response.content_part.added", "output_index": 0, "content_index": 0, "item_id": item["id"], "part": part}));
+    let opening = [
         json!({"type": "response.created", "response": {"id": "resp_1", "model": "m", "status": "in_progress", "output": []}}),
         json!({"type": "response.output_item.added", "output_index": 0, "item": opened}),
+    ];
+    let rest = [
         json!({"type": kind, "output_index": 0, "content_index": 0, "item_id": item["id"], "delta": delta}),
         json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
         json!({"type": format!("response.{status}"), "response": response}),
-    ]
+    ];
+    opening.into_iter().chain(part).chain(rest).collect()
 }
 
-fn anthropic(content: &Content, at_limit: bool) -> Vec<Value> {
+/// Claude Code joins replies that have the same id, so each has its `number`.
+fn anthropic(content: &Content, at_limit: bool, number: usize) -> Vec<Value> {
     let (block, delta, reason) = match content {
         Content::Text(text) => (
             json!({"type": "text", "text": ""}),
@@ -213,7 +220,7 @@ fn anthropic(content: &Content, at_limit: bool) -> Vec<Value> {
     let reason = if at_limit { "max_tokens" } else { reason };
     let usage = json!({"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 1});
     vec![
-        json!({"type": "message_start", "message": {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}}),
+        json!({"type": "message_start", "message": {"id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}}),
         json!({"type": "content_block_start", "index": 0, "content_block": block}),
         json!({"type": "content_block_delta", "index": 0, "delta": delta}),
         json!({"type": "content_block_stop", "index": 0}),
