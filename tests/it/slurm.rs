@@ -22,7 +22,7 @@ fn a_run_outlives_a_node_and_equals_the_local_one() {
     [&local, &project]
         .iter()
         .for_each(|project| ["books/b", "rent/a"].iter().for_each(|task| project.add_task(task)));
-    local.run("").ok();
+    local.run("--network model").ok();
     let mut cluster = Cluster::start(&mut project);
     let child = project.start("--launcher slurm --network model --max-tokens 10M");
     wait_until("half the jobs have started", || placed(&project).len() >= 12);
