@@ -246,7 +246,7 @@ fn fetched_prices_replace_the_shipped_ones_and_the_users_own_replace_both() {
             .to_string(),
     );
     project.harness2("prices --update --from feed.json").ok().says("1 model");
-    project.model.switch_to(standard);
+    project.harness2("prices --update --from /dev/zero").exits(1).says("over 32 MB");
     project
         .harness2(&format!("prices --update --from {}/gone", project.model.url))
         .exits(1)
@@ -304,4 +304,43 @@ fn ollama_is_asked_for_the_models_context() {
         (1_000..3_000).contains(&result),
         "a result of {result} bytes does not suit the context"
     );
+}
+
+#[test]
+#[ignore = "needs Pi"]
+fn pi_is_told_the_limits_of_a_model_that_it_reaches_under_another_name() {
+    let mut project = Project::new("pi", standard);
+    project.solve_with("openrouter/anthropic/claude-sonnet-5").rollout("").ok();
+    assert_eq!(project.model.take()[0].body["max_tokens"], 128_000);
+}
+
+#[test]
+fn deepseek_gets_reasoning_content_on_each_earlier_reply() {
+    let mut project = Project::new("native", standard);
+    project.solve_with("deepseek/deepseek-v4-pro").rollout("").ok();
+    let reply = project.model.take()[1].body["messages"][2].take();
+    assert_eq!([&reply["role"], &reply["reasoning_content"]], ["assistant", ""]);
+}
+
+#[test]
+fn the_phase_of_a_message_goes_back_with_it() {
+    let script = except(|request| {
+        request.starts(Role::Solver).then_some(())?;
+        let (name, arguments) = request.shell_call(&solve(request));
+        let text = json!({"type": "output_text", "text": "Looking.", "annotations": []});
+        let said = json!({"type": "message", "id": "m", "role": "assistant", "phase": "commentary", "content": [text]});
+        let call = json!({"type": "function_call", "id": "f", "call_id": "c", "name": name, "arguments": arguments});
+        Some(Reply::events(&[
+            json!({"type": "response.output_text.delta", "output_index": 0, "content_index": 0, "delta": "Looking."}),
+            json!({"type": "response.output_item.done", "output_index": 0, "item": said}),
+            json!({"type": "response.output_item.added", "output_index": 1, "item": call}),
+            json!({"type": "response.output_item.done", "output_index": 1, "item": call}),
+            json!({"type": "response.completed", "response": {"id": "r", "model": "m", "status": "completed", "output": [said, call]}}),
+        ]))
+    });
+    let mut project = Project::new("native", script);
+    project.solve_with("openai/gpt-6.2-sol").rollout("").ok();
+    let input = project.model.take()[1].body["input"].take();
+    let said = input.as_array().unwrap().iter().find(|item| item["role"] == "assistant").unwrap();
+    assert_eq!(said["phase"], "commentary");
 }
