@@ -117,7 +117,12 @@ impl Model {
                     .hint(format!("run `harness2 key set {written}`, or set {prefix}_API_KEY in `.env` or in the environment")));
             }
         };
-        let mut base_url = parse_url(&url, &variable("BASE_URL"))?;
+        let url_setting = match (own_url, provider) {
+            (None, "azure") => "AZURE_OPENAI_ENDPOINT".to_owned(),
+            (None, "bedrock") => "BEDROCK_ENDPOINT or AWS_REGION".to_owned(),
+            _ => variable("BASE_URL"),
+        };
+        let mut base_url = parse_url(&url, &url_setting)?;
         routes::add_version(&mut base_url, provider);
         let tokens = |suffix| settings.parse::<NonZeroU32>(&variable(suffix));
         Ok(Self {
@@ -260,6 +265,8 @@ mod tests {
             ("deepseek/m", "DEEPSEEK_API_KEY"),
             ("local/m", "LOCAL_BASE_URL"),
             ("google-vertex/m", "GOOGLE_CLOUD_PROJECT"),
+            ("azure/m", "AZURE_OPENAI_ENDPOINT"),
+            ("bedrock/m", "AWS_REGION"),
             ("gpt-5", "provider/model"),
         ] {
             let error = Model::resolve(name, &Settings::default()).err().unwrap();
