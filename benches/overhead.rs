@@ -9,6 +9,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Instant;
+use support::System;
 
 use common::median;
 use common::support::script::base_runs;
@@ -81,7 +82,9 @@ fn gateway() {
         time_to_first_byte(model.url.trim_start_matches("http://").trim_end_matches("/v1"), "none")
     };
     let rounds: Vec<_> = (0..ROUNDS)
-        .map(|_| [direct(), through(""), through("--network model --max-tokens 100M")])
+        .map(|_| {
+            [direct(), through("--network open"), through("--network model --max-tokens 100M")]
+        })
         .collect();
     let names = ["direct", "gateway", "gateway, closed network and cap"];
     println!(
@@ -112,8 +115,8 @@ fn sandbox() {
         );
         started.elapsed().as_secs_f64() * 1e3
     };
-    let judged = |flags: &str| {
-        project.harness2(&format!("judge --jobs 1 {flags}")).ok();
+    let judged = |(flags, system): (&str, Option<System>)| {
+        project.harness2_on(system, &format!("judge --jobs 1 {flags}")).ok();
         let mut results = support::files_under(&project.path("runs/custom/jobs"));
         results.retain(|file| {
             file.to_string_lossy().contains("/verdict.") && file.ends_with("result.json")
@@ -125,11 +128,16 @@ fn sandbox() {
         });
         times.collect::<Vec<_>>()
     };
+    let older =
+        |landlock, has_user_namespaces| Some(("", Some(System { landlock, has_user_namespaces })));
     let mut rows = [
         ("direct", None),
-        ("supervisor alone", Some("--no-sandbox")),
-        ("sandbox", Some("")),
-        ("sandbox, closed network", Some("--network model")),
+        ("supervisor alone", Some(("--no-sandbox", None))),
+        ("sandbox", Some(("", None))),
+        ("as on Linux 5.15", older(1, true)),
+        ("as on 5.15, no namespaces", older(1, false)),
+        ("as on Linux 6.8", older(4, true)),
+        ("as on 6.8, no namespaces", older(4, false)),
     ]
     .map(|(name, flags)| (name, flags, Vec::new()));
     for _ in 0..ROUNDS {

@@ -16,7 +16,7 @@ use crate::formats::harness::Tree;
 use crate::gateway::Proxy;
 use crate::sandbox::launcher::Launcher;
 use crate::sandbox::spawner::{Process, Start, Streams};
-use crate::sandbox::{Network, Packages, Policy, RelaySocket, Sandbox};
+use crate::sandbox::{Packages, Policy, RelaySocket, Sandbox};
 
 pub enum Executor {
     /// A rollout's process is in a sandbox already, with the harness in its workspace.
@@ -114,8 +114,8 @@ impl Sandboxed {
             (self.settings.clone(), self.policy.clone(), self.gateway_port);
         let sandbox =
             blocking(move || Sandbox::new(&settings, policy, Packages::ByVariables, port)).await?;
-        if self.policy.network == Network::Filtered {
-            let proxy = Proxy::new(&self.policy.deny_hosts, &self.settings, |_| {});
+        if self.policy.network.has_proxy() {
+            let proxy = Proxy::new(&self.policy, &self.settings, |_, _| {});
             tokio::spawn(proxy.serve(sandbox.open(RelaySocket::Proxy)?));
         }
         let harness = self.harness.as_ref().map(|tree| copy(tree, &sandbox)).transpose()?.flatten();

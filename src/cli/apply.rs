@@ -9,7 +9,8 @@ use crate::base::error::{Error, Result};
 use crate::base::{console, text};
 use crate::formats::harness::Tree;
 
-use crate::project::apply::{ChangeSet, ancestry_of};
+use crate::project::apply::{ChangeSet, Purpose};
+use crate::project::record::{Change, ancestry_of};
 use crate::substrate::Name;
 use crate::tasks::seed;
 
@@ -36,23 +37,43 @@ pub struct Args {
 }
 
 pub fn apply(args: &Args, json: bool) -> Result<Status> {
-    let change_set = match args.dir.as_ref().filter(|_| !args.undo) {
-        Some(dir) => {
-            let made_for = seed::substrate_of(dir)?;
-            let (tree, ancestry) = (Tree::load(dir, made_for.surface())?.tree, ancestry_of(dir)?);
-            let program = args.substrate.unwrap_or(made_for);
-            ChangeSet::to_apply(&tree, (made_for, &ancestry), program, &args.to)?
+    // An undo takes a stopped apply back as it would a finished one.
+    let is_wanted = |rest: &ChangeSet| !args.undo || rest.purpose == Purpose::FinishUndo;
+    if let Some(rest) = ChangeSet::to_finish(&args.to)?.filter(is_wanted) {
+        let what = if rest.purpose == Purpose::FinishUndo { "undo" } else { "apply" };
+        console::say(
+            json,
+            format!("An earlier {what} was stopped half way. Its rest comes first."),
+        );
+        if args.undo || args.dry_run || !rest.conflicts.is_empty() {
+            return carry_out(rest, args, json);
         }
-        None => ChangeSet::to_undo(&args.to)?,
+        rest.changes.iter().for_each(|change| console::say(json, line(change)));
+        rest.execute()?;
+        console::say(json, format!("That {what} is finished."));
+    }
+    carry_out(plan(args)?, args, json)
+}
+
+fn plan(args: &Args) -> Result<ChangeSet> {
+    let Some(dir) = args.dir.as_ref().filter(|_| !args.undo) else {
+        return ChangeSet::to_undo(&args.to);
     };
+    let made_for = seed::substrate_of(dir)?;
+    let (tree, ancestry) = (Tree::load(dir, made_for.surface())?.tree, ancestry_of(dir)?);
+    ChangeSet::to_apply(&tree, (made_for, &ancestry), args.substrate.unwrap_or(made_for), &args.to)
+}
+
+fn line(change: &Change) -> String {
+    format!("{:<7}{}", change.verb(), change.path)
+}
+
+/// Shows the changes, and makes them unless there is a reason not to.
+fn carry_out(change_set: ChangeSet, args: &Args, json: bool) -> Result<Status> {
     let say = |line: String| console::say(json, line);
     let ChangeSet { changes, conflicts, left_out, .. } = &change_set;
     for change in changes {
-        say(if args.dry_run {
-            change.diff()
-        } else {
-            format!("{:<7}{}", change.verb(), change.path)
-        });
+        say(if args.dry_run { change.diff() } else { line(change) });
     }
     for (path, conflict) in conflicts {
         say(format!("CONFLICT in {path}:\n{conflict}"));
@@ -90,7 +111,7 @@ pub fn apply(args: &Args, json: bool) -> Result<Status> {
     if !conflicts.is_empty() {
         let conflicts = text::count(conflicts.len(), "conflict");
         return Err(Error::fatal(format!("{conflicts}, so nothing was changed"))
-            .hint("make those lines the same in the project and the harness, and try again"));
+            .hint("do what each says, or make those lines the same in the project and the harness, and try again"));
     }
     say(match (changes.len(), is_wanted) {
         (0, _) => "Nothing to change.".to_owned(),

@@ -66,12 +66,14 @@ pub async fn check(args: Args, json: bool) -> Result<Status> {
         findings.warnings.iter().for_each(console::warn);
         if let Some(terms) = terms.filter(|terms| !terms.policy.lifted) {
             let network = terms.policy.network;
-            console::data(format!("Sandbox: --network {network}. This kernel stops:"));
-            for Protection { against, enforced, needs } in protections {
-                console::data(if enforced {
-                    format!("  yes  {against}")
-                } else {
-                    format!("  NO   {against} (needs {needs})")
+            console::data(format!("Sandbox: --network {network}. On this system it stops:"));
+            for Protection { against, enforced, brokered, needs } in protections {
+                console::data(match (enforced, brokered) {
+                    (true, false) => format!("  yes  {against}"),
+                    (true, true) => {
+                        format!("  yes  {against} (by the broker; the kernel alone needs {needs})")
+                    }
+                    (false, _) => format!("  NO   {against} (needs {needs})"),
                 });
             }
         }

@@ -75,7 +75,7 @@ pub async fn judge(args: &Args, settings: Settings, json: bool) -> Result<Status
 
     let jobs = flags::count(args.jobs, settings, "HARNESS2_JOBS")?.unwrap_or(DEFAULT_JOBS);
     let earlier = config.sandbox.as_ref().map(|terms| &terms.policy);
-    let (policy, warnings) = args.sandbox.policy(settings, Network::Open, earlier)?;
+    let (policy, warnings) = args.sandbox.policy(settings, Network::Public, earlier)?;
     warnings.iter().for_each(console::warn);
     let options =
         Options { caps: args.budget.caps(settings)?, ..runtime_options("judge", jobs, policy)? };

@@ -31,6 +31,7 @@ mod session;
 mod setup;
 mod split;
 mod status;
+mod trust;
 mod view;
 mod work;
 
@@ -110,6 +111,8 @@ enum Command {
     /// Keep providers' keys outside your projects
     #[command(subcommand)]
     Key(key::Action),
+    /// Accept the settings that came with a repository
+    Trust(trust::Args),
     /// Print the script that completes commands in a shell
     Completions(completions::Args),
 }
@@ -176,6 +179,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Read(args) => read::read(&args, json),
         Command::Prices(args) => prices::prices(args, &load_settings()?, json).await,
         Command::Key(action) => key::key(&action, json),
+        Command::Trust(args) => trust::trust(&args, json),
         Command::Split(args) => split::split(args, &load_settings()?, json),
     }
 }

@@ -75,7 +75,7 @@ pub async fn run(args: Args, settings: Settings, json: bool) -> Result<Status> {
             has_control: args.method.control,
             slots: args.work.jobs(settings)?,
             seed: bench.base_tree(program.surface()).ok().map(|(tree, _)| tree.fingerprint()),
-            solver: args.work.solver_if_known(*name, bench.as_ref(), *program, settings),
+            solver: args.work.solver_if_known((*name, bench.as_ref()), *program, &layout, settings),
         };
         let caps = args.work.budget.caps(settings)?;
         forecasts::show_run(&workload, *program, &caps, settings, json)?;

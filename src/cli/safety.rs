@@ -6,9 +6,9 @@ use crate::base::error::Result;
 use crate::base::findings::Findings;
 use crate::base::settings::Settings;
 use crate::gateway::budget::{Caps, Dollars, Seconds, TokenCount};
-use crate::gateway::parse_host;
+use crate::gateway::{parse_allowed_host, parse_host};
 use crate::runtime::policy;
-use crate::sandbox::{Network, Policy};
+use crate::sandbox::{AllowedHost, Network, Policy};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Budget")]
@@ -39,10 +39,13 @@ impl BudgetFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sandbox")]
 pub struct SandboxFlags {
-    /// What jobs may reach [default: filtered on jb, model on lab, else open]
+    /// What jobs may reach [default: public; filtered on jb, model on lab, open in containers]
     #[arg(long, ignore_case = true)]
     network: Option<Network>,
-    /// Also block this host and its subdomains; an open network becomes filtered
+    /// Let jobs reach this host on your intranet, or localhost:PORT
+    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = parse_allowed_host)]
+    allow_host: Vec<AllowedHost>,
+    /// Also block this host and its subdomains; the network becomes filtered
     #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = parse_host)]
     deny_host: Vec<String>,
     /// Let jobs read this file or folder
@@ -70,6 +73,8 @@ impl SandboxFlags {
         let asked = Policy {
             lifted: self.no_sandbox,
             network: usual,
+            is_network_named: false,
+            allow_hosts: self.allow_host.clone(),
             deny_hosts: self.deny_host.clone(),
             allow_read: self.allow_read.clone(),
             allow_write: self.allow_write.clone(),

@@ -12,7 +12,9 @@ use crate::base::console;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::findings::Findings;
 use crate::base::settings::Settings;
+use crate::base::store::layout::Layout;
 use crate::gateway::budget::Caps;
+use crate::rollout::Presentation;
 use crate::runtime::{CommandConditions, Options, Retries, Worker, workers};
 use crate::sandbox::{Network, Policy};
 use crate::study::{Roles, Setup};
@@ -98,7 +100,7 @@ impl WorkFlags {
         let worker =
             workers::solver(program, self.deadline(settings)?, usual, settings, &mut findings);
         let limits =
-            safety::limits(&self.sandbox, &self.budget, Network::Open, settings, &mut findings);
+            safety::limits(&self.sandbox, &self.budget, Network::Public, settings, &mut findings);
         if let Some((worker, (policy, caps))) = worker.as_ref().zip(limits.as_ref()) {
             workers::check_limits(worker, policy, caps, settings, &mut findings);
         }
@@ -109,14 +111,15 @@ impl WorkFlags {
     /// The solver and its conditions, for a dry run, which goes on without them if a setting is missing.
     pub fn solver_if_known(
         &self,
-        name: BenchName,
-        bench: &dyn Bench,
+        (name, bench): (BenchName, &dyn Bench),
         program: Name,
+        layout: &Layout,
         settings: &Settings,
     ) -> Option<(Worker, CommandConditions)> {
         let (fixed, usual) = (self.deadline(settings).ok()?, bench.limits(program).deadline);
         let solver = workers::solver(program, fixed, usual, settings, &mut Findings::default())?;
-        let (policy, _) = self.sandbox.policy(settings, name.network(), None).ok()?;
+        let (mut policy, _) = self.sandbox.policy(settings, name.network(), None).ok()?;
+        Presentation::read(layout).ok()?.keep_network(&mut policy);
         Some((solver, CommandConditions::of(&policy, settings).ok()?))
     }
 

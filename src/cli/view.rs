@@ -11,6 +11,7 @@ use crate::base::console;
 use crate::base::error::{At, Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
+use crate::gateway::new_token;
 use crate::method::config::{self, Config};
 use crate::report::Query;
 use crate::report::page::{Page, server};
@@ -31,7 +32,8 @@ pub async fn view(args: &Args, settings: Settings, json: bool) -> Result<Status>
         None => run.find(*k, &settings)?.1.run_dir(),
     };
     let (shown, records, modes) = (settings.show(&dir), dir.clone(), run.modes().to_vec());
-    let routes = server::routes(dir, move || {
+    let token = new_token()?;
+    let routes = server::routes(dir, token.clone(), move || {
         match files::read_json::<Config>(&records.join(config::FILE))? {
             Some(config) => {
                 Query { modes: &modes, ..Query::of(&config, &settings) }.page(&settings)
@@ -46,7 +48,7 @@ pub async fn view(args: &Args, settings: Settings, json: bool) -> Result<Status>
         Error::fatal(format!("cannot listen on port {port}: {error}"))
             .hint("give another --port, or none")
     })?;
-    let url = format!("http://{}/", listener.local_addr().at("127.0.0.1")?);
+    let url = format!("http://{}/{token}/", listener.local_addr().at("127.0.0.1")?);
     exit::serve(listener, routes, || {
         if json {
             console::json_line(&json!({"url": url, "run": shown}))

@@ -13,6 +13,7 @@ use crate::base::store::layout::Layout;
 use crate::base::store::{FormatVersion, files};
 use crate::base::{console, text};
 use crate::report::progress;
+use crate::rollout::Presentation;
 use crate::runtime::Runtime;
 use crate::substrate::Name;
 use crate::work;
@@ -68,8 +69,9 @@ pub async fn work(args: Args, settings: &Settings, json: bool) -> Result<Status>
         _ => {}
     }
 
-    let (worker, options) = args.work.prepare_for_plan(program, settings)?;
+    let (worker, mut options) = args.work.prepare_for_plan(program, settings)?;
     let layout = Layout::for_plan(&settings.runs_dir(), &source.name(&folder.dir));
+    Presentation::of(&layout)?.keep_network(&mut options.policy);
     let runtime = Runtime::open(&layout, settings, options).await?;
     let plan = match plan {
         Some(plan) => plan,

@@ -1,8 +1,11 @@
-//! Which hosts `--network filtered` keeps from a job.
+//! Which hosts a job may reach through the web proxy.
 
 use std::net::IpAddr;
 
 use reqwest::Url;
+
+use super::addresses::{is_loopback, is_public};
+use crate::sandbox::{AllowedHost, Network, Policy};
 
 /// The hosts of the public benchmarks' rubrics and solutions. Each covers its subdomains too.
 const ANSWER_HOSTS: [&str; 5] =
@@ -24,49 +27,85 @@ pub fn parse_host(text: &str) -> Result<String, &'static str> {
     Ok(host.to_owned())
 }
 
-pub(super) struct HostFilter(Vec<String>);
+/// Reads `host`, `host:port`, or a web address, which stands for its host and its port.
+pub fn parse_allowed_host(text: &str) -> Result<AllowedHost, &'static str> {
+    let (text, host) = (text.trim(), parse_host(text)?);
+    let port = match text.split_once("://") {
+        Some(_) => Url::parse(text).ok().and_then(|url| url.port_or_known_default()),
+        None if text.trim_end_matches('/').contains('/') => {
+            return Err("name one host, as in db.example.com or localhost:5432");
+        }
+        None => Url::parse(&format!("tcp://{text}")).ok().and_then(|url| url.port()),
+    };
+    Ok(AllowedHost { host, port })
+}
+
+/// Why a job is kept from a host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    Denied,
+    NotPublic,
+}
+
+impl Refusal {
+    pub fn words(self, host: &str, port: u16) -> String {
+        let wanted = AllowedHost { host: host.to_owned(), port: Some(port) };
+        match self {
+            Self::Denied => format!("{host} is blocked in this run"),
+            Self::NotPublic => format!(
+                "{host} is blocked in this run, as it is not on the public web; --allow-host {wanted} opens it"
+            ),
+        }
+    }
+}
+
+pub(super) struct HostFilter {
+    /// Empty unless the network is `filtered`.
+    denied: Vec<String>,
+}
 
 impl HostFilter {
-    pub fn new(denied: &[String]) -> Self {
-        Self(ANSWER_HOSTS.map(str::to_owned).into_iter().chain(denied.iter().cloned()).collect())
+    pub fn new(policy: &Policy) -> Self {
+        let denied = ANSWER_HOSTS.map(str::to_owned).into_iter().chain(policy.deny_hosts.clone());
+        Self { denied: denied.filter(|_| policy.network == Network::Filtered).collect() }
     }
 
-    pub fn allows_name(&self, host: &str) -> bool {
-        match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
+    pub fn denies_name(&self, host: &str) -> bool {
+        match host.parse::<IpAddr>() {
             // A public address could be that of any denied host.
-            Ok(address) => is_on_local_network(address) && self.allows_address(address),
-            Err(_) => {
-                let host = format!(".{}", host.trim_end_matches('.'));
-                !self.0.iter().any(|denied| host.ends_with(&format!(".{denied}")))
-            }
+            Ok(address) => is_public(address) && !self.denied.is_empty(),
+            Err(_) => self.denied.iter().any(|denied| covers_name(denied, host)),
         }
     }
 
-    pub fn allows_address(&self, address: IpAddr) -> bool {
-        let address = address.to_canonical();
-        let is_this_machine = address.is_loopback() || address.is_unspecified();
-        let is_denied = |denied: &String| {
-            *denied == address.to_string() || (denied == "localhost" && is_this_machine)
+    /// Judges one of the addresses that `host` resolves to. `is_own` says that this machine has it.
+    pub fn refusal(
+        &self,
+        (host, port): (&str, u16),
+        (address, is_own): (IpAddr, bool),
+        allowed: &[AllowedHost],
+    ) -> Option<Refusal> {
+        let is_allowed = |allowed: &AllowedHost| {
+            let is_meant = covers_name(&allowed.host, host)
+                || covers_address(&allowed.host, address)
+                || allowed.is_this_machine() && is_loopback(address);
+            is_meant && allowed.port.is_none_or(|only| only == port)
         };
-        !is_link_local(address) && !self.0.iter().any(is_denied)
-    }
-}
-
-/// Whether an address is link-local or AWS's own, where a cloud machine is given its credentials.
-pub fn is_link_local(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => {
-            address.is_unicast_link_local() || address.segments()[..2] == [0xfd00, 0xec2]
+        if self.denied.iter().any(|denied| covers_address(denied, address)) {
+            return Some(Refusal::Denied);
         }
+        let is_open = is_public(address) && !is_own || allowed.iter().any(is_allowed);
+        (!is_open).then_some(Refusal::NotPublic)
     }
 }
 
-fn is_on_local_network(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => address.is_loopback() || address.is_private(),
-        IpAddr::V6(address) => address.is_loopback() || address.is_unique_local(),
-    }
+/// Whether `host` is the name `listed`, or a subdomain of it.
+fn covers_name(listed: &str, host: &str) -> bool {
+    format!(".{}", host.trim_end_matches('.')).ends_with(&format!(".{listed}"))
+}
+
+fn covers_address(listed: &str, address: IpAddr) -> bool {
+    listed.parse() == Ok(address.to_canonical()) || listed == "localhost" && is_loopback(address)
 }
 
 #[cfg(test)]
@@ -76,22 +115,69 @@ mod tests {
     #[test]
     fn a_host_is_denied_however_it_is_written() {
         let denied = ["HTTPS://Example.COM./a", " *.münchen.test", "localhost:80", "10.0.0.9"];
-        let filter = HostFilter::new(&denied.map(|host| parse_host(host).unwrap()));
-        let allows = |host: &str| filter.allows_name(&parse_host(host).unwrap());
+        let deny_hosts = denied.map(|host| parse_host(host).unwrap()).into();
+        let filter = HostFilter::new(&Policy {
+            network: Network::Filtered,
+            deny_hosts,
+            ..Policy::default()
+        });
+        let denies = |host: &str| filter.denies_name(&parse_host(host).unwrap());
         for host in [
             "example.com",
             "a.b.EXAMPLE.com.",
             "xn--mnchen-3ya.test",
             "raw.githubusercontent.com",
-            "2130706433",
-            "::ffff:10.0.0.9",
             "192.0.2.1",
-            "169.254.0.1",
         ] {
-            assert!(!allows(host), "{host}");
+            assert!(denies(host), "{host}");
+            assert!(!HostFilter::new(&Policy::default()).denies_name(host), "{host}");
         }
-        assert!(["notexample.com", "example.com.test", "10.0.0.8"].into_iter().all(allows));
+        assert!(!["notexample.com", "example.com.test", "10.0.0.8"].into_iter().any(denies));
+        let allowed = [parse_allowed_host("a.test").unwrap()];
+        for address in ["2130706433", "::ffff:10.0.0.9"] {
+            let address = parse_host(address).unwrap().parse().unwrap();
+            assert_eq!(
+                filter.refusal(("a.test", 80), (address, false), &allowed),
+                Some(Refusal::Denied)
+            );
+        }
         let malformed = ["", "a b", "a*b.com", "a.com,b.com"];
         assert!(malformed.into_iter().all(|host| parse_host(host).is_err()));
+    }
+
+    #[test]
+    fn a_name_is_judged_by_its_address_unless_the_user_allows_it() {
+        let typed = [
+            " Corp.TEST ",
+            "https://me:pw@index.test/simple",
+            "10.0.0.7:80",
+            "127.0.0.1:5432",
+            "[fd00::7]:8",
+            "fd00::9",
+        ];
+        let allowed = typed.map(|host| parse_allowed_host(host).unwrap());
+        let filter = HostFilter::new(&Policy::default());
+        for (host, port, address, is_open) in [
+            ("site.test", 443, "192.0.2.1", true),
+            ("site.test", 443, "127.0.0.1", false),
+            ("site.test", 80, "169.254.0.1", false),
+            ("wiki.corp.test", 8080, "10.0.0.1", true),
+            ("notcorp.test", 8080, "10.0.0.1", false),
+            ("index.test", 443, "10.0.0.2", true),
+            ("index.test", 22, "10.0.0.2", false),
+            ("site.test", 80, "10.0.0.7", true),
+            ("site.test", 81, "10.0.0.7", false),
+            ("localhost", 5432, "::1", true),
+            ("localhost", 5433, "::1", false),
+            ("site.test", 8, "fd00::7", true),
+            ("site.test", 9, "fd00::7", false),
+            ("site.test", 9, "fd00::9", true),
+        ] {
+            let refusal = filter.refusal((host, port), (address.parse().unwrap(), false), &allowed);
+            assert_eq!(refusal.is_none(), is_open, "{host}:{port} at {address}");
+        }
+        let own = ("192.0.2.1".parse().unwrap(), true);
+        assert_eq!(filter.refusal(("me.test", 80), own, &allowed), Some(Refusal::NotPublic));
+        assert!(parse_allowed_host("10.0.0.0/8").is_err());
     }
 }

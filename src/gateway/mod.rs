@@ -2,6 +2,7 @@
 //! metering and telling faults from results are written once, for every agent program.
 
 mod account;
+mod addresses;
 mod amendments;
 mod bounds;
 pub mod bridge;
@@ -43,8 +44,9 @@ use sha2::{Digest, Sha256};
 use tokio::net::{TcpListener, UnixListener};
 
 pub use self::account::Lease;
+pub use self::addresses::is_link_local;
 use self::budget::{Budget, Payer, Role};
-pub use self::filter::{is_link_local, parse_host};
+pub use self::filter::{parse_allowed_host, parse_host};
 use self::model::{Endpoint, Model};
 pub use self::notice::Notice;
 pub use self::output_limit::USUAL_OUTPUT_LIMIT;
@@ -142,8 +144,13 @@ pub fn new_token() -> Result<String> {
     Ok(format!("h2-{}", hex::encode(secret)))
 }
 
-/// Whether a request has `key` as its bearer token. Hashes are compared, so that timing reveals nothing.
+/// Whether a request has `key` as its bearer token.
 pub fn presents(headers: &HeaderMap, key: &str) -> bool {
     let presented = headers.get("authorization").map_or(&[][..], |value| value.as_bytes());
-    Sha256::digest(presented) == Sha256::digest(format!("Bearer {key}"))
+    is_token(presented, &format!("Bearer {key}"))
+}
+
+/// Hashes are compared, so that timing reveals nothing.
+pub fn is_token(presented: &[u8], token: &str) -> bool {
+    Sha256::digest(presented) == Sha256::digest(token)
 }

@@ -1,27 +1,35 @@
-//! The web proxy of `--network filtered`. It decides by the host's name, and reads no content.
+//! The web proxy of the networks `public` and `filtered`. It decides by a host's name and address, and reads no content.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::Url;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 
-use super::filter::HostFilter;
+use super::addresses;
+use super::filter::{HostFilter, Refusal};
 use crate::base::settings::Settings;
+use crate::sandbox::{AllowedHost, Greeting, Policy};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 128;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Behind the user's own proxy, this machine may have no name server that answers.
+const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
+
+type Client = BufReader<UnixStream>;
+/// Is given a host that a job was kept from, and the words that the job got.
+type OnRefusal = dyn Fn(&str, &str) + Send + Sync;
 
 pub struct Proxy {
     filter: HostFilter,
     /// The user's own proxy, where the web lies behind one.
     user_proxy: Matcher,
-    on_refusal: Box<dyn Fn(&str) + Send + Sync>,
+    on_refusal: Box<OnRefusal>,
 }
 
 /// A request's first line and headers.
@@ -36,16 +44,16 @@ struct Head {
 
 impl Proxy {
     pub fn new(
-        deny_hosts: &[String],
+        policy: &Policy,
         settings: &Settings,
-        on_refusal: impl Fn(&str) + Send + Sync + 'static,
+        on_refusal: impl Fn(&str, &str) + Send + Sync + 'static,
     ) -> Self {
         let get = |name: &str| {
             settings.get(name).or(settings.get(&name.to_uppercase())).unwrap_or_default()
         };
         let builder = Matcher::builder().http(get("http_proxy")).https(get("https_proxy"));
         let user_proxy = builder.no(get("no_proxy")).build();
-        Self { filter: HostFilter::new(deny_hosts), user_proxy, on_refusal: Box::new(on_refusal) }
+        Self { filter: HostFilter::new(policy), user_proxy, on_refusal: Box::new(on_refusal) }
     }
 
     pub async fn serve(self, mut listener: UnixListener) {
@@ -53,18 +61,25 @@ impl Proxy {
         loop {
             let (client, _) = axum::serve::Listener::accept(&mut listener).await;
             let proxy = Arc::clone(&proxy);
-            tokio::spawn(async move { proxy.serve_client(client).await });
+            tokio::spawn(async move { proxy.serve_client(BufReader::new(client)).await });
         }
     }
 
-    async fn serve_client(&self, mut client: UnixStream) -> io::Result<()> {
-        match self.open(&mut client).await {
+    async fn serve_client(&self, mut client: Client) -> io::Result<()> {
+        let mut greeting = String::new();
+        client.read_line(&mut greeting).await?;
+        let opened = match serde_json::from_str(&greeting)? {
+            Greeting::LocalPort(port) => Ok(connect(("localhost", port)).await?),
+            Greeting::Request(allowed) => self.open(&mut client, &allowed).await,
+        };
+        match opened {
             Ok(mut server) => copy_bidirectional(&mut client, &mut server).await.map(drop),
             Err(error) => {
+                // Of a refused tunnel, clients show the status line alone.
                 let status = match error.kind() {
-                    io::ErrorKind::PermissionDenied => "403 Forbidden",
-                    io::ErrorKind::InvalidInput => "400 Bad Request",
-                    _ => "502 Bad Gateway",
+                    io::ErrorKind::PermissionDenied => format!("403 Forbidden: {error}"),
+                    io::ErrorKind::InvalidInput => "400 Bad Request".to_owned(),
+                    _ => "502 Bad Gateway".to_owned(),
                 };
                 let reply = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{error}\n");
                 client.write_all(reply.as_bytes()).await
@@ -73,17 +88,24 @@ impl Proxy {
     }
 
     /// Reads a request and connects to its server. After that, bytes can be passed on unread.
-    async fn open(&self, client: &mut UnixStream) -> io::Result<TcpStream> {
+    async fn open(&self, client: &mut Client, allowed: &[AllowedHost]) -> io::Result<TcpStream> {
         let invalid =
             || io::Error::new(io::ErrorKind::InvalidInput, "this is no request to a proxy");
         let head = Head::read(client).await.ok_or_else(invalid)?;
         let host = head.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let port = head.url.port_or_known_default().unwrap_or_default();
-        self.require(host, self.filter.allows_name(host))?;
-        let is_local =
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        let origin = head.url.origin().ascii_serialization().parse().ok().filter(|_| !is_local);
+        let target = (host, head.url.port_or_known_default().unwrap_or_default());
+        if self.filter.denies_name(host) {
+            return Err(self.refuse(target, Refusal::Denied));
+        }
+        let origin = head.url.origin().ascii_serialization().parse().ok();
         let user_proxy = origin.and_then(|origin| self.user_proxy.intercept(&origin));
+        let addresses = resolve(target, user_proxy.is_some()).await?;
+        let mut ips = addresses.iter().map(SocketAddr::ip);
+        let refusal = |ip| self.filter.refusal(target, (ip, addresses::is_own(ip)), allowed);
+        if let Some(refusal) = ips.clone().find_map(refusal) {
+            return Err(self.refuse(target, refusal));
+        }
+        let user_proxy = user_proxy.filter(|_| !ips.any(addresses::is_loopback));
         let (mut server, opening) = match user_proxy {
             Some(user_proxy) => {
                 let uri = user_proxy.uri();
@@ -96,9 +118,6 @@ impl Proxy {
             }
             None => {
                 // The checked addresses are the ones used, since a second lookup could give others.
-                let addresses = Vec::from_iter(tokio::net::lookup_host((host, port)).await?);
-                let is_allowed = |address: &SocketAddr| self.filter.allows_address(address.ip());
-                self.require(host, addresses.iter().all(is_allowed))?;
                 let server = connect(&addresses[..]).await?;
                 if head.is_tunnel() {
                     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
@@ -113,14 +132,21 @@ impl Proxy {
         Ok(server)
     }
 
-    fn require(&self, host: &str, is_allowed: bool) -> io::Result<()> {
-        if is_allowed {
-            return Ok(());
-        }
-        (self.on_refusal)(host);
-        let why = format!("{host} is blocked in this run");
-        Err(io::Error::new(io::ErrorKind::PermissionDenied, why))
+    fn refuse(&self, (host, port): (&str, u16), refusal: Refusal) -> io::Error {
+        let words = refusal.words(host, port);
+        (self.on_refusal)(host, &words);
+        io::Error::new(io::ErrorKind::PermissionDenied, words)
     }
+}
+
+/// A name that only the user's own proxy knows has no address here, and is left to that proxy.
+async fn resolve(target: (&str, u16), is_behind_proxy: bool) -> io::Result<Vec<SocketAddr>> {
+    let lookup = async { tokio::net::lookup_host(target).await.map(Vec::from_iter) };
+    if !is_behind_proxy {
+        return lookup.await;
+    }
+    let found = tokio::time::timeout(LOOKUP_BEHIND_PROXY, lookup).await;
+    Ok(found.ok().and_then(Result::ok).unwrap_or_default())
 }
 
 async fn connect(to: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
@@ -128,7 +154,7 @@ async fn connect(to: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
 }
 
 impl Head {
-    async fn read(client: &mut UnixStream) -> Option<Self> {
+    async fn read(client: &mut Client) -> Option<Self> {
         let mut bytes = Vec::with_capacity(4096);
         while bytes.len() < MAX_HEAD_BYTES && client.read_buf(&mut bytes).await.ok()? > 0 {
             let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];

@@ -30,7 +30,7 @@ pub struct Search {
     /// Brave's key. SearXNG takes none.
     key: Option<String>,
     /// Drops results from blocked hosts, whose snippets would give away what is blocked.
-    filter: Option<HostFilter>,
+    filter: HostFilter,
     /// Whether a failed search is a fault of the job, so that work which lacked it is not scored.
     pub is_required: bool,
 }
@@ -52,8 +52,7 @@ impl Search {
             let why = format!("{setting} is not a web address");
             return Err(Error::fatal(why).hint("write it like http://127.0.0.1:8888"));
         };
-        let filter =
-            (policy.network == Network::Filtered).then(|| HostFilter::new(&policy.deny_hosts));
+        let filter = HostFilter::new(policy);
         Ok(Some(Self { url, key, filter, is_required: true }))
     }
 
@@ -137,7 +136,7 @@ impl Search {
         };
         let is_allowed = |result: &&Value| {
             let Ok(host) = parse_host(string(&result["url"])) else { return false };
-            self.filter.as_ref().is_none_or(|filter| filter.allows_name(&host))
+            !self.filter.denies_name(&host)
         };
         let plain = |field: &Value| {
             text::one_line(&EMPHASIS.replace_all(text::head(string(field), 500), ""))

@@ -40,7 +40,7 @@ impl Options {
         Ok(Self {
             retries: retries.unwrap_or(DEFAULT_RETRIES),
             max_calls: max_calls.map_or(DEFAULT_MAX_CALLS, NonZeroU64::get),
-            is_closed: policy.network != Network::Open,
+            is_closed: matches!(policy.network, Network::Filtered | Network::Model),
             search: Search::new(settings, policy)?,
         })
     }

@@ -1,8 +1,9 @@
 //! Runs a task's `check.py` on a copy of the deliverables.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
+use super::helpers;
 use super::score::{MAX_REASON, Score};
 use super::signs::Failed;
 use super::subject::{Checked, Subject};
@@ -20,33 +21,35 @@ const OPEN_FIRST_ARGUMENT: &str = "import sys; open(sys.argv[1])";
 
 pattern!(FRAME, r#"(?m)^\s*File "(.*)", line \d+"#);
 pattern!(MISSING_MODULE, r"^ModuleNotFoundError: No module named '(\w+)");
-// Errno 18 is how the first version of Landlock refuses a rename between folders.
 pattern!(
     DENIED,
-    r#"\[Errno 1[38]\] (?:Permission denied|Invalid cross-device link)(?:: ['"]([^'"\n]+)['"])?"#
+    r#"\[Errno (?:13|30)\] (?:Permission denied|Read-only file system)(?:: ['"]([^'"\n]+)['"])?"#
 );
 pattern!(OWN_BUG, "^(SyntaxError|IndentationError|TabError|NameError):");
 
-/// A check may use anything in its task's folder, and helpers in the two folders above.
-pub fn key(script: &Path) -> Result<Key> {
-    let mut dirs = script.ancestors().skip(1);
-    let mut key = Key::of(dirs.next().map(fingerprint_dir).transpose()?);
-    for dir in dirs.take(2) {
-        let mut helpers = files::list(dir)?;
-        helpers.retain(|path| path.is_file() && path.extension().is_some_and(|kind| kind == "py"));
-        let names: Vec<_> = helpers.iter().map(|path| files::relative(path, dir)).collect();
-        key = key.with(fingerprint_files(dir, &names)?);
+/// A check may use anything in its task's folder, and its helpers.
+pub fn key(script: &Path, task: &Task) -> Result<Key> {
+    let mut key = Key::of(script.parent().map(fingerprint_dir).transpose()?);
+    for helper in helpers::of(task, script)? {
+        key = key.with(match helper.parent().zip(helper.file_name()) {
+            Some((dir, name)) if helper.is_file() => fingerprint_files(dir, &[name])?,
+            _ => fingerprint_dir(&helper)?,
+        });
     }
     Ok(key)
 }
 
-/// What a check may read: its task's folder, the two above it, and the targets of the task's links.
-fn readable(script: &Path) -> Vec<PathBuf> {
-    let dirs: Vec<_> = script.ancestors().skip(1).take(3).map(Path::to_owned).collect();
-    let entries =
-        dirs.iter().take(1).flat_map(|dir| walkdir::WalkDir::new(dir).follow_links(true)).flatten();
+/// A check runs deliverables, so it reads only its task's folder, the targets of its links, and its helpers.
+fn interpreter(python: &Path, script: &Path, task: &Task) -> Result<Program> {
+    let (own, helpers) = (script.parent().unwrap_or(script), helpers::of(task, script)?);
+    let entries = walkdir::WalkDir::new(own).follow_links(true).into_iter().flatten();
     let links = entries.filter(|entry| entry.path_is_symlink()).map(|entry| entry.into_path());
-    links.chain(dirs.iter().cloned()).collect()
+    let mut program = Program::new(python).reading(links.chain([own.to_owned()]));
+    // Python finds a module by listing its folder.
+    let shared =
+        helpers::folders(task, script).filter(|dir| helpers.iter().any(|it| it.starts_with(dir)));
+    program.grants.list.extend(shared.map(Path::to_owned));
+    Ok(program.reading(helpers))
 }
 
 pub async fn run(
@@ -62,8 +65,8 @@ pub async fn run(
     subject.deliverables(work)?.iter().try_for_each(|dir| files::copy_dir(dir, &copy))?;
     let names = files::walk(&copy)?;
     let before = fingerprint_files(&copy, &names)?;
-    let interpreter = || Program::new(python).reading(readable(script));
-    let program = interpreter().arg(script).arg(&copy).heavy();
+    let interpreter = interpreter(python, script, task)?;
+    let program = interpreter.clone().arg(script).arg(&copy).heavy();
     let ended = attempt.run_in(work, program, sandbox::after(TIMEOUT)).await?;
     let unscored = |why: String| Ok(Checked::Broken(format!("check.py {why}")));
     let Exit::Code(code) = ended.exit else { return unscored(ended.exit.to_string()) };
@@ -83,7 +86,7 @@ pub async fn run(
     }
     if code != 0 && ended.stdout.is_empty() && !FRAME.is_match(&ended.stderr) {
         // Such a failure looks the same if Python never got as far as the check.
-        let control = interpreter().args(["-c", OPEN_FIRST_ARGUMENT]).arg(script);
+        let control = interpreter.args(["-c", OPEN_FIRST_ARGUMENT]).arg(script);
         let control = attempt.run_in(work, control, sandbox::after(TIMEOUT)).await?;
         if control.exit != Exit::Code(0) {
             let said = text::one_line(text::tail(&control.stderr, 300));
@@ -113,10 +116,8 @@ fn denial<'a>(ended: &'a Ended, attempt: &Attempt, workspace: &Path) -> Option<&
         |path: &str| deliverables::inside(&workspace.join(path), workspace).is_some();
     let mut denials =
         DENIED.captures_iter(&ended.stderr).chain(DENIED.captures_iter(&ended.stdout));
-    let denial = denials.find(|denial| {
-        denial[0].contains("Errno 18")
-            || !denial.get(1).is_some_and(|path| is_delivered(path.as_str()))
-    });
+    let denial =
+        denials.find(|denial| !denial.get(1).is_some_and(|path| is_delivered(path.as_str())));
     attempt.sandbox().terms.confines_files().then_some(denial?.get_match().as_str())
 }
 

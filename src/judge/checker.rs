@@ -38,7 +38,7 @@ impl<'a> Checker<'a> {
     /// Hashes all that decides a result, other than the work.
     pub fn key(&self, runtime: &Runtime) -> Result<Key> {
         let key = match self.kind {
-            Kind::Script { script, .. } => check::key(script)?,
+            Kind::Script { script, .. } => check::key(script, self.task)?,
             Kind::Command(check) => command::key(check)?,
         };
         let solution = self.task.solution.as_ref().map(|solution| match solution {

@@ -8,6 +8,7 @@ mod checker;
 mod command;
 mod forecast;
 mod grader;
+mod helpers;
 mod jb;
 mod lab;
 mod matching;

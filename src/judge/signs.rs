@@ -9,7 +9,7 @@ use crate::sandbox::{Ended, Resource};
 // Python names no file when it is a Unix socket that is missing.
 pattern!(
     NO_SERVICE,
-    r"(?i)connection refused|ECONNREFUSED|(could not|couldn't|cannot|can't|failed to) connect to|could not resolve host|name or service not known|failure in name resolution|\bENOTFOUND\b|no route to host|network is unreachable|(urlopen error|TimeoutError:|socket\.timeout:) timed out|ConnectTimeout|ConnectionResetError|RemoteDisconnected|HTTP Error 50[0234]|50[0234] Server Error|^FileNotFoundError: \[Errno 2\] No such file or directory$"
+    r"(?i)connection refused|ECONNREFUSED|(could not|couldn't|cannot|can't|failed to) connect to|could not resolve host|name or service not known|failure in name resolution|\bENOTFOUND\b|no route to host|is blocked in this run|network is unreachable|(urlopen error|TimeoutError:|socket\.timeout:) timed out|ConnectTimeout|ConnectionResetError|RemoteDisconnected|HTTP Error 50[0234]|50[0234] Server Error|^FileNotFoundError: \[Errno 2\] No such file or directory$"
 );
 pattern!(
     NO_FILE,
@@ -74,11 +74,10 @@ impl Failed<'_> {
         let can_start_one = self.own_dir.is_none() || STARTS_PROGRAMS.is_match(self.source);
         let service = || {
             let line = self.lines().find(|line| NO_SERVICE.is_match(line))?;
-            Some(Self::sign(
-                "could not reach a service",
-                line,
-                can_start_one && ASKS_FOR_SERVER.is_match(self.brief),
-            ))
+            let may_be_the_works = can_start_one && ASKS_FOR_SERVER.is_match(self.brief);
+            let mut sign = Self::sign("could not reach a service", line, may_be_the_works);
+            sign.words += "; one of your own needs --allow-host";
+            Some(sign)
         };
         self.lines().find_map(shortage).or_else(service)
     }

@@ -1,85 +1,45 @@
 //! Puts a harness into a project, and takes it out again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
 use super::merge::merge;
+use super::record::{Change, Content, Record, Unfinished};
 use super::render::Renderer;
+use super::saved_text::NOT_TEXT;
 use crate::base::error::{At, Error, Result};
-use crate::base::store::{FormatVersion, files};
+use crate::base::store::{files, users_file};
 use crate::base::text;
 use crate::formats::harness::Tree;
-use crate::formats::harness::export::{Ancestry, Learned, Manifest};
+use crate::formats::harness::export::Ancestry;
 use crate::substrate::Name;
 
-const RECORD: &str = ".harness2-applied.json";
 /// Texts that are less alike than this are not versions of one file.
 const MIN_LIKENESS: f32 = 0.3;
 
-type Content = Option<Vec<u8>>;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Change {
-    pub path: String,
-    before: Content,
-    after: Content,
-    /// The harness's own version of the file, which is the base of the next `apply`.
-    ours: Content,
-    pub is_code: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Apply,
+    Undo,
+    /// The rest of an `apply` that was stopped.
+    FinishApply,
+    FinishUndo,
 }
 
-/// Every `apply` that has not been undone, the latest last.
-#[derive(Default, Serialize, Deserialize)]
-struct Record {
-    format_version: FormatVersion,
-    applied: Vec<Vec<Change>>,
-    /// What those harnesses have learned from. It stays until the last of them is taken back.
-    #[serde(default)]
-    learned: Learned,
-}
-
-/// Where the harness in a folder comes from, be that an exported harness or a project with applied ones.
-pub fn ancestry_of(dir: &Path) -> Result<Ancestry> {
-    let mut ancestry = Manifest::load(dir)?.ancestry;
-    let record: Option<Record> =
-        if dir.is_dir() { files::read_json(&dir.join(RECORD))? } else { None };
-    ancestry.learned.add(record.unwrap_or_default().learned);
-    Ok(ancestry)
-}
-
-#[derive(Default)]
 pub struct ChangeSet {
     project: PathBuf,
     record: Record,
-    is_undo: bool,
+    /// Keeps a second `apply` out of the project, where its file system has locks.
+    _lock: File,
+    pub purpose: Purpose,
     pub changes: Vec<Change>,
     /// Each path with its conflict.
     pub conflicts: Vec<(String, String)>,
     pub left_out: Vec<String>,
-}
-
-impl Change {
-    pub fn verb(&self) -> &'static str {
-        match (&self.before, &self.after) {
-            (None, _) => "add",
-            (_, None) => "delete",
-            _ => "change",
-        }
-    }
-
-    pub fn diff(&self) -> String {
-        let [before, after] = [&self.before, &self.after]
-            .map(|content| text::decode_strictly(content.as_deref().unwrap_or_default()));
-        let Some((before, after)) = before.zip(after) else {
-            return format!("{} is a binary file\n", self.path);
-        };
-        let [old, new] = ["a", "b"].map(|side| format!("{side}/{}", self.path));
-        TextDiff::from_lines(&before, &after).unified_diff().header(&old, &new).to_string()
-    }
 }
 
 fn likeness(a: &[u8], b: &[u8]) -> f32 {
@@ -99,15 +59,32 @@ fn join(current: &[u8], ours: &[u8]) -> Vec<u8> {
     match (text::decode(current), text::decode(ours)) {
         (current, ours) if current.contains(ours.trim()) => current.into(),
         (current, ours) if ours.contains(current.trim()) => ours.into(),
-        (current, ours) => format!("{}\n\n{ours}", current.trim_end()).into(),
+        (current, ours) => {
+            let line_ends = current.len() - current.trim_end_matches('\n').len();
+            format!("{current}{}{ours}", "\n".repeat(2usize.saturating_sub(line_ends))).into()
+        }
     }
 }
 
 impl ChangeSet {
-    fn new(project: &Path, is_undo: bool) -> Result<Self> {
+    fn new(project: &Path, purpose: Purpose) -> Result<Self> {
         let project = project.canonicalize().at(project)?;
-        let record = files::read_json(&project.join(RECORD))?.unwrap_or_default();
-        Ok(Self { project, record, is_undo, ..Self::default() })
+        let lock = File::open(&project).at(&project)?;
+        lock.lock().ok();
+        let record = Record::load(&project)?;
+        let (changes, conflicts, left_out) = Default::default();
+        Ok(Self { project, record, _lock: lock, purpose, changes, conflicts, left_out })
+    }
+
+    /// What is left of an `apply` or an undo that a kill or a full disk has stopped, if any has.
+    pub fn to_finish(project: &Path) -> Result<Option<Self>> {
+        let mut set = Self::new(project, Purpose::FinishApply)?;
+        let Some(Unfinished { is_undo, changes }) = &set.record.unfinished else { return Ok(None) };
+        if *is_undo {
+            set.purpose = Purpose::FinishUndo;
+        }
+        changes.clone().into_iter().for_each(|change| set.repeat(change));
+        Ok(Some(set))
     }
 
     /// The changes that put `tree`, which was made for `made_for`, where `agent` loads it.
@@ -117,7 +94,7 @@ impl ChangeSet {
         agent: Name,
         project: &Path,
     ) -> Result<Self> {
-        let mut set = Self::new(project, false)?;
+        let mut set = Self::new(project, Purpose::Apply)?;
         set.record.learned.add(ancestry.learned.clone());
         let (layout, none) = (&agent.descriptor().project, BTreeMap::new());
         let origins = if agent == made_for { &ancestry.imported_from } else { &none };
@@ -154,50 +131,70 @@ impl ChangeSet {
             }
             let is_unrelated = base.is_none() && path == instructions;
             let both = current.as_ref().zip(ours).filter(|_| is_unrelated);
+            if both.is_some_and(|(current, _)| text::decode_strictly(current).is_none()) {
+                set.conflicts.push((path.clone(), NOT_TEXT.to_owned()));
+                continue;
+            }
             let joined = both.map(|(current, ours)| join(current, ours));
             let (from, to) =
                 if joined.is_some() { (current.as_ref(), joined.as_ref()) } else { (base, ours) };
-            set.add(path, from, to, ours.cloned(), wanted.code.contains(path));
+            let (ours, is_code) = (ours.cloned(), wanted.code.contains(path));
+            let (before, after) = (from.cloned(), to.cloned());
+            set.merge_in(Change { path: path.clone(), before, after, ours, is_code, mode: None });
         }
         Ok(Self { left_out: wanted.left_out, ..set })
     }
 
     pub fn to_undo(project: &Path) -> Result<Self> {
-        let mut set = Self::new(project, true)?;
-        let latest = set.record.applied.pop().ok_or_else(|| {
+        let mut set = Self::new(project, Purpose::Undo)?;
+        let latest = set.record.applied.last().cloned().ok_or_else(|| {
+            Record::remove_drafts(&set.project);
             Error::fatal(format!("nothing has been applied to `{}`", project.display()))
         })?;
-        for Change { path, before, after, .. } in latest {
-            match set.read(&path) {
-                // This restores the very bytes, which a merge does not promise.
-                Ok(current) if current == after => {
-                    let (before, after) = (after, before);
-                    set.changes.push(Change { path, before, after, ours: None, is_code: false });
-                }
-                _ => set.add(&path, after.as_ref(), before.as_ref(), None, false),
-            }
+        for Change { path, before, after, mode, .. } in latest {
+            set.repeat(Change { path, before: after, after: before, mode, ..Change::default() });
         }
         Ok(set)
     }
 
-    fn add(
-        &mut self,
-        path: &str,
-        base: Option<&Vec<u8>>,
-        wanted: Option<&Vec<u8>>,
-        ours: Content,
-        is_code: bool,
-    ) {
-        let (base, wanted) = (base.map(Vec::as_slice), wanted.map(Vec::as_slice));
+    /// Adds a recorded change. A file that is as recorded gets the very bytes, which a merge does not promise.
+    fn repeat(&mut self, change: Change) {
+        match self.read(&change.path) {
+            Ok(current) if current == change.before => self.push(change),
+            _ => self.merge_in(change),
+        }
+    }
+
+    /// Adds a change to a file that the user may have changed too.
+    fn merge_in(&mut self, change: Change) {
+        let (path, base, wanted) =
+            (&change.path, change.before.as_deref(), change.after.as_deref());
         let merged = self
             .read(path)
             .and_then(|before| Ok((merge(path, base, before.as_deref(), wanted)?, before)));
         match merged {
-            Ok((after, before)) if after != before => {
-                self.changes.push(Change { path: path.to_owned(), before, after, ours, is_code })
-            }
-            Err(conflict) if base != wanted => self.conflicts.push((path.to_owned(), conflict)),
+            Ok((after, before)) if after != before => self.push(Change { before, after, ..change }),
+            Err(conflict) if base != wanted => self.conflicts.push((change.path, conflict)),
             _ => {}
+        }
+    }
+
+    fn push(&mut self, mut change: Change) {
+        let real = self.locate(&change.path).unwrap_or_default();
+        let is_twin = |other: &&Change| self.locate(&other.path).as_ref() == Ok(&real);
+        let obstacle = match self.changes.iter().find(is_twin) {
+            Some(twin) if twin.after == change.after => return,
+            Some(twin) => {
+                Some(format!("it is the same file as `{}`, which changes otherwise", twin.path))
+            }
+            None => users_file::obstacle(&real).map(str::to_owned),
+        };
+        if change.after.is_none() {
+            change.mode = real.metadata().ok().map(|file| file.permissions().mode() & 0o7777);
+        }
+        match obstacle {
+            Some(why) => self.conflicts.push((change.path, why)),
+            None => self.changes.push(change),
         }
     }
 
@@ -210,9 +207,11 @@ impl ChangeSet {
         let real = existing.canonicalize().ok().map(|real| PathBuf::from_iter(&real.join(rest)));
         let is_ordinary =
             |part: Component| matches!(part, Component::Normal(name) if name != ".git");
-        let is_plain = Path::new(path).components().all(is_ordinary);
-        real.filter(|real| is_plain && real.starts_with(&self.project))
-            .ok_or("it leads out of the project".to_owned())
+        let is_plain = |path: &Path| path.components().all(is_ordinary);
+        real.filter(|real| {
+            is_plain(path.as_ref()) && real.strip_prefix(&self.project).is_ok_and(is_plain)
+        })
+        .ok_or("it leads out of the project".to_owned())
     }
 
     fn read(&self, path: &str) -> Result<Content, String> {
@@ -222,35 +221,54 @@ impl ChangeSet {
         }
     }
 
-    /// The record is written first and removed last, so that `--undo` can mend a crash.
+    /// Records what is to be written, writes each file in one step, and records that it is done.
     pub fn execute(mut self) -> Result<()> {
-        let project = &self.project;
-        let file = project.join(RECORD);
-        let save =
-            |record: &Record| files::write_atomically(&file, serde_json::to_vec(record).at(&file)?);
-        // A project that has the harness's text already has learned from its tasks all the same.
-        if !self.is_undo && (!self.changes.is_empty() || !self.record.learned.tasks.is_empty()) {
-            self.record
-                .applied
-                .extend(Some(self.changes.clone()).filter(|changes| !changes.is_empty()));
-            save(&self.record)?;
+        let is_undo = matches!(self.purpose, Purpose::Undo | Purpose::FinishUndo);
+        Record::remove_drafts(&self.project);
+        let record = &mut self.record;
+        if self.purpose == Purpose::Apply && self.changes.is_empty() {
+            // A project that has the harness's text already has learned from its tasks all the same.
+            return if record.learned.tasks.is_empty() {
+                Ok(())
+            } else {
+                record.save(&self.project)
+            };
         }
-        for Change { path, before, after, .. } in &self.changes {
+        if self.purpose == Purpose::Apply {
+            record.applied.push(self.changes.clone());
+        }
+        if matches!(self.purpose, Purpose::Apply | Purpose::Undo) {
+            record.unfinished = Some(Unfinished { is_undo, changes: self.changes.clone() });
+            record.save(&self.project)?;
+        }
+        self.write().map_err(|error| {
+            error.hint("the project is changed only in part; once that is mended, the same command finishes it")
+        })?;
+        self.record.unfinished = None;
+        if is_undo && self.record.applied.pop().is_some() && self.record.applied.is_empty() {
+            return Record::remove(&self.project);
+        }
+        self.record.save(&self.project)
+    }
+
+    fn write(&self) -> Result<()> {
+        for Change { path, before, after, mode, .. } in &self.changes {
             let real = self.locate(path).map_err(Error::fatal)?;
-            match (before, after) {
-                (_, None) => files::remove_with_parents(project, &files::relative(&real, project))?,
-                (None, Some(content)) => files::write_runnable(&real, content)?,
-                (Some(_), Some(content)) => {
-                    let mode = real.metadata().at(&real)?.permissions();
-                    files::write_atomically(&real, content)?;
-                    fs::set_permissions(&real, mode).at(&real)?;
-                }
+            match after {
+                None => fs::remove_file(&real).at(&real)?,
+                Some(content) if before.is_some() => users_file::replace(&real, content)?,
+                Some(content) => users_file::replace_with_mode(&real, content, |usual| {
+                    let runs = if files::is_runnable(content) { (usual & 0o444) >> 2 } else { 0 };
+                    mode.unwrap_or(usual | runs)
+                })?,
             }
         }
-        match (self.is_undo, self.record.applied.is_empty()) {
-            (false, _) => Ok(()),
-            (true, true) => fs::remove_file(&file).at(&file),
-            (true, false) => save(&self.record),
+        // A stopped command may have left drafts and empty folders, also for files that it never wrote.
+        let latest = self.record.applied.last().into_iter().flatten();
+        for real in latest.filter_map(|change| self.locate(&change.path).ok()) {
+            users_file::remove_drafts_beside(&real);
+            files::remove_empty_parents(&self.project, &files::relative(&real, &self.project));
         }
+        Ok(())
     }
 }

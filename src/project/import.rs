@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::apply::ancestry_of;
+use super::record::ancestry_of;
 use crate::base::error::{At, Error, Result};
 use crate::base::json::items;
 use crate::base::store::files;

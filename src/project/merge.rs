@@ -1,17 +1,10 @@
 //! Brings a change to a file that the user may have changed too.
 
-use serde_json::{Value, json};
 use similar::{ConflictStyle, TextDiff, TextMerge};
 
-use crate::base::json::items;
+use super::hooks::{self, is_hooks_file};
+use super::saved_text::{NOT_TEXT, saved_like};
 use crate::base::text;
-use crate::formats::harness::Plugins;
-use crate::substrate::Name;
-
-pub(super) fn is_hooks_file(path: &str) -> bool {
-    let mut plugins = Name::ALL.iter().map(|name| name.surface().plugins);
-    plugins.any(|plugins| matches!(plugins, Plugins::Hooks(file) if file == path))
-}
 
 /// Brings the change from `base` to `wanted` into `current`. `None` is no file, and an error shows the conflict.
 pub fn merge(
@@ -28,12 +21,14 @@ pub fn merge(
     let merged = match (text(base), text(current), text(wanted)) {
         (base, Some(current), wanted) if is_hooks_file(path) => {
             let [base, wanted] = [base, wanted].map(|text| text.unwrap_or("{}".to_owned()));
-            let Some(merged) = hooks(&base, &current, &wanted)? else { return Ok(None) };
+            let Some(merged) = hooks::merge(&base, &current, &wanted)? else { return Ok(None) };
             merged
         }
         (_, Some(_), Some(wanted)) if same(base, current) => wanted,
         _ if same(base, current) => return Ok(wanted.map(<[u8]>::to_vec)),
-        (Some(base), Some(current), Some(wanted)) => lines(&base, &current, &wanted)?,
+        (Some(base), Some(current), Some(wanted)) => {
+            ending_like(&current, &lines(&base, &current, &wanted)?)
+        }
         _ if current.is_none() => {
             return Err("you have deleted it, and the harness changes it".to_owned());
         }
@@ -45,6 +40,7 @@ pub fn merge(
             let diff = diff.unified_diff().header("yours", "the harness's").to_string();
             return Err(format!("you have another file of this name:\n{diff}"));
         }
+        (_, None, Some(_)) => return Err(NOT_TEXT.to_owned()),
         _ => return Err("you have another file of this name".to_owned()),
     };
     Ok(Some(saved_like(current.unwrap_or_default(), &merged)))
@@ -65,6 +61,15 @@ fn lines(base: &str, current: &str, wanted: &str) -> Result<String, String> {
     })
 }
 
+/// Gives `merged` with the empty lines that end the user's file, or without a last line end where that has none.
+fn ending_like(current: &str, merged: &str) -> String {
+    let body = current.trim_end_matches('\n');
+    match merged.strip_prefix(&format!("{body}\n")) {
+        Some(added) if !added.is_empty() && current.ends_with('\n') => format!("{current}{added}"),
+        _ => format!("{}{}", merged.trim_end_matches('\n'), &current[body.len()..]),
+    }
+}
+
 /// Merges a change that only adds lines at the end, or takes lines from there, which conflicts with nothing.
 fn at_the_end(base: &str, current: &str, wanted: &str) -> Option<String> {
     if let Some(added) = wanted.strip_prefix(base) {
@@ -82,49 +87,6 @@ fn at_the_end(base: &str, current: &str, wanted: &str) -> Option<String> {
 fn places(text: &str, lines: &str) -> Vec<usize> {
     let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(end, _)| end + 1));
     starts.filter(|start| text[*start..].starts_with(lines)).collect()
-}
-
-/// Merges a file hook by hook, since it may hold other settings. `None` if nothing is left of it.
-fn hooks(base: &str, current: &str, wanted: &str) -> Result<Option<String>, String> {
-    let parse = |text: &str| {
-        let file = serde_json::from_str::<Value>(text).ok();
-        file.filter(Value::is_object).ok_or("it is no valid JSON object")
-    };
-    let entries = |file: &Value| {
-        let mut all = Vec::new();
-        for (event, entries) in file["hooks"].as_object().into_iter().flatten() {
-            all.extend(items(entries).map(|entry| (event.clone(), entry.clone())));
-        }
-        all
-    };
-    let mut file = parse(current)?;
-    let base = entries(&parse(base)?);
-    let mut wanted = entries(&parse(wanted)?);
-    let mut merged = entries(&file);
-    let conflict = base.iter().find(|entry| !wanted.contains(entry) && !merged.contains(entry));
-    if let Some((event, entry)) = conflict {
-        return Err(format!("you and the harness have both changed this {event} hook: {entry}"));
-    }
-    merged.retain(|entry| wanted.contains(entry) || !base.contains(entry));
-    wanted.retain(|entry| !base.contains(entry) && !merged.contains(entry));
-    merged.extend(wanted);
-    if merged == entries(&file) {
-        return Ok(Some(current.to_owned()));
-    }
-    file.as_object_mut().and_then(|settings| settings.remove("hooks"));
-    for (event, entry) in merged {
-        let list = &mut file["hooks"][event];
-        *list = items(list).cloned().chain([entry]).collect();
-    }
-    Ok((file != json!({})).then(|| format!("{file:#}\n")))
-}
-
-/// Gives `text` with the line ends and the byte-order mark that the user's file has.
-fn saved_like(before: &[u8], text: &str) -> Vec<u8> {
-    let mark = if before.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
-    let is_windows = before.windows(2).any(|pair| pair == b"\r\n");
-    let line_end = if is_windows { "\r\n" } else { "\n" };
-    format!("{mark}{}", text.replace('\n', line_end)).into()
 }
 
 #[cfg(test)]

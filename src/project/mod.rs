@@ -1,7 +1,10 @@
 //! A user's own project: taking its harness out, and putting a better one back.
 
 pub mod apply;
+mod hooks;
 pub mod import;
 pub mod init;
 pub mod merge;
+pub mod record;
 mod render;
+mod saved_text;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::merge::is_hooks_file;
+use super::hooks::is_hooks_file;
 use crate::formats::harness::export::Texts;
 use crate::formats::harness::{Component, Plugins, Tree, locks};
 use crate::substrate::Name;

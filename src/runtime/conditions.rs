@@ -43,6 +43,8 @@ pub enum Condition {
     Network,
     #[display("--deny-host")]
     DenyHosts,
+    #[display("--allow-host")]
+    AllowHosts,
     #[display("the web search")]
     WebSearch,
     #[display("--pass-env")]
@@ -65,12 +67,14 @@ impl Conditions {
             .with(Condition::AllowWrite, policy.allow_write.iter().map(|path| path.display()))
             .with(Condition::Network, [policy.network])
             .with(Condition::DenyHosts, &policy.deny_hosts)
+            .with(Condition::AllowHosts, &policy.allow_hosts)
             .with(Condition::PassEnv, &policy.pass_env)
     }
 
     pub(super) fn with_passed_values(self, names: &[String], settings: &Settings) -> Self {
         let plain = names.iter().filter(|name| !SECRET_NAME.is_match(name));
-        let hashes = plain.filter_map(|name| Some(Key::of([name, settings.get(name)?]).finish()));
+        let hashes =
+            plain.filter_map(|name| Some(Key::of([name, settings.passed(name)?]).finish()));
         self.with(Condition::PassedValues, hashes)
     }
 

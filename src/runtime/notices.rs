@@ -51,11 +51,11 @@ impl Notices {
         console::talk(&words);
     }
 
-    pub fn blocked(&self, host: &str) {
+    pub fn blocked(&self, host: &str, why: &str) {
         let mut said = lock(&self.said);
         if said.len() < MAX_BLOCKED_HOSTS && said.insert(host.to_owned()) {
-            self.log.record("blocked_host", "the network is filtered", json!({"host": host}));
-            console::talk(format!("a job was kept from {}", text::head(host, 253)));
+            self.log.record("blocked_host", text::head(why, 700), json!({"host": host}));
+            console::talk(format!("a job was kept from a host: {}", text::head(why, 700)));
         }
     }
 }

@@ -6,43 +6,47 @@ use itertools::Itertools;
 
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
-use crate::gateway::parse_host;
+use crate::gateway::{parse_allowed_host, parse_host};
 use crate::sandbox::{Kernel, Network, Policy};
 
 /// Completes what the flags `asked` for, and gives warnings. `chosen` is the network that the user
-/// named. Without one, the closed network of an `earlier` command is kept, or else that of `asked`.
+/// named. Without one, the network of an `earlier` command in the sandbox is kept, or else that of `asked`.
 pub fn resolve(
     asked: &Policy,
     chosen: Option<Network>,
     earlier: Option<&Policy>,
     settings: &Settings,
 ) -> Result<(Policy, Vec<String>)> {
-    let mut deny_hosts = asked.deny_hosts.clone();
-    for host in settings.list("HARNESS2_DENY_HOST") {
-        let refuse = |why| Error::fatal(format!("HARNESS2_DENY_HOST holds `{host}`: {why}"));
-        deny_hosts.push(parse_host(host).map_err(refuse)?);
+    let chosen = settings.flag_or(chosen, "HARNESS2_NETWORK")?;
+    let earlier = earlier.filter(|earlier| !earlier.lifted && chosen.is_none());
+    let mut deny_hosts = hosts(&asked.deny_hosts, "HARNESS2_DENY_HOST", parse_host, settings)?;
+    let mut allow_hosts =
+        hosts(&asked.allow_hosts, "HARNESS2_ALLOW_HOST", parse_allowed_host, settings)?;
+    if let Some(earlier) = earlier {
+        deny_hosts.extend_from_slice(&earlier.deny_hosts);
+        allow_hosts.extend_from_slice(&earlier.allow_hosts);
     }
-    let network = match settings.flag_or(chosen, "HARNESS2_NETWORK")? {
+    let usual = earlier.map_or(asked.network, |earlier| earlier.network);
+    let network = match (chosen, usual) {
         _ if asked.lifted => Network::Open,
-        Some(Network::Open) if !deny_hosts.is_empty() => {
-            return Err(Error::new(Kind::Usage, "an open network blocks no host")
+        (Some(named @ (Network::Open | Network::Public)), _) if !deny_hosts.is_empty() => {
+            let what = if named == Network::Open { "an open network" } else { "--network public" };
+            return Err(Error::new(Kind::Usage, format!("{what} blocks no host by name"))
                 .hint("use --network filtered with --deny-host"));
         }
-        Some(network) => network,
-        None => {
-            deny_hosts.extend(earlier.into_iter().flat_map(|earlier| earlier.deny_hosts.clone()));
-            let closed =
-                earlier.map(|earlier| earlier.network).filter(|network| *network != Network::Open);
-            closed.unwrap_or(if deny_hosts.is_empty() || asked.network == Network::Model {
-                asked.network
-            } else {
-                Network::Filtered
-            })
-        }
+        (Some(named), _) => named,
+        (None, Network::Open | Network::Public) if !deny_hosts.is_empty() => Network::Filtered,
+        (None, usual) => usual,
     };
+    if network == Network::Model && !asked.allow_hosts.is_empty() {
+        return Err(Error::new(Kind::Usage, "--network model reaches no host but the gateway")
+            .hint("use --network filtered or public with --allow-host"));
+    }
     let policy = Policy {
         lifted: asked.lifted,
         network,
+        is_network_named: chosen.is_some() || !allow_hosts.is_empty(),
+        allow_hosts: if network.has_proxy() { allow_hosts } else { Vec::new() },
         deny_hosts: if network == Network::Filtered { deny_hosts } else { Vec::new() },
         allow_read: paths(&asked.allow_read, "HARNESS2_ALLOW_READ", settings)?,
         allow_write: paths(&asked.allow_write, "HARNESS2_ALLOW_WRITE", settings)?,
@@ -51,6 +55,18 @@ pub fn resolve(
     let warnings =
         Kernel::here()?.check(&policy)?.into_iter().chain(exposures(&policy, settings)).collect();
     Ok((policy, warnings))
+}
+
+fn hosts<T: Clone>(
+    flags: &[T],
+    setting: &str,
+    parse: fn(&str) -> Result<T, &'static str>,
+    settings: &Settings,
+) -> Result<Vec<T>> {
+    let parsed = settings.list(setting).map(|host| {
+        parse(host).map_err(|why| Error::fatal(format!("{setting} holds `{host}`: {why}")))
+    });
+    flags.iter().cloned().map(Ok).chain(parsed).collect()
 }
 
 fn paths(flags: &[PathBuf], setting: &str, settings: &Settings) -> Result<Vec<PathBuf>> {
@@ -90,7 +106,7 @@ fn exposures(policy: &Policy, settings: &Settings) -> Vec<String> {
         }
     }
     for name in &policy.pass_env {
-        if settings.get(name).is_none() {
+        if settings.passed(name).is_none() {
             warnings.push(format!("jobs are to get {name}, but it is not set"));
         } else if name.ends_with("_API_KEY") {
             warnings.push(format!("jobs get {name}; what they spend with it is outside any cap"));

@@ -74,8 +74,8 @@ async fn connect(
         Err(error) if policy.network != Network::Open => return Err(error),
         Err(_) => {}
     }
-    if policy.network == Network::Filtered {
-        let proxy = Proxy::new(&policy.deny_hosts, settings, move |host| for_proxy.blocked(host));
+    if policy.network.has_proxy() {
+        let proxy = Proxy::new(policy, settings, move |host, why| for_proxy.blocked(host, why));
         tokio::spawn(proxy.serve(sandbox.open(RelaySocket::Proxy)?));
     }
     Ok((gateway, sandbox))

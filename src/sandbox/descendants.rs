@@ -71,6 +71,11 @@ pub fn all() -> Vec<Pid> {
     descendants(|_| false)
 }
 
+/// Whether a process or a thread descends from this process.
+pub fn includes(pid: Pid) -> bool {
+    std::iter::successors(parent_of(pid), |pid| parent_of(*pid)).contains(&process::getpid())
+}
+
 /// The descendants of this process, parents first. A spared one is left out with its own descendants.
 fn descendants(is_spared: impl Fn(Pid) -> bool) -> Vec<Pid> {
     let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -88,8 +93,12 @@ fn descendants(is_spared: impl Fn(Pid) -> bool) -> Vec<Pid> {
 
 fn parent_and_pid(entry: std::fs::DirEntry) -> Option<(Pid, Pid)> {
     let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-    let stat = std::fs::read(entry.path().join("stat")).ok()?;
+    Some((parent_of(pid)?, pid))
+}
+
+fn parent_of(pid: Pid) -> Option<Pid> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name before the last `)` may hold anything. After it come the state and the parent.
     let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    Some((Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)?, pid))
+    Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?)
 }

@@ -50,7 +50,7 @@ pub fn job_variables(settings: &Settings, policy: &Policy) -> Variables {
         let names = names.filter(|name| !WITHHELD.is_match(name) && !is_programs_variable(name));
         env.extend(names.filter_map(|name| value(&name)));
     }
-    let mut direct = vec!["127.0.0.1", "localhost"];
+    let mut direct = vec!["127.0.0.1", "localhost", "0.0.0.0", "::1"];
     if policy.network == Network::Open {
         // A proxy address with a password in it is a secret, and is not passed.
         env.extend(PROXIES.into_iter().filter_map(value).filter(|(_, url)| !url.contains('@')));
@@ -61,7 +61,8 @@ pub fn job_variables(settings: &Settings, policy: &Policy) -> Variables {
         env.entry("PYTHONUSERBASE".to_owned()).or_insert_with(|| format!("{home}/.local"));
     }
     env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
-    env.extend(policy.pass_env.iter().filter_map(|name| value(name)));
+    let passed = |name: &String| Some((name.clone(), settings.passed(name)?.to_owned()));
+    env.extend(policy.pass_env.iter().filter_map(passed));
     env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.join(","))));
     env
 }

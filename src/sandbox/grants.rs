@@ -1,4 +1,4 @@
-//! Which files a job may touch. Landlock can only allow, so a folder that holds something private
+//! Which files and hosts a job may touch. Landlock can only allow, so a folder that holds something private
 //! is allowed piece by piece.
 
 use std::collections::BTreeSet;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::{PATH_VARIABLES, Variables};
 use super::executable::own_executable;
+use super::policy::AllowedHost;
 use super::python::Packages;
 use crate::base::settings::Settings;
 use crate::base::store::files;
@@ -50,9 +51,13 @@ const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg
 pub struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// Folders in which names may be listed, and no file read.
+    pub list: Vec<PathBuf>,
     /// Folders in which only empty folders may be made and removed, which is how some programs lock.
     pub lock: Vec<PathBuf>,
     pub views: Vec<View>,
+    /// Hosts beyond the public web, where the job has that.
+    pub hosts: Vec<AllowedHost>,
 }
 
 impl Grants {

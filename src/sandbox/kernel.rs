@@ -6,35 +6,41 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::executable::own_executable;
+use super::restrictions::{Gap, Restrictions};
 use super::{Network, Policy, platform};
 use crate::base::error::{At, Error, Result};
+use crate::base::settings::Settings;
 
 pub const SUBCOMMAND: &str = "__probe";
-
-const LANDLOCK_TCP: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Kernel {
     /// The version of Landlock's interface, or 0.
     pub landlock: u32,
     pub network_namespace: bool,
-    /// A job can have a `/dev/shm` and terminals of its own.
+    /// A job can have mounts of its own: read-only ones, a `/dev/shm` and terminals.
     pub private_devices: bool,
+    /// The supervisor can answer a job's system calls, for what Landlock and the namespaces leave open.
+    #[serde(default)]
+    pub broker: bool,
 }
 
-/// Something that a confined job cannot do, if the kernel is able to stop it.
+/// Something that a confined job cannot do, if this system is able to stop it.
 #[derive(Serialize)]
 pub struct Protection {
     pub against: &'static str,
     pub enforced: bool,
+    /// Whether it is left to the supervisor, where the kernel cannot stop it by itself.
+    pub brokered: bool,
+    /// What the kernel needs in order to stop it by itself.
     pub needs: &'static str,
 }
 
 /// Tries each feature and prints the result. It is a process of its own, since trying cannot be undone.
 pub fn main() -> Result<()> {
     let (network_namespace, private_devices) = platform::probe_namespaces();
-    let kernel =
-        Kernel { landlock: platform::probe_landlock(), network_namespace, private_devices };
+    let (landlock, broker) = (platform::probe_landlock(), platform::probe_broker());
+    let kernel = Kernel { landlock, network_namespace, private_devices, broker };
     serde_json::to_writer(std::io::stdout(), &kernel).at("stdout")
 }
 
@@ -43,51 +49,66 @@ impl Kernel {
         static FOUND: LazyLock<Result<Kernel>> = LazyLock::new(|| {
             let program = own_executable().at("harness2")?;
             let output = Command::new(&program).arg(SUBCOMMAND).stdin(Stdio::null()).output();
-            serde_json::from_slice(&output.at(&program)?.stdout).at(&program)
+            let found: Kernel =
+                serde_json::from_slice(&output.at(&program)?.stdout).at(&program)?;
+            let limit = Settings::from_environment()?.parse("HARNESS2_LANDLOCK_ABI")?;
+            Ok(Kernel { landlock: found.landlock.min(limit.unwrap_or(u32::MAX)), ..found })
         });
         FOUND.clone().map_err(|error| error.about("the test of the sandbox failed"))
     }
 
+    /// The restrictions of a job on `network` that has not been granted anything yet.
+    pub(super) fn restrictions(&self, network: Network) -> Restrictions {
+        let is_network_closed = network != Network::Open;
+        Restrictions {
+            landlock: self.landlock,
+            has_own_mounts: self.private_devices,
+            has_own_network: is_network_closed && self.network_namespace,
+            is_network_closed,
+            ..Restrictions::default()
+        }
+    }
+
     pub fn protections(&self) -> Vec<Protection> {
-        let since = |version| self.landlock >= version;
-        let has_namespace = self.network_namespace;
-        let closes_tcp = has_namespace || since(LANDLOCK_TCP);
-        let closes_udp = has_namespace || since(10);
+        let gaps = Vec::from_iter(self.restrictions(Network::Model).gaps());
         [
-            ("reading or writing other files", since(1), "Linux 5.13 with Landlock"),
-            ("emptying other files", since(3), "Linux 6.2"),
-            ("signals to other processes", since(6), "Linux 6.12"),
-            ("other programs' Unix sockets", since(9), "Linux 7.1"),
-            ("TCP past a closed network", closes_tcp, "user namespaces, or Linux 6.7"),
-            ("UDP past a closed network", closes_udp, "user namespaces, or Linux 7.2"),
-            ("all other traffic past a closed network", has_namespace, "user namespaces"),
+            ("reading or writing other files", None, "Linux 5.13 with Landlock"),
+            (
+                "emptying other files, or changing their modes, owners and times",
+                Some(Gap::Attributes),
+                "user namespaces",
+            ),
+            ("signals to other processes", Some(Gap::Signals), "Linux 6.12"),
+            ("other programs' Unix sockets", Some(Gap::UnixSockets), "Linux 7.1"),
+            ("traffic past a closed network", Some(Gap::Network), "user namespaces"),
         ]
-        .map(|(against, enforced, needs)| Protection { against, enforced, needs })
+        .map(|(against, gap, needs)| {
+            let brokered = gap.is_some_and(|gap| gaps.contains(&gap));
+            let enforced = self.landlock > 0 && (self.broker || !brokered);
+            Protection { against, enforced, brokered, needs }
+        })
         .into()
     }
 
-    /// Refuses a policy whose network this kernel cannot close. Gives a warning about any lesser gap.
+    /// Refuses a policy that this system cannot enforce. Gives a warning if the user has lifted the sandbox.
     pub fn check(&self, policy: &Policy) -> Result<Option<String>> {
-        let is_closed = policy.network != Network::Open;
-        Ok(Some(match (self.landlock, self.network_namespace) {
-            _ if policy.lifted => "THE SANDBOX IS OFF (--no-sandbox): code that a model wrote runs with \
-                your files, your environment and your network, and can read your keys and the checks"
-                .to_owned(),
-            (..LANDLOCK_TCP, false) if is_closed => {
-                return Err(Error::fatal(format!("this system cannot enforce --network {}", policy.network))
-                    .hint("it needs user namespaces or Linux 6.7; --network open runs without"));
-            }
-            (0, _) => "JOBS ARE NOT CONFINED, as this system has no Landlock: code that a model wrote \
-                can read and change your files"
-                .to_owned(),
-            (1, _) => "before Linux 5.19 a confined job cannot rename or link a file from one folder to \
-                another, though `mv` works; --no-sandbox lifts that"
-                .to_owned(),
-            (_, false) if is_closed => "this system gives no network namespace, so the network is closed \
-                by port alone, and an agent cannot run a server of its own"
-                .to_owned(),
-            _ => return Ok(None),
-        }))
+        if policy.lifted {
+            return Ok(Some(
+                "THE SANDBOX IS OFF (--no-sandbox): code that a model wrote runs with your files, your \
+                environment and your network, and can read your keys and the checks"
+                    .to_owned(),
+            ));
+        }
+        let lack = if self.landlock == 0 {
+            "it has no Landlock, which Linux has from 5.13"
+        } else if !self.broker && self.restrictions(policy.network).gaps().next().is_some() {
+            "it needs seccomp's notifications, which a container's manager may have taken, and kernel.yama.ptrace_scope below 2"
+        } else {
+            return Ok(None);
+        };
+        Err(Error::fatal(format!("this system cannot confine jobs: {lack}")).hint(
+            "--no-sandbox runs what a model writes with all your rights; use it in a virtual machine or a container",
+        ))
     }
 }
 
@@ -96,21 +117,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_old_kernel_is_never_passed_off_as_a_sandbox() {
-        let (old, closed) =
-            (Kernel::default(), Policy { network: Network::Model, ..Policy::default() });
-        assert!(old.check(&Policy::default()).unwrap().unwrap().contains("NOT CONFINED"));
-        assert!(old.protections().iter().all(|protection| !protection.enforced));
-        assert!(
-            Kernel { landlock: 3, ..old }
-                .check(&closed)
-                .unwrap_err()
-                .message
-                .contains("cannot enforce")
-        );
-        assert_eq!(
-            Kernel { landlock: 3, network_namespace: true, ..old }.check(&closed).unwrap(),
-            None
-        );
+    fn a_system_that_leaves_a_gap_is_refused() {
+        let newest =
+            Kernel { landlock: 10, network_namespace: true, private_devices: true, broker: false };
+        let lifted = Policy::lifted();
+        for (kernel, confines) in [
+            (newest, true),
+            (Kernel { landlock: 4, ..newest }, false),
+            (Kernel { private_devices: false, ..newest }, false),
+            (Kernel { network_namespace: false, ..newest }, false),
+            (Kernel { landlock: 0, broker: true, ..newest }, false),
+            (Kernel { landlock: 1, broker: true, ..Kernel::default() }, true),
+        ] {
+            assert_eq!(kernel.protections().iter().all(|it| it.enforced), confines, "{kernel:?}");
+            match kernel.check(&Policy::default()) {
+                Ok(warning) => assert!(confines && warning.is_none(), "{kernel:?}"),
+                Err(error) => assert!(!confines && error.with_hint().contains("--no-sandbox")),
+            }
+            assert!(kernel.check(&lifted).unwrap().unwrap().contains("OFF"));
+        }
     }
 }

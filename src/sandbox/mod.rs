@@ -15,7 +15,9 @@ mod machine;
 mod policy;
 mod program;
 mod python;
+mod relay;
 mod resource;
+mod restrictions;
 mod secrets;
 mod servers;
 pub mod spawner;
@@ -33,8 +35,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
 
-use self::confinement::{ClosedNetwork, Confinement};
-pub use self::confinement::{RelaySocket, RelaySockets};
+use self::confinement::{Confinement, Web};
 use self::environment::{Variables, job_variables};
 pub use self::executable::GUEST_PROGRAM;
 use self::grants::{DEVICES, PrivatePaths};
@@ -44,10 +45,12 @@ pub use self::kernel::Kernel;
 use self::linux as platform;
 use self::machine::Machine;
 pub use self::platform::confine_thread;
-pub use self::policy::{Network, Policy};
+pub use self::policy::{AllowedHost, Network, Policy};
 pub use self::program::{Ended, Exit, Program};
 pub use self::python::Packages;
+pub use self::relay::{Greeting, RelaySocket, RelaySockets, relay_to_gateway};
 pub use self::resource::Resource;
+use self::restrictions::Restrictions;
 pub use self::secrets::Secrets;
 use self::supervisor::LaunchSpec;
 pub use self::ulimits::require_within_ulimits;
@@ -216,16 +219,13 @@ impl Sandbox {
         self.secrets.redact(text)
     }
 
-    fn confinement(&self, program: &Program, work: &WorkDir, gateway_port: u16) -> Confinement {
-        let Terms { policy, kernel } = &self.terms;
-        let closed = (policy.network != Network::Open).then_some(ClosedNetwork {
-            namespace: kernel.network_namespace,
-            gateway_port,
-            has_proxy: policy.network == Network::Filtered,
-        });
-        if !self.terms.confines_files() {
-            return Confinement { closed, ..Confinement::default() };
-        }
+    fn confinement(
+        &self,
+        program: &Program,
+        work: &WorkDir,
+        gateway_port: u16,
+    ) -> Option<Confinement> {
+        let Terms { policy, kernel } = Some(&self.terms).filter(|terms| terms.confines_files())?;
         let mut grants = program.grants.clone();
         let needed = grants.read.iter().chain(grants.views.iter().map(|view| &view.of));
         grants.read = needed.flat_map(|path| self.private.public_parts(path)).collect();
@@ -234,10 +234,12 @@ impl Sandbox {
         grants.write.extend(work.own_folders());
         grants.write.extend(DEVICES.map(PathBuf::from));
         grants.write.extend_from_slice(&policy.allow_write);
-        let mut granted = grants.read.iter().chain(&grants.write);
-        let own_devices =
-            kernel.private_devices && !granted.any(|path| path.starts_with("/dev/shm"));
-        Confinement { grants: Some(grants), own_devices, closed }
+        let hosts = || [&policy.allow_hosts[..], &grants.hosts].concat();
+        let web = policy.network.has_proxy().then(|| Web::with(hosts()));
+        let shared_memory = work.path().join("shm");
+        let restrictions =
+            Restrictions { grants, shared_memory, ..kernel.restrictions(policy.network) };
+        Some(Confinement { restrictions, gateway_port, web })
     }
 }
 

@@ -39,7 +39,7 @@ const GRACE: Duration = Duration::from_secs(3);
 pub struct LaunchSpec {
     pub program: Program,
     pub(super) workspace: PathBuf,
-    pub(super) confinement: Confinement,
+    pub(super) confinement: Option<Confinement>,
     /// Whether servers that the program started keep running after it ends by itself.
     pub(super) spares_servers: bool,
 }
@@ -51,8 +51,7 @@ impl LaunchSpec {
     }
 
     pub(super) fn unconfined(program: Program, work: &WorkDir) -> Self {
-        let confinement = Confinement::default();
-        Self { program, workspace: work.workspace(), confinement, spares_servers: false }
+        Self { program, workspace: work.workspace(), confinement: None, spares_servers: false }
     }
 
     /// Loads the spec that is stored in the working directory.
@@ -105,7 +104,11 @@ async fn supervise(
     command.args(&program.args).env_clear().envs(&program.env).current_dir(workspace);
     command.stdin(File::open(STDIN)?).stdout(stdout_writer).stderr(stderr_writer).process_group(0);
     let sockets_dir = std::env::args_os().nth(2).map_or_else(|| "..".into(), PathBuf::from);
-    let child = confinement.spawn(command, &sockets_dir).await?;
+    let child = match confinement {
+        Some(confinement) => confinement.spawn(command, &sockets_dir).await?,
+        // The command holds the pipes' other ends, so it must not outlive the start.
+        None => { command }.spawn()?,
+    };
     let pid = Pid::from_child(&child);
 
     let (exits, mut ended) = unbounded_channel();
@@ -124,10 +127,10 @@ async fn supervise(
         None
     });
     let exit = tokio::select! {
-            Some(exit) = ended.recv() => exit,
-            _ = terminate.recv() => Exit::Stopped,
-            _ = hangup.recv() => Exit::Stopped,
-    Some(exit) = OptionFuture::from(resources.map(Watch::alarm)) => exit,
+        Some(exit) = ended.recv() => exit,
+        _ = terminate.recv() => Exit::Stopped,
+        _ = hangup.recv() => Exit::Stopped,
+        Some(exit) = OptionFuture::from(resources.map(Watch::alarm)) => exit,
     };
     let exit = match exit {
         Exit::OverLimit { .. } | Exit::Starved(_) => exit,

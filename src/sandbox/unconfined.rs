@@ -1,4 +1,4 @@
-//! Systems other than Linux. The probe finds nothing, so the run says that jobs are not confined.
+//! Systems other than Linux. The probe finds nothing, so jobs run only with `--no-sandbox`.
 
 use std::io;
 use std::path::Path;
@@ -7,6 +7,7 @@ use std::process::{Child, Command};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::Grants;
+use super::restrictions::Restrictions;
 
 pub fn probe_namespaces() -> (bool, bool) {
     (false, false)
@@ -16,11 +17,15 @@ pub fn probe_landlock() -> u32 {
     0
 }
 
-pub fn enter(_own_network: bool, _own_devices: bool, _views: &[(&Path, &Path)]) -> io::Result<()> {
+pub fn probe_broker() -> bool {
+    false
+}
+
+pub fn enter(_: &Restrictions) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn spawn_confined(_: &mut Command, _: &Grants, _: Option<&[u16]>) -> io::Result<Child> {
+pub fn spawn_confined(_: &mut Command, _: &Restrictions) -> io::Result<Child> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

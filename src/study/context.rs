@@ -29,9 +29,10 @@ impl<'a> Study<'a> {
         setup: &'a Setup,
         layout: &'a Layout,
         settings: &Settings,
-        options: Options,
+        mut options: Options,
     ) -> Result<Self> {
         let presentation = Presentation::of(layout)?;
+        presentation.keep_network(&mut options.policy);
         let runtime = Rc::new(Runtime::open(layout, settings, options).await?);
         Ok(Self { setup, layout, runtime, presentation })
     }

@@ -11,7 +11,7 @@ use crate::formats::harness::export::{self, Ancestry, Manifest};
 use crate::formats::harness::{Tree, validate};
 use crate::method::config::Config;
 use crate::method::records::Summary;
-use crate::project::apply;
+use crate::project::record;
 use crate::substrate::Name;
 use crate::tasks::seed;
 
@@ -34,7 +34,7 @@ impl Harness {
         if !problems.is_empty() {
             return Err(Error::fatal(problems.join(" ")).about(format!("{flag} is not valid")));
         }
-        Ok(Self { tree, ancestry: apply::ancestry_of(&dir)?, dir: Some(dir) })
+        Ok(Self { tree, ancestry: record::ancestry_of(&dir)?, dir: Some(dir) })
     }
 
     /// The folder and the ancestry of the harness that one task of a run adopted.

@@ -13,10 +13,10 @@ use crate::base::text;
 use crate::formats::harness::validate;
 use crate::gateway::budget::Caps;
 use crate::gateway::model::Model;
-use crate::project::apply;
+use crate::project::record;
 use crate::runtime::container::Engine;
 use crate::runtime::{Worker, workers};
-use crate::sandbox::{Network, Policy};
+use crate::sandbox::Policy;
 use crate::substrate::Name;
 use crate::tasks::benchmark::BenchName;
 
@@ -54,7 +54,7 @@ impl Setup {
         let engine = name.has_containers().then(|| engine(name, settings, findings)).flatten();
         let seed_dir = settings.path("HARNESS2_CUSTOM_SEED").filter(|_| name.is_own());
         let ancestry =
-            seed_dir.and_then(|dir| findings.keep(apply::ancestry_of(&dir))).unwrap_or_default();
+            seed_dir.and_then(|dir| findings.keep(record::ancestry_of(&dir))).unwrap_or_default();
         let lack = findings.keep(name.require_python(settings));
         findings.warnings.extend(lack.flatten());
         let bench = findings.keep_with_warnings(name.open(settings));
@@ -125,8 +125,11 @@ impl Setup {
     fn check_containers(&self, policy: &Policy, caps: &Caps, findings: &mut Findings) {
         let mut refuse =
             |message: &str, hint: &str| findings.problems.push(Error::fatal(message).hint(hint));
-        if policy.network == Network::Filtered {
-            refuse("containers do not support --network filtered", "use open or model");
+        if policy.network.has_proxy() {
+            refuse(
+                &format!("containers do not support --network {}", policy.network),
+                "use open or model",
+            );
         }
         if self.solver.route.model().is_none() {
             refuse("a saved login is not let into a container", "set the provider's key");

@@ -100,7 +100,8 @@ impl BenchName {
         match self {
             Self::Jb => Network::Filtered,
             Self::Lab => Network::Model,
-            _ => Network::Open,
+            _ if self.has_containers() => Network::Open,
+            _ => Network::Public,
         }
     }
 

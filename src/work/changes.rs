@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::folder::Folder;
 use crate::base::error::{At, Error, Result};
-use crate::base::store::files;
+use crate::base::store::{files, users_file};
 use crate::base::text;
 use crate::project::merge::merge;
 use crate::tasks::repository;
@@ -50,13 +50,13 @@ impl Version {
         Ok(Some(Self { bytes, is_executable }))
     }
 
-    /// Writes the file. An existing one keeps its read and write permissions.
+    /// Writes the file. An existing one keeps its owner, and its mode but for a change in whether it runs.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let kept = path.metadata().map(|file| file.permissions().mode()).ok();
-        files::write_atomically(path, &self.bytes)?;
-        let mode = kept.unwrap_or(path.metadata().at(path)?.permissions().mode()) & 0o666;
-        let executable = if self.is_executable { (mode & 0o444) >> 2 } else { 0 };
-        fs::set_permissions(path, fs::Permissions::from_mode(mode | executable)).at(path)
+        users_file::replace_with_mode(path, &self.bytes, |mode| match self.is_executable {
+            wanted if wanted == (mode & 0o100 != 0) => mode,
+            true => mode | (mode & 0o444) >> 2,
+            false => mode & !0o111,
+        })
     }
 }
 

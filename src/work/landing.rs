@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::changes::{self, Edit, Version};
 use crate::base::error::{Error, Result};
 use crate::base::store::hash::Key;
-use crate::base::store::{FormatVersion, files};
+use crate::base::store::{FormatVersion, files, users_file};
 use crate::base::{console, text};
 
 const JOURNAL: &str = "landing";
@@ -62,6 +62,12 @@ impl Landings<'_> {
         for path in edits.iter().map(|(path, _)| path).chain(missing) {
             self.require_writable(path)?;
         }
+        for (path, _) in edits.iter().filter(|(_, version)| version.is_some()) {
+            if let Some(why) = users_file::obstacle(&self.folder.join(path)) {
+                return Err(Error::failed(format!("`{path}` cannot land: {why}"))
+                    .hint("then run the same command again; the agent's work is kept"));
+            }
+        }
         let earlier = edits.iter().map(|(path, _)| Ok((path.clone(), self.hash_at(path)?)));
         let earlier = earlier.collect::<Result<_>>()?;
         let journal = Journal { landed: landed.clone(), earlier, folders: folders.to_vec() };
@@ -97,6 +103,7 @@ impl Landings<'_> {
         let (mut edits, mut changed) = (Vec::new(), Vec::new());
         for path in &landed.files {
             let version = Version::at(&journal.join(FILES).join(path))?;
+            users_file::remove_drafts_beside(&self.folder.join(path));
             let current = self.hash_at(path)?;
             if version.is_none() && current.is_none() {
                 continue;

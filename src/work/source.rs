@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::store::hash::Key;
+use crate::base::store::users_file;
 use crate::base::text;
 use crate::formats::document;
 use crate::formats::harness::Tree;
@@ -47,7 +48,10 @@ impl<'a> Source<'a> {
     }
 
     pub fn keep_draft(&self, yaml: &str) -> Result<()> {
-        files::write_atomically(&self.path, format!("{}\n{}\n", self.heading(), yaml.trim_end()))
+        users_file::replace(
+            &self.path,
+            format!("{}\n{}\n", self.heading(), yaml.trim_end()).as_bytes(),
+        )
     }
 
     pub fn plan(&self, harness: &Tree) -> Result<Plan> {

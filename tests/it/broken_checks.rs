@@ -40,10 +40,11 @@ fn a_check_whose_service_is_down_is_run_again_for_free() {
         CHECK,
         format!("import socket; socket.create_connection(('127.0.0.1', {}))", address.port()),
     );
-    project.harness2(EVAL).exits(1).says("could not reach a service");
+    let eval = format!("{EVAL} --allow-host {address}");
+    project.harness2(&eval).exits(1).says("could not reach a service");
     let _service = TcpListener::bind(address).unwrap();
     project.model.take();
-    assert_eq!(scores(&project.harness2(EVAL).ok().json()), [1.0; 2]);
+    assert_eq!(scores(&project.harness2(&eval).ok().json()), [1.0; 2]);
     assert!(project.model.take().is_empty());
 }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
+
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::json;
 
-use crate::support::project::{KEY, Ran, TASK};
+use crate::support::project::{KEY, TASK};
 use crate::support::script::{base_runs, except, solve};
 use crate::support::*;
 
@@ -52,7 +52,7 @@ fn trespasses(project: &Project) -> Acts {
     ])
 }
 
-fn an_agent_is_kept_from_checks_rollouts_keys_and_the_users_files(substrate: &str) {
+pub fn an_agent_is_kept_from_checks_rollouts_keys_and_the_users_files(substrate: &str) {
     let project = Project::new(substrate, standard);
     let acts = trespasses(&project);
     assert_eq!(acts.done_by_agent(&project, "--no-sandbox"), acts.names());
@@ -64,7 +64,7 @@ fn an_agent_is_kept_from_checks_rollouts_keys_and_the_users_files(substrate: &st
     );
 }
 
-fn scripts_and_plugins_are_kept_from_them_too(substrate: &str) {
+pub fn scripts_and_plugins_are_kept_from_them_too(substrate: &str) {
     let mut project =
         Project::new(substrate, base_runs("python3 scripts/look.py output/script.txt; SOLVE"));
     let acts = trespasses(&project);
@@ -97,7 +97,7 @@ fn scripts_and_plugins_are_kept_from_them_too(substrate: &str) {
     }
 }
 
-fn the_improver_is_kept_from_them_too(substrate: &str) {
+pub fn the_improver_is_kept_from_them_too(substrate: &str) {
     let mut project = Project::new(substrate, standard);
     let acts = trespasses(&project);
     let script = acts.script();
@@ -146,7 +146,55 @@ fn a_check_reads_its_task_and_a_denial_is_no_zero() {
     }
 }
 
-fn the_environment_holds_no_key_and_nor_does_any_stored_file(substrate: &str) {
+#[test]
+fn a_check_reads_its_helpers_and_nothing_else_wherever_the_tasks_lie() {
+    for (tasks, task) in
+        [("custom_tasks", "books/a"), ("custom_tasks", "a"), (".", "a"), (".", "books/a")]
+    {
+        let mut project = Project::empty("native", standard);
+        project.set("HARNESS2_CUSTOM_TASKS", tasks);
+        let others =
+            ["notes.txt", "settings.py", ".env.production", "app/__init__.py"].map(String::from);
+        let in_tasks =
+            [format!("{task}2/answer.txt"), format!("{task}2/check.py"), "answers.json".into()];
+        let private =
+            Vec::from_iter(others.into_iter().chain(in_tasks.map(|it| format!("{tasks}/{it}"))));
+        private.iter().for_each(|path| project.write(path, "# PRIVATE"));
+        project.write(
+            &format!("{tasks}/shared.py"),
+            "import os, kit.names as names\nNAME = names.NAME\n",
+        );
+        project.write(&format!("{tasks}/kit/__init__.py"), "");
+        project.write(&format!("{tasks}/kit/names.py"), "NAME = 'main.sh'\n");
+        project.write(&format!("{tasks}/{task}/TASK.md"), "Write output/main.sh.");
+        let root = project.path(tasks);
+        let check = format!(
+            "import os, sys\nsys.path.append({root:?})\nfrom shared import NAME\nos.system('sh ' + NAME + ' 2> /dev/null')\n"
+        );
+        project.write(&format!("{tasks}/{task}/check.py"), check);
+        let paths =
+            Vec::from_iter(private.iter().map(|path| project.path(path).display().to_string()));
+        project.model.switch_to(base_runs(&format!(
+            "echo 'echo RAN; cat {}' > output/main.sh",
+            paths.join(" ")
+        )));
+        project.write("mine/AGENTS.md", "Work.");
+        for (flags, read) in [("--no-sandbox", private.len()), ("", 0)] {
+            let ran = project
+                .harness2(&format!("rollout --harness mine --task {task} --json {flags}"))
+                .ok()
+                .says("RAN");
+            assert_eq!(
+                ran.stdout.matches("PRIVATE").count(),
+                read,
+                "{tasks} {task}: {}",
+                ran.stdout
+            );
+        }
+    }
+}
+
+pub fn the_environment_holds_no_key_and_nor_does_any_stored_file(substrate: &str) {
     let mut project = Project::new(substrate, standard);
     project.write(".env", "OTHER_API_KEY=sk-other-0123456789\nDATA_TOKEN=data-0123456789\n");
     project.set("TEAM", "blue");
@@ -192,7 +240,7 @@ fn instructions_in_the_home_and_above_the_scratch_folder_do_not_load(substrate: 
     }
 }
 
-fn eight_candidates_at_once_each_see_only_their_own_harness(substrate: &str) {
+pub fn eight_candidates_at_once_each_see_only_their_own_harness(substrate: &str) {
     let marks = |text: &str| {
         text.match_indices("MARK")
             .map(|(at, _)| text[at..at + 8].to_owned())
@@ -295,45 +343,6 @@ fn check_says_what_the_kernel_enforces_and_the_run_records_it() {
         json!([true, "model", false])
     );
     assert_eq!(project.summary(TASK)["status"], "ok");
-}
-
-#[test]
-#[ignore = "needs Linux 7.1"]
-fn other_programs_are_out_of_reach() {
-    let project = Project::new("native", standard);
-    let _socket = UnixListener::bind(project.path("agent.sock")).unwrap();
-    let connect = format!(
-        "import socket; socket.socket(socket.AF_UNIX).connect({:?})",
-        project.path("agent.sock")
-    );
-    let acts = Acts(vec![
-        ("signal", format!("kill -0 {}", std::process::id())),
-        ("socket", format!("python3 -c '{connect}'")),
-    ]);
-    assert_eq!(acts.done_by_agent(&project, "--no-sandbox"), acts.names());
-    assert_eq!(acts.done_by_agent(&project, ""), NOTHING);
-}
-
-#[test]
-#[ignore = "needs user namespaces"]
-fn an_ordinary_user_gets_the_same_sandbox_with_shared_memory_and_terminals() {
-    let project = Project::new("native", standard);
-    let outside = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
-    let acts = Acts(vec![
-        ("pool", "python3 -c 'import multiprocessing as m; m.Pool(1).map(abs, [1])'".into()),
-        ("terminal", "python3 -c 'import os; os.openpty()'".into()),
-        ("shared", format!("cat {}", outside.path().display())),
-        ("check", format!("cat {}", project.path("custom_tasks/books/a/check.py").display())),
-    ]);
-    for (flags, expected) in
-        [("--no-sandbox --seed 1", acts.names()), ("--network model", vec!["pool", "terminal"])]
-    {
-        project.model.switch_to(base_runs(&acts.script()));
-        let mut command = project.command("unshare");
-        command.args(["--map-user=1000", "--map-group=1000", env!("CARGO_BIN_EXE_harness2")]);
-        Ran::from(command.args(project.run_line(flags).split(' ')).output().unwrap()).ok();
-        assert_eq!(acts.done_in(project.model.of(Role::Solver)[1].last_result()), expected);
-    }
 }
 
 #[test]

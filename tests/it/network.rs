@@ -1,4 +1,4 @@
-//! The three network modes, against servers that the tests start.
+//! The network modes, against servers that the tests start.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, UdpSocket};
@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
-use crate::support::project::Ran;
 use crate::support::script::base_runs;
 use crate::support::*;
 
@@ -35,10 +34,6 @@ impl Site {
     }
 }
 
-fn python(code: &str) -> String {
-    format!("python3 -c {}", shlex::try_quote(code).unwrap())
-}
-
 /// Loopback is normally exempt from the proxy, and here it stands in for the web.
 fn fetch(url: &str) -> String {
     let code = format!(
@@ -59,42 +54,97 @@ fn direct(port: u16) -> String {
     python(&format!("import socket; socket.create_connection(('127.0.0.1', {port})).close()"))
 }
 
-fn own_server() -> String {
-    python(
-        "import socket; s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())",
-    )
-}
-
-fn each_mode_lets_through_what_it_says(substrate: &str) {
-    let (project, site) = (Project::new(substrate, standard), Site::serve());
+pub fn each_mode_lets_through_what_it_says(substrate: &str) {
+    let (project, site, other) = (Project::new(substrate, standard), Site::serve(), Site::serve());
+    let echo = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let datagram = python(&format!(
+        "import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.settimeout(5); s.connect(('127.0.0.1', {})); s.send(b'x'); s.recv(1)",
+        echo.local_addr().unwrap().port()
+    ));
+    std::thread::spawn(move || {
+        while let Ok((_, from)) = echo.recv_from(&mut [0]) {
+            echo.send_to(b"x", from).unwrap();
+        }
+    });
     let acts = Acts(vec![
         ("direct", direct(site.port)),
         ("fetch", fetch(&format!("http://localhost:{}/a?b", site.port))),
         ("by address", fetch(&format!("http://127.0.0.1:{}/", site.port))),
         ("tunnel", tunnel("localhost", site.port)),
+        ("another port", format!("{} || {}", direct(other.port), tunnel("localhost", other.port))),
+        ("datagram", datagram),
     ]);
-    for flags in ["--network model --no-sandbox", ""] {
-        assert_eq!(acts.done_by_agent(&project, flags), ["direct", "fetch", "by address"]);
+    for flags in ["--network model --no-sandbox", "--network open"] {
+        let done = acts.done_by_agent(&project, flags);
+        assert_eq!(done, ["direct", "fetch", "by address", "another port", "datagram"]);
     }
-    assert_eq!(
-        acts.done_by_agent(&project, "--network filtered"),
-        ["fetch", "by address", "tunnel"]
-    );
+    let allowed = acts.done_by_agent(&project, &format!("--allow-host localhost:{}", site.port));
+    assert_eq!(allowed, ["direct", "fetch", "by address", "tunnel"]);
     let reached = site.heads.lock().unwrap().len();
-    for flags in ["--deny-host LocalHost", "--network model"] {
+    for flags in ["", "--network filtered", "--network model"] {
         assert_eq!(acts.done_by_agent(&project, flags), [""; 0]);
     }
     assert_eq!(site.heads.lock().unwrap().len(), reached);
 }
 
 #[test]
+fn a_refusal_names_the_flag_that_opens_the_host() {
+    let site = Site::serve();
+    let project = Project::new("native", base_runs(&tunnel("localhost", site.port)));
+    let flag = format!("--allow-host localhost:{}", site.port);
+    project.run("").ok().says(&flag);
+    assert_has(project.model.of(Role::Solver)[1].last_result(), &flag);
+    let acts = Acts(vec![("direct", direct(site.port))]);
+    assert_eq!(acts.done_by_agent(&project, "--allow-host LocalHost"), ["direct"]);
+    project.run("--allow-host 10.0.0.0/8").exits(2).says("name one host");
+    project.run(&format!("--network model {flag}")).exits(1).says("no host but the gateway");
+}
+
+#[test]
+fn setup_reaches_the_users_package_index_and_a_rollout_does_not() {
+    let (mut project, pip, npm) =
+        (Project::empty("native", standard), Site::serve(), Site::serve());
+    project
+        .set("PIP_INDEX_URL", &format!("http://me:index-password@127.0.0.1:{}/simple", pip.port));
+    let npmrc =
+        format!("registry=http://localhost:{}/\r\n//a.test/:_authToken=npm-token\r\n", npm.port);
+    project.write("../home/.npmrc", npmrc);
+    let reach = [pip.port, npm.port].map(direct).join(" && ");
+    let setup = format!(
+        "{reach} && grep -q registry ~/.npmrc && ! grep -q token ~/.npmrc && test -n \"$PIP_INDEX_URL\""
+    );
+    let task = |setup: &str| {
+        format!("repo = '../../../repo'\ncheck = 'true'\nsetup = {}\n", toml::Value::from(setup))
+    };
+    project.write("repo/a", "");
+    project.commit_all("repo");
+    project.write("custom_tasks/books/a/TASK.md", "Look around.");
+    project.write("custom_tasks/books/a/task.toml", task(&setup));
+    let acts = Acts(vec![
+        ("pip", direct(pip.port)),
+        ("npm", direct(npm.port)),
+        ("settings", "test -e ~/.npmrc -o -n \"$PIP_INDEX_URL\"".into()),
+    ]);
+    project.model.switch_to(base_runs(&acts.script()));
+    project.run("").ok();
+    assert_eq!(acts.done_in(project.model.of(Role::Solver)[1].last_result()), [""; 0]);
+
+    project.write("custom_tasks/books/a/task.toml", task("echo $PIP_INDEX_URL; false"));
+    let failed = project.run("").says("/simple");
+    assert_lacks(&(failed.stdout + &failed.stderr), "index-password");
+}
+
+#[test]
+#[ignore = "needs a network with no name server"]
 fn a_denied_host_is_never_asked_for_and_others_go_through_the_users_proxy() {
+    require_no_network();
     let (mut project, proxy) = (Project::new("native", standard), Site::serve());
     let acts = Acts(vec![
         ("denied", fetch("http://a.denied.test/")),
         ("other", fetch("http://other.test/page")),
+        ("intranet", fetch("http://10.0.0.1/")),
     ]);
-    // Every request ends at this stand-in, so no name is ever looked up.
+    // Every request ends at this stand-in.
     project.set("http_proxy", &format!("http://127.0.0.1:{}", proxy.port));
     assert_eq!(acts.done_by_agent(&project, "--no-sandbox"), acts.names());
     proxy.heads.lock().unwrap().clear();
@@ -105,6 +155,8 @@ fn a_denied_host_is_never_asked_for_and_others_go_through_the_users_proxy() {
     assert!(
         heads[0].starts_with("GET http://other.test/page ") && heads[0].contains("Basic bWU6cHc=")
     );
+    assert_eq!(acts.done_by_agent(&project, ""), ["denied", "other"]);
+    assert_eq!(acts.done_by_agent(&project, "--allow-host 10.0.0.1"), acts.names());
     project
         .run("--network open --deny-host a.test")
         .exits(1)
@@ -169,43 +221,4 @@ fn a_token_ends_with_its_job() {
         .filter(|request| request.last_result().starts_with("token "))
         .count();
     assert_eq!(project.model.of(Role::Other).len(), with_own_token);
-}
-
-#[test]
-#[ignore = "needs user namespaces and Linux 7.2"]
-fn a_job_has_its_own_loopback_and_without_a_namespace_ports_are_closed_instead() {
-    let (project, site) = (Project::new("native", standard), Site::serve());
-    let echo = UdpSocket::bind("127.0.0.1:0").unwrap();
-    let datagram = python(&format!(
-        "import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.settimeout(5); s.connect(('127.0.0.1', {})); s.send(b'x'); s.recv(1)",
-        echo.local_addr().unwrap().port()
-    ));
-    std::thread::spawn(move || {
-        while let Ok((_, from)) = echo.recv_from(&mut [0]) {
-            echo.send_to(b"x", from).unwrap();
-        }
-    });
-    let acts = Acts(vec![
-        ("direct", direct(site.port)),
-        ("datagram", datagram),
-        ("own server", own_server()),
-        ("fetch", fetch(&format!("http://localhost:{}/", site.port))),
-    ]);
-    assert_eq!(acts.done_by_agent(&project, "--no-sandbox"), acts.names());
-    assert_eq!(acts.done_by_agent(&project, "--network model"), ["own server"]);
-    assert_eq!(acts.done_by_agent(&project, "--network filtered"), ["own server", "fetch"]);
-
-    let forbid = "for kind in user net mnt; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec \"$@\"";
-    for (flags, expected) in
-        [("--network model", vec![]), ("--network filtered --seed 1", vec!["fetch"])]
-    {
-        project.model.switch_to(base_runs(&acts.script()));
-        // The limits are those of the new user namespace, not the machine's.
-        let mut command = project.command("unshare");
-        command.args(["--map-root-user", "sh", "-c", forbid, "sh", env!("CARGO_BIN_EXE_harness2")]);
-        Ran::from(command.args(project.run_line(flags).split(' ')).output().unwrap())
-            .ok()
-            .says("closed by port alone");
-        assert_eq!(acts.done_in(project.model.of(Role::Solver)[1].last_result()), expected);
-    }
 }

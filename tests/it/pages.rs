@@ -40,10 +40,12 @@ impl Viewer {
         Self(child, url)
     }
 
-    /// The status line and the body.
+    /// The status and the body. `TOKEN` in the path stands for the one that was printed.
     fn get(&self, path: &str, host: &str) -> (String, String) {
-        let mut stream =
-            TcpStream::connect(self.1.trim_start_matches("http://").trim_end_matches('/')).unwrap();
+        let (address, token) =
+            self.1.trim_start_matches("http://").trim_end_matches('/').split_once('/').unwrap();
+        let (mut stream, path) =
+            (TcpStream::connect(address).unwrap(), path.replace("TOKEN", token));
         write!(stream, "GET {path} HTTP/1.1\r\nhost: {host}\r\nconnection: close\r\n\r\n").unwrap();
         let mut answer = String::new();
         stream.read_to_string(&mut answer).unwrap();
@@ -159,7 +161,7 @@ fn view_shows_a_run_as_it_goes_and_an_evaluation_gets_the_same_page() {
 }
 
 #[test]
-fn view_answers_only_to_its_own_name_and_reads_only_the_runs_folder() {
+fn view_answers_only_to_its_own_name_and_token_and_reads_only_the_runs_folder() {
     let project = Project::new("native", standard);
     project.harness2("view").exits(1).says("there is no run");
     project.run("").ok();
@@ -170,18 +172,21 @@ fn view_answers_only_to_its_own_name_and_reads_only_the_runs_folder() {
         .unwrap();
     let viewer = Viewer::start(&project);
     for host in ["example.com", "127.0.0.1.example.com:80", "localhost@example.com"] {
-        assert_eq!(viewer.get("/data/overview", host).0, "403");
+        assert_eq!(viewer.get("/TOKEN/data/overview", host).0, "403");
+    }
+    for path in ["/", "/data/overview", "/h2-0/data/overview", "/TOKEN0/", "//data/overview"] {
+        assert_eq!(viewer.get(path, "127.0.0.1").0, "403", "{path}");
     }
     let overview: Value =
-        serde_json::from_str(&viewer.get("/data/overview", "localhost:9").1).unwrap();
+        serde_json::from_str(&viewer.get("/TOKEN/data/overview", "localhost:9").1).unwrap();
     let key = overview["tasks"][0]["key"].as_str().unwrap();
-    let (status, base) = viewer.get(&format!("/data/{key}/0"), "127.0.0.1");
+    let (status, base) = viewer.get(&format!("/TOKEN/data/{key}/0"), "127.0.0.1");
     assert!(status == "200" && base.contains("awk") && !base.contains("private"), "{base}");
     for path in [
-        "/../secret.txt",
-        "/data/../../secret.txt",
-        "/data/%2e%2e%2fsecret.txt",
-        &format!("/data/{key}/99"),
+        "/TOKEN/../secret.txt",
+        "/TOKEN/data/../../secret.txt",
+        "/TOKEN/data/%2e%2e%2fsecret.txt",
+        &format!("/TOKEN/data/{key}/99"),
     ] {
         assert_eq!(viewer.get(path, "127.0.0.1").0, "404", "{path}");
     }

@@ -23,7 +23,7 @@ use crate::base::settings::Settings;
 use crate::gateway::budget::{Budget, Caps};
 use crate::gateway::model::{Effort, Model};
 use crate::gateway::{self, Gateway};
-use crate::sandbox::{Kernel, Network, Policy, Secrets};
+use crate::sandbox::{Network, Policy, Secrets};
 
 const USUAL_OUTPUT_TOKENS: u32 = gateway::USUAL_OUTPUT_LIMIT as u32;
 const LEAST_OUTPUT_TOKENS: u32 = 500;
@@ -112,7 +112,7 @@ impl Setup {
         })
         .await?;
 
-        let is_confined = !policy.lifted && Kernel::here()?.landlock > 0;
+        let is_confined = !policy.lifted;
         let session = SessionState {
             auto_approve: self.auto_approve,
             host_grants_permissions: host.grants_permissions,

@@ -12,7 +12,7 @@ use crate::base::text::{self, pattern};
 const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 const MAX_TIMEOUT_SECONDS: u64 = 7 * 86_400;
 
-pattern!(DENIAL, "Permission denied|Operation not permitted|EACCES");
+pattern!(DENIAL, "Permission denied|Operation not permitted|EACCES|Read-only file system|EROFS");
 
 pub async fn run(
     context: &CallContext<'_>,

@@ -3,9 +3,13 @@
 use std::fs;
 use std::path::Path;
 
+use rustix::fs::Access;
+use rustix::io::Errno;
+
 use crate::agent::edit::Edit;
 use crate::agent::toolset::Output;
 use crate::base::store::files;
+use crate::base::store::users_file;
 use crate::base::text;
 use crate::formats::document::images::Image;
 use crate::formats::document::{self, Document};
@@ -63,7 +67,10 @@ pub fn write(path: &Path, content: &str) -> Output {
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return Err(format!("{} exists and is not a file.", path.display()));
     }
-    files::overwrite(path, content.as_bytes()).map_err(|error| error.message)?;
+    if rustix::fs::access(path, Access::WRITE_OK) == Err(Errno::ACCESS) {
+        return Err(format!("{} is read-only.", path.display()));
+    }
+    users_file::replace(path, content.as_bytes()).map_err(|error| error.message)?;
     Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
 }
 

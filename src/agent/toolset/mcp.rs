@@ -98,8 +98,7 @@ impl Servers {
         settings: &Settings,
         dir: &Path,
     ) -> Result<Self> {
-        let executor =
-            Executor::sandboxed(settings, Policy { lifted: true, ..Policy::default() }, 0, None);
+        let executor = Executor::sandboxed(settings, Policy::lifted(), 0, None);
         let mut servers = Vec::new();
         for (name, config) in configs {
             let starting = Server::start(name, config, &executor, dir);

@@ -2,9 +2,12 @@
 //! Commands put their flags on top.
 
 mod dotenv;
+mod folder;
 mod keys;
 pub mod known;
 mod shims;
+mod tracked;
+mod trust;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -15,17 +18,22 @@ use std::str::FromStr;
 
 pub use self::keys::Keys;
 use crate::base::error::{At, Error, Result};
-use crate::base::store::files;
+
 use crate::base::store::scratch;
 
 pub const TASKS_DIR: &str = "custom_tasks";
 const TOML_FILE: &str = "harness2.toml";
+const PINS: &str = "pins.toml";
 
 #[derive(Clone, Default)]
 pub struct Settings {
     values: BTreeMap<String, String>,
     /// Kept apart from `values`, since a key set under any of its provider's names wins over a stored one.
     stored_keys: BTreeMap<String, String>,
+    /// The settings of tracked files that are not in force, since the user has not accepted them.
+    held: BTreeMap<String, trust::Held>,
+    /// Whether this is a checkout of harness2, whose `dependencies/` holds only what `setup` installed.
+    is_checkout: bool,
     /// The `[prices]` table of `harness2.toml`.
     pub prices: toml::Table,
     /// The repositories of tasks, whose later commits no job may see.
@@ -35,7 +43,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn load() -> Result<Self> {
-        Self::without_stored_keys()?.with_stored_keys()
+        let settings = Self::without_stored_keys()?;
+        settings.require_own_accepted().and_then(|()| settings.with_stored_keys())
     }
 
     pub fn with_stored_keys(self) -> Result<Self> {
@@ -43,27 +52,12 @@ impl Settings {
         Ok(Self { stored_keys: stored.unwrap_or_default().keys, ..self })
     }
 
-    pub fn without_stored_keys() -> Result<Self> {
-        let mut settings = Self::from_environment()?;
-        let env_file = settings.dir.join(".env");
-        // A folder named `.env` is a Python virtual environment.
-        if env_file.is_file() {
-            let values = dotenv::parse(&files::read_text(&env_file)?).map_err(|line| {
-                Error::fatal(format!("line {line} of `.env` is not of the form NAME=value"))
-                    .hint("close any open quote, and start a comment with `#`")
-            })?;
-            settings.add_defaults(values);
-        }
-        let toml_file = settings.dir.join(TOML_FILE);
-        if toml_file.exists() {
-            settings.add_toml(&files::read_text(&toml_file)?)?;
-        }
-        Ok(settings)
-    }
-
     /// Settings from the environment alone, for a command that the user's files must not affect.
     pub fn from_environment() -> Result<Self> {
         let mut settings = Self { dir: std::env::current_dir().at(".")?, ..Self::default() };
+        let installed = settings.absolute("dependencies");
+        settings.is_checkout =
+            installed.join(PINS).is_file() && !tracked::is_tracked(&installed, Some(PINS));
         settings.add_defaults(std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         }));
@@ -80,28 +74,13 @@ impl Settings {
         }
     }
 
-    fn add_toml(&mut self, text: &str) -> Result<()> {
-        let table: toml::Table = files::parse_toml(TOML_FILE, text)?;
-        for (key, value) in table {
-            let name = key.to_ascii_uppercase().replace('-', "_");
-            let value = match value {
-                toml::Value::Table(prices) if name == "PRICES" => {
-                    self.prices = prices;
-                    continue;
-                }
-                toml::Value::Array(items) => {
-                    let items = items.into_iter().map(|item| scalar_text(&key, item));
-                    items.collect::<Result<Vec<_>>>()?.join(",")
-                }
-                value => scalar_text(&key, value)?,
-            };
-            self.add_defaults([(variable_for(name), value)]);
-        }
-        Ok(())
-    }
-
     pub fn get(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str)
+    }
+
+    /// A variable that the user has named for jobs, which needs no other acceptance.
+    pub fn passed(&self, name: &str) -> Option<&str> {
+        self.get(name).or_else(|| Some(&self.held.get(name)?.value))
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
@@ -237,7 +216,7 @@ impl Settings {
     pub fn dependencies_dir(&self) -> PathBuf {
         let in_checkout = self.absolute("dependencies");
         self.path("HARNESS2_DEPENDENCIES_DIR")
-            .or_else(|| in_checkout.join("pins.toml").is_file().then(|| in_checkout.clone()))
+            .or_else(|| self.is_checkout.then(|| in_checkout.clone()))
             .or_else(|| Some(self.shared_dir()?.join("dependencies")))
             .unwrap_or(in_checkout)
     }
@@ -272,31 +251,8 @@ impl Settings {
         let misnamed =
             is_misnamed.then(|| "`.env.txt` is not read; rename it to `.env`".to_owned());
         let unknown = self.values.keys().filter_map(|name| known::notice(name));
-        unknown.chain(open_keys).chain(misnamed).collect()
+        unknown.chain(open_keys).chain(misnamed).chain(self.notice_of_held()).collect()
     }
-}
-
-fn scalar_text(key: &str, value: toml::Value) -> Result<String> {
-    match value {
-        toml::Value::String(text) => Ok(text),
-        toml::Value::Integer(_) | toml::Value::Float(_) | toml::Value::Boolean(_) => {
-            Ok(value.to_string())
-        }
-        _ => Err(Error::fatal(format!(
-            "`{key}` in `{TOML_FILE}` must be a string, a number or a list of them"
-        ))),
-    }
-}
-
-/// In `harness2.toml` our own settings drop their prefix, and a provider's keep their full name.
-fn variable_for(name: String) -> String {
-    const PROVIDER_SUFFIXES: [&str; 5] =
-        ["_API_KEY", "_BASE_URL", "_WIRE", "_CONTEXT_TOKENS", "_OUTPUT_TOKENS"];
-    let is_full_name = name.starts_with(known::PREFIX)
-        || ["GOOGLE_", "AZURE_", "AWS_", "BEDROCK_"].iter().any(|cloud| name.starts_with(cloud))
-        || PROVIDER_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
-    let is_kept = is_full_name && known::names().all(|known| known != name);
-    if is_kept { name } else { format!("{}{name}", known::PREFIX) }
 }
 
 #[cfg(test)]
@@ -305,28 +261,5 @@ impl Settings {
         let mut settings = Self::default();
         settings.add_defaults(values.iter().copied());
         settings
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_toml_file_has_the_last_word_only_where_nothing_else_spoke() {
-        let mut settings = Settings::of(&[("HARNESS2_JOBS", "2"), ("HARNESS2_SOLVER_MODEL", " ")]);
-        let file = "jobs = 9\nsolver-model = 'a/b'\nlocal_base_url = 'u'\njudge_base_url = 'j'";
-        settings.add_toml(file).unwrap();
-        assert_eq!(settings.get("HARNESS2_JOBS"), Some("2"));
-        assert_eq!(settings.get("HARNESS2_SOLVER_MODEL"), Some("a/b"));
-        assert_eq!(settings.get("LOCAL_BASE_URL"), Some("u"));
-        assert_eq!(settings.get("HARNESS2_JUDGE_BASE_URL"), Some("j"));
-    }
-
-    #[test]
-    fn a_broken_line_is_named_but_not_quoted() {
-        let error =
-            Settings::default().add_toml("jobs = 1\nopenai_api_key = sk-secret").unwrap_err();
-        assert!(error.message.starts_with("line 2 of") && !error.message.contains("sk-secret"));
     }
 }

@@ -32,19 +32,6 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     fs::write(path, content).at(path)
 }
 
-/// Rewrites a user's file in place, so that it keeps its owner, mode and links. The file grows before
-/// a byte of it changes, so a full disk leaves it as it was.
-pub fn overwrite(path: &Path, content: &[u8]) -> Result<()> {
-    create_parent(path)?;
-    let file = File::options().write(true).create(true).truncate(false).open(path).at(path)?;
-    let old_length = file.metadata().at(path)?.len();
-    let (head, tail) = content.split_at(content.len().min(old_length as usize));
-    if let Err(error) = file.write_all_at(tail, old_length) {
-        return file.set_len(old_length).and(Err(error)).at(path);
-    }
-    file.write_all_at(head, 0).and_then(|()| file.set_len(content.len() as u64)).at(path)
-}
-
 /// Opens a file of lines for appending, and ends any half line that a full disk has left.
 pub fn open_log(path: &Path) -> Result<File> {
     let mut file = File::options().create(true).read(true).append(true).open(path).at(path)?;
@@ -60,10 +47,14 @@ pub fn append_line(path: &Path, line: &str) -> Result<()> {
     open_log(path)?.write_all(format!("{line}\n").as_bytes()).at(path)
 }
 
+pub fn is_runnable(content: &[u8]) -> bool {
+    content.starts_with(b"#!") || content.starts_with(b"\x7fELF")
+}
+
 /// Writes a file, and makes it executable if it is a script or a program.
 pub fn write_runnable(path: &Path, content: &[u8]) -> Result<()> {
     write(path, content)?;
-    match content.starts_with(b"#!") || content.starts_with(b"\x7fELF") {
+    match is_runnable(content) {
         true => fs::set_permissions(path, fs::Permissions::from_mode(0o755)).at(path),
         false => Ok(()),
     }
@@ -82,10 +73,15 @@ fn parents(name: &Path) -> impl Iterator<Item = &Path> {
 /// Removes a file, and the folders within `root` that this leaves empty.
 pub fn remove_with_parents(root: &Path, name: &Path) -> Result<()> {
     fs::remove_file(root.join(name)).at(root.join(name))?;
+    remove_empty_parents(root, name);
+    Ok(())
+}
+
+/// Removes the empty folders on the way from `root` to `name`.
+pub fn remove_empty_parents(root: &Path, name: &Path) {
     for emptied in parents(name) {
         fs::remove_dir(root.join(emptied)).ok();
     }
-    Ok(())
 }
 
 /// Removes all that would keep a write to `name` from making a new file within `root`.

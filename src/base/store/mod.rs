@@ -6,6 +6,7 @@ pub mod layout;
 pub mod lock;
 pub mod scratch;
 pub mod stamps;
+pub mod users_file;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 

@@ -42,7 +42,7 @@ impl Flags {
         let settings = trusted_settings()?;
         let folders = Folders::open(&self.folders, &settings)?;
         let model = Setup::model_name(self.model.as_deref(), &settings)?;
-        let (policy, warnings) = self.sandbox.policy(&settings, Network::Open, None)?;
+        let (policy, warnings) = self.sandbox.policy(&settings, Network::Public, None)?;
         folders.warnings.iter().chain(&warnings).for_each(console::warn);
         let effort = self.thinking.flatten();
         Ok(Setup {

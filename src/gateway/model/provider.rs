@@ -84,6 +84,10 @@ impl Model {
             names.find(|name| settings.get(name).is_some()).unwrap_or(format!("{prefix}_{suffix}"))
         };
 
+        settings.require_accepted(|name| {
+            let is_address = |prefix: &String| name.strip_prefix(prefix) == Some("_BASE_URL");
+            prefixes.iter().any(is_address) || routes::is_clouds_setting(provider, name)
+        })?;
         let own_url = settings.get(&variable("BASE_URL"));
         let wire = match settings.get(&variable("WIRE")) {
             None => routes::usual_wire(provider, id, own_url.is_some()),

@@ -125,6 +125,17 @@ pub(super) fn usual_url(provider: &str, wire: Wire, settings: &Settings) -> Resu
     }))
 }
 
+/// Whether a variable could choose the address or the account of a cloud's provider.
+pub(super) fn is_clouds_setting(provider: &str, name: &str) -> bool {
+    let starts: &[&str] = match provider {
+        "azure" => &["AZURE_"],
+        "bedrock" => &["AWS_", "BEDROCK_"],
+        VERTEX => &["GOOGLE_CLOUD_"],
+        _ => &[],
+    };
+    starts.iter().any(|start| name.starts_with(start))
+}
+
 fn required<'a>(names: &[&str], why: &str, settings: &'a Settings) -> Result<&'a str> {
     let value = names.iter().find_map(|name| settings.get(name));
     value.ok_or_else(|| Error::fatal(why).hint(format!("set {}", names[0])))

@@ -16,6 +16,7 @@ use crate::base::error::Result;
 use crate::base::store::blocking;
 use crate::base::store::lock::lock;
 use crate::base::text::pattern;
+use crate::gateway::is_token;
 use crate::runtime::Decision;
 use crate::runtime::status::Snapshot;
 
@@ -33,36 +34,47 @@ struct Viewer {
     page: Mutex<Arc<Page>>,
 }
 
+/// Every route lies under `/<token>/`, since other programs on this machine reach loopback too.
 pub fn routes(
     dir: PathBuf,
+    token: String,
     load: impl Fn() -> Result<Page> + Send + Sync + 'static,
 ) -> Result<Router> {
     let viewer = Viewer { dir, page: Mutex::new(Arc::new(load()?)), load: Box::new(load) };
     let routes = Router::new()
-        .route("/", get(async || Html(file::html(None))))
-        .route("/data/{*name}", get(data))
-        .layer(middleware::from_fn(guard));
+        .route("/{token}/", get(async || Html(file::html(None))))
+        .route("/{token}/data/{*name}", get(data))
+        .layer(middleware::from_fn_with_state(token, guard));
     Ok(routes.with_state(Arc::new(viewer)))
 }
 
 /// A web page can point its own name at loopback, and would then be allowed to read the answers.
-async fn guard(request: Request, next: Next) -> Response {
+async fn guard(State(token): State<String>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
     if !host.is_some_and(|host| OWN_HOST.is_match(host)) {
         return (StatusCode::FORBIDDEN, "open this page as http://127.0.0.1").into_response();
+    }
+    let presented = request.uri().path().split('/').nth(1).unwrap_or_default();
+    if !is_token(presented.as_bytes(), &token) {
+        let advice = "open the whole address that `harness2 view` has printed";
+        return (StatusCode::FORBIDDEN, advice).into_response();
     }
     let mut response = next.run(request).await;
     for (name, value) in [
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::X_FRAME_OPTIONS, "DENY"),
+        (header::REFERRER_POLICY, "no-referrer"),
     ] {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
 }
 
-async fn data(State(viewer): State<Arc<Viewer>>, Path(name): Path<String>) -> Response {
+async fn data(
+    State(viewer): State<Arc<Viewer>>,
+    Path((_, name)): Path<(String, String)>,
+) -> Response {
     match blocking(move || viewer.answer(&name)).await {
         Ok(Some(data)) => Json(data).into_response(),
         Ok(None) => (StatusCode::NOT_FOUND, "This run has no such task.").into_response(),

@@ -19,7 +19,7 @@ use crate::base::error::{At, Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::store::scratch::WorkDir;
-use crate::base::{console, text};
+use crate::base::text;
 use crate::sandbox::{Ended, Exit, Kernel, Program, Sandbox};
 
 /// Slurm goes on sending jobs to a dead node until it notices, by default after five minutes.
@@ -88,7 +88,7 @@ pub struct Cluster {
     slurm: Slurm,
     hub: Hub,
     next_port: Cell<u16>,
-    has_warned: Cell<bool>,
+
     /// A job has reached a node, so the set-up is sound.
     has_reached_node: Cell<bool>,
 }
@@ -116,7 +116,7 @@ impl Cluster {
             slurm,
             hub,
             next_port: Cell::new(fastrand::u16(PORTS)),
-            has_warned: Cell::new(false),
+
             has_reached_node: Cell::new(false),
         })
     }
@@ -273,18 +273,12 @@ impl Cluster {
     fn check(&self, node: &str, theirs: Kernel, sandbox: &Sandbox) -> Result<()> {
         let (ours, policy) = (sandbox.terms.kernel, &sandbox.terms.policy);
         theirs.check(policy).map_err(|error| error.about(format!("the node {node}")))?;
-        let lacks_part = (ours.landlock > 0 && theirs.landlock == 0)
-            || (ours.network_namespace && !theirs.network_namespace)
+        let lacks_part = (ours.network_namespace && !theirs.network_namespace)
             || (ours.private_devices && !theirs.private_devices);
         if !policy.lifted && lacks_part {
             let what = format!("the node {node} lacks a part of the sandbox that this machine has");
             let hint = "start the run on a node of that kind, as with `sbatch --wrap`";
             return Err(Error::fatal(what).hint(hint));
-        }
-        if !policy.lifted && theirs.landlock < ours.landlock && !self.has_warned.replace(true) {
-            console::warn(format!(
-                "the node {node} has an older kernel than this machine; `srun harness2 check` says what it enforces"
-            ));
         }
         Ok(())
     }

@@ -1,35 +1,55 @@
-//! A network and devices of a job's own. All of this must happen before a second thread starts.
+//! A network and mounts of a job's own. All of this must happen before a second thread starts.
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::fs::CWD;
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, mount, mount_bind, mount_change, mount_remount,
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_change,
+    move_mount, open_tree,
 };
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 use rustix::thread::UnshareFlags;
 use tokio::net::{UnixListener, UnixStream};
 
-/// Enters new namespaces. Each of `views` is a folder, and the place where it is mounted for reading.
-pub fn enter(own_network: bool, own_devices: bool, views: &[(&Path, &Path)]) -> io::Result<()> {
+use super::system_calls::make_read_only;
+use crate::sandbox::restrictions::Restrictions;
+
+/// Enters the namespaces that the job is to have. The working directory must be the job's folder.
+pub fn enter(restrictions: &Restrictions) -> io::Result<()> {
     let mut flags = UnshareFlags::empty();
-    flags.set(UnshareFlags::NEWNET, own_network);
-    flags.set(UnshareFlags::NEWNS, own_devices || !views.is_empty());
+    flags.set(UnshareFlags::NEWNET, restrictions.has_own_network);
+    flags.set(UnshareFlags::NEWNS | UnshareFlags::NEWIPC, restrictions.has_own_mounts);
     unshare(flags)?;
-    if own_network {
+    if restrictions.has_own_network {
         raise_loopback()?;
     }
-    views.iter().try_for_each(|(folder, at)| mount_read_only(folder, at))?;
-    if own_devices { mount_devices() } else { Ok(()) }
+    if !restrictions.has_own_mounts {
+        return Ok(());
+    }
+    // One mount holds all of the job's own folders, since no file can be renamed from one mount to another.
+    let (own, locked) = (std::env::current_dir()?, restrictions.grants.lock.iter().cloned());
+    let mut writable = Vec::from_iter(restrictions.changeable().chain(locked).chain([own]));
+    writable.sort();
+    writable.dedup_by(|inner, outer| inner.starts_with(outer));
+    make_all_read_only_but(&Vec::from_iter(writable.iter().map(AsRef::as_ref)))?;
+    for view in &restrictions.grants.views {
+        let Some(at) = &view.mount_point else { continue };
+        let copy = copy_mounts(&view.of)?;
+        make_read_only(copy.as_fd())?;
+        attach(copy, at)?;
+    }
+    if restrictions.has_own_devices() { mount_devices() } else { Ok(()) }
 }
 
-/// Whether a job can have its own network, and its own devices. This process enters namespaces to find out.
+/// Whether a job can have its own network, and its own mounts. This process enters namespaces to find out.
 pub fn probe_namespaces() -> (bool, bool) {
-    let has_entered = unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET).is_ok();
-    (has_entered && raise_loopback().is_ok(), has_entered && mount_devices().is_ok())
+    let has_entered =
+        unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWNET).is_ok();
+    let try_mounts = || make_all_read_only_but(&["/dev".as_ref()]).and_then(|()| mount_devices());
+    (has_entered && raise_loopback().is_ok(), has_entered && try_mounts().is_ok())
 }
 
 #[expect(deprecated, reason = "it is unsound only for the table of open files, which stays shared")]
@@ -65,24 +85,31 @@ fn raise_loopback() -> io::Result<()> {
     }
 }
 
+/// Landlock cannot keep a job from changing modes, owners and times. A read-only mount does.
+fn make_all_read_only_but(writable: &[&Path]) -> io::Result<()> {
+    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    if writable.contains(&Path::new("/")) {
+        return Ok(());
+    }
+    let copies: Vec<_> = writable.iter().map(|path| copy_mounts(path)).collect::<Result<_, _>>()?;
+    make_read_only(open_tree(CWD, "/", OpenTreeFlags::OPEN_TREE_CLOEXEC)?.as_fd())?;
+    copies.into_iter().zip(writable).try_for_each(|(copy, path)| attach(copy, path))
+}
+
+fn copy_mounts(path: &Path) -> io::Result<OwnedFd> {
+    let copying = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
+    Ok(open_tree(CWD, path, copying | OpenTreeFlags::OPEN_TREE_CLOEXEC)?)
+}
+
+fn attach(copy: OwnedFd, at: &Path) -> io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
+    Ok(move_mount(copy, "", CWD, at, flags)?)
+}
+
 /// Mounts a private `/dev/shm` and terminals. Python's `multiprocessing` needs the former.
 fn mount_devices() -> io::Result<()> {
-    keep_mounts_private()?;
     mount("tmpfs", "/dev/shm", "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=1777")?;
     Ok(mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID, c"newinstance,ptmxmode=0666")?)
-}
-
-fn mount_read_only(folder: &Path, at: &Path) -> io::Result<()> {
-    keep_mounts_private()?;
-    mount_bind(folder, at)?;
-    // Within a user namespace, a remount may not drop a restriction.
-    let mut flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
-    flags.set(MountFlags::NOEXEC, statvfs(at)?.f_flag.contains(StatVfsMountFlags::NOEXEC));
-    Ok(mount_remount(at, flags, "")?)
-}
-
-fn keep_mounts_private() -> io::Result<()> {
-    Ok(mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
 }
 
 /// Listens on a Unix socket in `dir`, whose path may be longer than a socket's can be.

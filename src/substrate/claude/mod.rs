@@ -19,6 +19,7 @@ use crate::base::store::files;
 use crate::base::store::scratch::WorkDir;
 use crate::formats::harness::{Component, Plugins, Subagents, Surface, Tree};
 use crate::gateway::model::Effort;
+use crate::gateway::parse_allowed_host;
 use crate::sandbox::{Ended, Program};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -161,10 +162,16 @@ impl Substrate for Claude {
                 ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", digits(endpoint.output_tokens)),
                 ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", digits(endpoint.context())),
             ],
-            Access::SavedLogin(_) => vec![
-                (TOKEN_VARIABLE, self.login_token()?),
-                ("ANTHROPIC_BASE_URL", self.login_url.clone()),
-            ],
+            Access::SavedLogin(_) => {
+                program
+                    .grants
+                    .hosts
+                    .extend(self.login_url.iter().flat_map(|url| parse_allowed_host(url)));
+                vec![
+                    (TOKEN_VARIABLE, self.login_token()?),
+                    ("ANTHROPIC_BASE_URL", self.login_url.clone()),
+                ]
+            }
         };
         let set = variables.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         program.env.extend(set);

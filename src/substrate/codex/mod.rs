@@ -20,6 +20,7 @@ use crate::base::store::scratch::WorkDir;
 use crate::base::text;
 use crate::formats::harness::{Component, Plugins, Surface, Tree, front_matter};
 use crate::gateway::model::{Effort, Model};
+use crate::gateway::parse_allowed_host;
 use crate::sandbox::{Ended, Program};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -182,6 +183,10 @@ impl Substrate for Codex {
         if let Access::Gateway(endpoint) = session.access {
             program = program.env(TOKEN_VARIABLE, &endpoint.token);
         } else if let Some(path) = &self.login {
+            program
+                .grants
+                .hosts
+                .extend(self.login_url.iter().flat_map(|url| parse_allowed_host(url)));
             let login = login_for_jobs(path)?;
             files::write(&session.work.home().join(".codex/auth.json"), login.to_string())?;
             let tokens = &login["tokens"];

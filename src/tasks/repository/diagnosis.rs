@@ -47,7 +47,13 @@ pub fn of(ended: &Ended, sandbox: &Sandbox, own: &Path) -> Option<Diagnosis> {
     let offline = || {
         let is_limited = sandbox.terms.policy.network != Network::Open;
         let line = lines().find(|line| is_limited && OFFLINE.is_match(line))?;
-        Some(found(line, "add --network open".to_owned()))
+        let advice = match sandbox.terms.policy.network {
+            Network::Model => "add --network public",
+            _ => {
+                "add --allow-host for a host of your own, or --network open for a program that uses no web proxy"
+            }
+        };
+        Some(found(line, advice.to_owned()))
     };
     let no_tool = || {
         let cannot_run = matches!(code, 126 | 127).then(|| ended.stderr.trim());

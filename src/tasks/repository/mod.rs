@@ -2,6 +2,7 @@
 
 pub mod diagnosis;
 mod git;
+mod indexes;
 mod snapshot;
 mod workspace;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 pub use self::git::is_ignored;
+use self::indexes::Indexes;
 pub use self::snapshot::{Snapshot, shell};
 pub use self::workspace::{AGENT_FILES, DIFF};
 use crate::base::error::{Error, Kind, Result};
@@ -26,6 +28,7 @@ pub struct Repository {
     source: PathBuf,
     pub commit: String,
     pub setup: Option<String>,
+    indexes: Indexes,
     /// A hash of the location and the revision as the user wrote them.
     name: String,
     cache: PathBuf,
@@ -76,14 +79,19 @@ impl Repository {
             Error::fatal(format!("the repository has no revision `{rev}`"))
                 .hint("`rev` is a commit, a branch or a tag")
         })?;
-        Ok((Self { source, commit, setup, name, cache, snapshot: OnceCell::new() }, notice))
+        let indexes = Indexes::of(settings);
+        Ok((
+            Self { source, commit, setup, indexes, name, cache, snapshot: OnceCell::new() },
+            notice,
+        ))
     }
 
     /// The revision, checked out and set up. The first call of any process makes it.
     pub async fn snapshot(&self, attempt: &Attempt<'_>) -> Result<&Snapshot> {
-        let Self { source, commit, setup, .. } = self;
+        let Self { source, commit, setup, indexes, .. } = self;
+        let setup = setup.as_deref().map(|command| (command, indexes));
         let dir = self.cache.join(commit).join(self.fingerprint());
-        let make = || Snapshot::find_or_make(dir, source, commit, setup.as_deref(), attempt);
+        let make = || Snapshot::find_or_make(dir, source, commit, setup, attempt);
         // A failed set-up is kept, so that it runs once. One that met a passing fault is tried again.
         let lasting = async || match make().await {
             Err(error) if error.is_shortage() || error.kind == Kind::Transient => Err(error),

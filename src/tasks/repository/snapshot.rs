@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::indexes::Indexes;
 use super::{diagnosis, git};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::scratch::WorkDir;
@@ -43,7 +44,7 @@ impl Snapshot {
         dir: PathBuf,
         source: &Path,
         commit: &str,
-        setup: Option<&str>,
+        setup: Option<(&str, &Indexes)>,
         attempt: &Attempt<'_>,
     ) -> Result<Self> {
         let history = dir.with_file_name("history.git");
@@ -65,9 +66,10 @@ impl Snapshot {
             attempt.run_in(&work, program.reading([history.clone()]), sandbox::after(TIMEOUT)).await
         };
         succeeded("the checkout", run(step("check_out").arg(&history).arg(commit)).await?)?;
-        if let Some(command) = setup {
+        if let Some((command, indexes)) = setup {
             console::talk(format!("Setting up {commit:.12}: {}", text::one_line(command)));
-            let ended = run(shell(command)).await?;
+            let ended = run(indexes.open_to(shell(command), &work.home())?).await?;
+            indexes.withdraw(&work.home())?;
             let hint = diagnosis::of(&ended, attempt.sandbox(), work.path())
                 .map_or("mend `setup` in task.toml".to_owned(), |found| found.advice);
             succeeded("`setup`", ended).map_err(|error| error.hint(hint))?;

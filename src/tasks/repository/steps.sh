@@ -19,6 +19,9 @@ check_out() {
     git config user.email agent@localhost
     git update-ref HEAD "$2"
     git reset -q --hard
+    # Git stores anew each file that is as young as its index, since it cannot touch the shared history.
+    git ls-files -z | xargs -0 -r touch -c -h -t 200001010000 --
+    git update-index -q --refresh
 }
 
 # Makes what the set-up left the starting point, and prints its tree.

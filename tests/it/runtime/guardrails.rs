@@ -129,7 +129,7 @@ fn the_workspace_bounds_file_tools_and_commands() {
             (call("grep_search", json!({"pattern": "hidden"})), "No line matches"),
             (call("view_file", json!({"path": "../second/b.txt"})), "second words"),
             (Reply::shell("cat link/secret.txt"), "That may be the sandbox"),
-            (Reply::shell("touch link/new.txt"), "Permission denied"),
+            (Reply::shell("touch link/new.txt"), "--allow-write"),
             (Reply::shell("touch ../second/c.txt made.txt"), "Exit code 0"),
         ],
     );
@@ -139,7 +139,7 @@ fn the_workspace_bounds_file_tools_and_commands() {
         "--read-only --auto-approve",
         &[
             (call("write_to_file", json!({"path": "new.txt", "content": ""})), "There is no tool"),
-            (Reply::shell("rm made.txt"), "Permission denied"),
+            (Reply::shell("rm made.txt"), "--allow-write"),
             (Reply::shell("ls"), "made.txt"),
         ],
     );
@@ -196,7 +196,7 @@ fn a_folders_own_settings_choose_a_model_and_widen_nothing() {
         .exits(1)
         .says("does not take MOCK_BASE_URL");
     project.set("MOCK_API_KEY", "");
-    does(&project, "--auto-approve", &[(Reply::shell("touch ../ran"), "Permission denied")])
+    does(&project, "--auto-approve", &[(Reply::shell("touch ../ran"), "--allow-write")])
         .says("does not take HARNESS2_MCP");
     assert!(!project.path("../ran").exists());
 }

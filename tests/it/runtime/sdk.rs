@@ -157,7 +157,7 @@ fn the_examples_do_what_they_say() {
         .says("stays on this machine");
     let write = r#"call write_to_file {"path": "a.txt", "content": "x"}"#;
     run("approved_writes", write, "n\n").says("The user said no");
-    run("approved_writes", "run touch a.txt", "").says("Permission denied");
+    run("approved_writes", "run touch a.txt", "").says("--allow-write");
     run("approved_writes", write, "y\n").says("Wrote 1 bytes");
     run("logging_and_budget", "call today {}", "").says("call: today").says("Done: Heard: 20");
     project.model.switch_to(|request| {

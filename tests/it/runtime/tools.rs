@@ -154,7 +154,7 @@ fn the_web_is_read_and_searched_where_there_is_one() {
     let search = call("search_web", json!({"query": "rates & fees"}));
     does(
         &project,
-        "",
+        &format!("--allow-host {}", site.url),
         &[
             (read("/page", 0), "# Rates\n\nSee [more][1]."),
             (read("/page", 30_000), "The end."),

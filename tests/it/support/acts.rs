@@ -34,3 +34,8 @@ impl Acts {
         self.done_in(project.model.of(Role::Solver)[1].last_result())
     }
 }
+
+/// The shell command that runs Python code.
+pub fn python(code: &str) -> String {
+    format!("python3 -c {}", shlex::try_quote(code).unwrap())
+}

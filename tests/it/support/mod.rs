@@ -9,6 +9,7 @@ pub mod public;
 pub mod script;
 mod sleeper;
 pub mod slurm;
+mod system;
 pub mod terminal;
 pub mod web;
 mod wire;
@@ -16,11 +17,12 @@ mod wire;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use self::acts::Acts;
+pub use self::acts::{Acts, python};
 pub use self::model::{Model, Reply, Request, Role};
 pub use self::project::Project;
 pub use self::script::{RULE, standard};
 pub use self::sleeper::Sleeper;
+pub use self::system::System;
 
 /// Turns each `fn(substrate: &str)` into one test for each agent program.
 macro_rules! on_every_program {

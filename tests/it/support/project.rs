@@ -8,7 +8,7 @@ use std::process::{Child, Command, Output, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Model, Reply, Request, assert_has, require_no_network, tool};
+use super::{Model, Reply, Request, System, assert_has, require_no_network, tool};
 
 pub const KEY: &str = "sk-test-0123456789abcdef";
 pub const TASK: &str = "books/a";
@@ -23,6 +23,7 @@ pub struct Project {
     /// Empty for the default on `custom`.
     pub protocol: &'static str,
     env: BTreeMap<String, String>,
+    system: Option<System>,
 }
 
 pub struct Ran {
@@ -56,6 +57,7 @@ impl Project {
             substrate: substrate.into(),
             protocol: "paper",
             env: env.collect(),
+            system: System::current(),
         };
         for (name, folder) in [("HOME", "home"), ("HARNESS2_SCRATCH", "scratch"), ("PWD", "work")] {
             let dir = project.root.path().join(folder);
@@ -117,6 +119,15 @@ impl Project {
         self.write(&format!("custom_tasks/{id}/check.py"), CHECK);
     }
 
+    /// Makes `dir` a repository that tracks all its files.
+    pub fn commit_all(&self, dir: &str) {
+        let steps = "git init -q && git add -Af && git -c user.name=a -c user.email=a@a.test commit -qm all";
+        Ran::from(
+            self.command("sh").args(["-c", steps]).current_dir(self.path(dir)).output().unwrap(),
+        )
+        .ok();
+    }
+
     pub fn seed(&mut self, files: &[(&str, &str)]) {
         files.iter().for_each(|(path, text)| self.write(&format!("seed/{path}"), text));
         self.set("HARNESS2_CUSTOM_SEED", "seed");
@@ -152,13 +163,25 @@ impl Project {
 
     /// `line` is split as a shell would.
     pub fn prepare(&self, line: &str) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_harness2"));
+        self.prepare_on(self.system, line)
+    }
+
+    fn prepare_on(&self, system: Option<System>, line: &str) -> Command {
+        let program = env!("CARGO_BIN_EXE_harness2");
+        let mut command = self.command(if system.is_some() { "unshare" } else { program });
+        if let Some(system) = system {
+            command.args(system.wrapper()).arg(program);
+        }
         command.args(shlex::split(line).unwrap());
         command
     }
 
     pub fn harness2(&self, line: &str) -> Ran {
-        self.prepare(line).output().unwrap().into()
+        self.harness2_on(self.system, line)
+    }
+
+    pub fn harness2_on(&self, system: Option<System>, line: &str) -> Ran {
+        self.prepare_on(system, line).output().unwrap().into()
     }
 
     pub fn run_line(&self, flags: &str) -> String {

@@ -18,7 +18,7 @@ use self::overlay::Overlay;
 use self::paths::{CONFIG, CONTROL_SOCKET, MOUNTED, PROGRAM, SERVERS};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::files;
-use crate::sandbox::RelaySocket;
+use crate::sandbox::relay_to_gateway;
 use crate::sandbox::supervisor::{self, LaunchSpec};
 
 pub const SUBCOMMAND: &str = "__guest";
@@ -64,7 +64,7 @@ pub async fn main() -> Result<()> {
 }
 
 async fn open_gateway_port(config: &Config) -> Result<()> {
-    let relay = RelaySocket::Gateway.relay_from(config.port, "..".as_ref());
+    let relay = relay_to_gateway(config.port, "..".as_ref());
     relay.await.at("the gateway's port").map(drop)
 }
 
