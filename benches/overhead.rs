@@ -9,11 +9,10 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Instant;
-use support::System;
 
 use common::median;
 use common::support::script::base_runs;
-use common::support::{self, Project, Role, standard};
+use common::support::{self, Project, Role, System, standard};
 use serde_json::{Value, json};
 
 const CALLS: usize = 300;

@@ -27,13 +27,14 @@ pub(super) struct Web {
 }
 
 impl Web {
-    pub fn with(allowed_hosts: Vec<AllowedHost>) -> Self {
+    /// A relay accepts every connection, so a port with no server gets none: a check must find it refused.
+    /// An interactive job gets one for each named port all the same.
+    pub fn with(allowed_hosts: Vec<AllowedHost>, is_interactive: bool) -> Self {
         let mut local_ports = Vec::new();
         for allowed in allowed_hosts.iter().filter(|allowed| allowed.is_this_machine()) {
-            match allowed.port {
-                Some(port) => local_ports.push(port),
-                None => local_ports.extend(servers::listening_ports()),
-            }
+            let is_meant = |port: &u16| allowed.port.is_none_or(|only| only == *port);
+            local_ports.extend(servers::listening_ports().filter(is_meant));
+            local_ports.extend(allowed.port.filter(|_| is_interactive));
         }
         Self { allowed_hosts, local_ports }
     }
@@ -73,7 +74,8 @@ impl Confinement {
         }
         let port = relay_to_proxy(0, sockets_dir, &Greeting::Request(allowed_hosts)).await?;
         command.envs(PROXIES.map(|name| (name, format!("http://127.0.0.1:{port}"))));
-        command.env("NODE_USE_ENV_PROXY", "1");
+        // Node.js would warn of that feature at every start, and so fail a test that expects no such output.
+        command.env("NODE_USE_ENV_PROXY", "1").env("NODE_NO_WARNINGS", "1");
         ports.push(port);
         Ok(())
     }

@@ -39,8 +39,9 @@ impl Launcher {
     ) -> Result<Self> {
         let work = Arc::new(sandbox.work_dir()?);
         files::create_dir(&work.workspace())?;
-        let program = Program { env, ..Program::harness2(spawner::SUBCOMMAND)? }
-            .reading(shown.map(|dir| dir.path().to_owned()));
+        let program =
+            Program { env, is_interactive: true, ..Program::harness2(spawner::SUBCOMMAND)? }
+                .reading(shown.map(|dir| dir.path().to_owned()));
         Ok(Self { sandbox: Arc::new(sandbox), work, program, spawner: Mutex::default() })
     }
 

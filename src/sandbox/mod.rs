@@ -235,7 +235,7 @@ impl Sandbox {
         grants.write.extend(DEVICES.map(PathBuf::from));
         grants.write.extend_from_slice(&policy.allow_write);
         let hosts = || [&policy.allow_hosts[..], &grants.hosts].concat();
-        let web = policy.network.has_proxy().then(|| Web::with(hosts()));
+        let web = policy.network.has_proxy().then(|| Web::with(hosts(), program.is_interactive));
         let shared_memory = work.path().join("shm");
         let restrictions =
             Restrictions { grants, shared_memory, ..kernel.restrictions(policy.network) };

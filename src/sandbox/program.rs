@@ -34,6 +34,9 @@ pub struct Program {
     /// Whether the program is the job's main work, which a launcher may run on another machine.
     #[serde(skip)]
     pub is_heavy: bool,
+    /// Whether the program serves a user at work, who may start servers for it at any time.
+    #[serde(skip)]
+    pub is_interactive: bool,
     /// Values that the program is given, and that must not be stored with its output.
     #[serde(skip)]
     pub secrets: Vec<String>,
