@@ -25,6 +25,7 @@ pub struct LoadedHarness {
     pub hooks: Hooks,
     pub subagents: BTreeMap<String, SubagentDefinition>,
     always_on: String,
+    scoped: Vec<String>,
     skills: Vec<String>,
     scripts: Vec<String>,
 }
@@ -35,24 +36,34 @@ impl LoadedHarness {
         let always_on = tree.always_on().trim().to_owned();
         let mut harness = Self { rules, always_on, ..Self::default() };
         for (component, path, text) in tree.components() {
-            harness.add(component, path, text)?;
+            harness.add(component, path, text, tree.surface.was_imported(path))?;
         }
         Ok(harness)
     }
 
-    fn add(&mut self, component: Component, path: &str, text: &str) -> Result<()> {
+    /// A file that was imported is taken as far as it is understood, and any other must be valid.
+    fn add(
+        &mut self,
+        component: Component,
+        path: &str,
+        text: &str,
+        was_imported: bool,
+    ) -> Result<()> {
         let invalid = |why: String| Error::fatal(why).about(path);
+        let header = || match was_imported {
+            true => Ok(front_matter::read(text)),
+            false => front_matter::parse(text).map_err(invalid),
+        };
         match component {
-            Component::AlwaysOn | Component::SkillScript => {}
+            Component::AlwaysOn | Component::SkillScript | Component::Note => {}
             Component::Guardrails => self.rules.add(Origin::Harness, path, text)?,
+            Component::Plugin if was_imported => self.hooks = Hooks::parse_known(text).0,
             Component::Plugin => self.hooks = Hooks::parse(text).map_err(invalid)?,
             Component::Script => self.scripts.push(format!("- {path}")),
-            Component::Skill(_) => {
-                let header = front_matter::parse(text).map_err(invalid)?;
-                self.skills.push(format!("- {path}: {}", header.description));
-            }
+            Component::Scoped => self.scoped.push(format!("- {path}")),
+            Component::Skill(_) => self.skills.push(format!("- {path}: {}", header()?.description)),
             Component::Subagent(name) => {
-                let header = front_matter::parse(text).map_err(invalid)?;
+                let header = header()?;
                 let persona = header.body.to_owned();
                 let subagent = SubagentDefinition { description: header.description, persona };
                 self.subagents.insert(name.to_owned(), subagent);
@@ -74,7 +85,11 @@ impl LoadedHarness {
     fn prompt(&self, closing: &str) -> String {
         let skills = section("Skills. Read one with view_file when it applies:", &self.skills);
         let scripts = section("Scripts:", &self.scripts);
-        let parts = [BASE_PROMPT, &self.always_on, &skills, &scripts, closing.trim()];
+        let scoped = section(
+            "Instructions for parts of the project. Read one before you work on its part:",
+            &self.scoped,
+        );
+        let parts = [BASE_PROMPT, &self.always_on, &scoped, &skills, &scripts, closing.trim()];
         parts.into_iter().filter(|part| !part.is_empty()).join("\n\n")
     }
 }

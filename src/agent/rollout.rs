@@ -18,6 +18,7 @@ use super::turn;
 use super::workspace::Workspace;
 use crate::base::console;
 use crate::base::error::{At, Result};
+use crate::formats::harness::imported::Imported;
 use crate::formats::harness::{NATIVE, Tree};
 use crate::gateway::model::{Effort, Endpoint};
 
@@ -30,6 +31,7 @@ pub struct Assignment {
     pub effort: Effort,
     /// The harness's files. The working directory has them too, among others that may look alike.
     pub harness: BTreeMap<String, String>,
+    pub imported: Option<Imported>,
     /// Whether to go on after a reply that the output limit cut off.
     pub recover_from_cutoffs: bool,
     pub web: Web,
@@ -39,8 +41,9 @@ pub async fn main() -> Result<()> {
     let assignment: Assignment = serde_json::from_reader(io::stdin().lock()).at("stdin")?;
     let workspace =
         Workspace { roots: vec![std::env::current_dir().at(".")?], ..Workspace::default() };
+    let surface = assignment.imported.map_or(&NATIVE, |imported| NATIVE.with_imported(imported));
     let harness =
-        LoadedHarness::load(&Tree::new(&NATIVE, assignment.harness), Rulebook::default())?;
+        LoadedHarness::load(&Tree::new(surface, assignment.harness), Rulebook::default())?;
     let print = |signal| match signal {
         Signal::Event { event: Event::Text { .. } | Event::Reasoning { .. }, .. } => {}
         Signal::Event { event, .. } => console::json_line(&event),

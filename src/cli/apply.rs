@@ -7,12 +7,10 @@ use serde_json::json;
 use super::exit::Status;
 use crate::base::error::{Error, Result};
 use crate::base::{console, text};
-use crate::formats::harness::Tree;
 
 use crate::project::apply::{ChangeSet, Purpose};
-use crate::project::record::{Change, ancestry_of};
+use crate::project::record::Change;
 use crate::substrate::Name;
-use crate::tasks::seed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,12 +54,10 @@ pub fn apply(args: &Args, json: bool) -> Result<Status> {
 }
 
 fn plan(args: &Args) -> Result<ChangeSet> {
-    let Some(dir) = args.dir.as_ref().filter(|_| !args.undo) else {
-        return ChangeSet::to_undo(&args.to);
-    };
-    let made_for = seed::substrate_of(dir)?;
-    let (tree, ancestry) = (Tree::load(dir, made_for.surface())?.tree, ancestry_of(dir)?);
-    ChangeSet::to_apply(&tree, (made_for, &ancestry), args.substrate.unwrap_or(made_for), &args.to)
+    match args.dir.as_ref().filter(|_| !args.undo) {
+        Some(dir) => ChangeSet::to_apply(dir, args.substrate, &args.to),
+        None => ChangeSet::to_undo(&args.to),
+    }
 }
 
 fn line(change: &Change) -> String {

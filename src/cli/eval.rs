@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::exit::Status;
-use super::flags::{self, BenchFlags};
+use super::flags::{self, ProjectFlags};
 use super::output;
 use super::output::PageFlag;
 use super::session::{TaskFlags, WorkFlags};
@@ -22,17 +22,17 @@ use crate::tasks::split::Part;
 #[derive(clap::Args)]
 #[command(mut_arg("substrate", |arg| arg.help(flags::SUBSTRATE_OF_HARNESS)))]
 pub struct Args {
-    /// The harness to test
-    #[arg(long, value_name = "DIR")]
-    harness: PathBuf,
-    /// The one to hold it against [default: the seed]
+    /// The harness to test [default: that of --project]
+    #[arg(long, value_name = "DIR", required_unless_present = "project")]
+    harness: Option<PathBuf>,
+    /// The one to hold it against [default: the seed; with --project alone, two plain sentences]
     #[arg(long, value_name = "DIR")]
     against: Option<PathBuf>,
     /// Rollouts of each harness on each task
     #[arg(long, value_name = "N", default_value = "1", value_parser = flags::k)]
     repeats: usize,
     #[command(flatten)]
-    bench: BenchFlags,
+    bench: ProjectFlags,
     /// The part of --split-file to run
     #[arg(long, ignore_case = true, default_value = "all")]
     split: Part,
@@ -48,14 +48,18 @@ pub struct Args {
 }
 
 pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> {
-    let (name, program, settings) = &args.bench.resolve(Some(&args.harness), settings)?;
-    let harness = Harness::load("--harness", &args.harness, *program, settings)?;
-    let against =
-        args.against.as_ref().map(|dir| Harness::load("--against", dir, *program, settings));
-    let against = against.transpose()?;
+    let (name, program, settings, own) = &args.bench.resolve(args.harness.as_deref(), settings)?;
+    let load = |flag, dir: &Option<PathBuf>| {
+        dir.as_ref().map(|dir| Harness::load(flag, dir, *program, settings)).transpose()
+    };
+    let (harness, against) = (load("--harness", &args.harness)?, load("--against", &args.against)?);
     let (setup, options) =
         args.work.prepare("eval", (*name, *program), Roles::SolverAndImprover, settings)?;
-    let (bench, arms) = (setup.bench.as_ref(), [&harness, against.as_ref().unwrap_or(&setup.seed)]);
+    // The project's harness is the rival of a named one, and else the one that is tested.
+    let mut given = harness.iter().chain(own);
+    let harness = given.next().unwrap_or(&setup.seed);
+    let (bench, arms) =
+        (setup.bench.as_ref(), [harness, against.as_ref().or(given.next()).unwrap_or(&setup.seed)]);
     let eval = Eval::new(&setup, arms, &args.tasks.filter(*name, bench, args.split)?, settings)?;
 
     let Sample { tasks, held_out, left_out } = &eval.sample;

@@ -9,6 +9,7 @@ use crate::base::store::layout::{Identity, Layout, Mode, Protocol};
 use crate::formats::harness::export::Manifest;
 use crate::method::config::Config;
 use crate::runtime::status::Snapshot;
+use crate::study::Harness;
 use crate::substrate;
 use crate::tasks::benchmark::BenchName;
 use crate::tasks::wb;
@@ -71,10 +72,53 @@ impl BenchFlags {
         settings: Settings,
     ) -> Result<(BenchName, substrate::Name, Settings)> {
         let bench = self.bench()?;
-        let manifest = harness.map(|dir| Manifest::load(&settings.expand(dir))).transpose()?;
-        let stated = manifest.and_then(|manifest| substrate::Name::parse(&manifest.substrate?));
-        let program = bench.substrate(self.substrate.or(stated), &settings)?;
+        let program = bench.substrate(self.named(harness, &settings)?, &settings)?;
         Ok((bench, program, bench.for_jobs(settings)))
+    }
+
+    /// The program that `--substrate` names, or else the one that `harness` was made for.
+    fn named(
+        &self,
+        harness: Option<&Path>,
+        settings: &Settings,
+    ) -> Result<Option<substrate::Name>> {
+        let manifest = harness.map(|dir| Manifest::load(&settings.expand(dir))).transpose()?;
+        Ok(self
+            .substrate
+            .or(manifest.and_then(|manifest| substrate::Name::parse(&manifest.substrate?))))
+    }
+}
+
+/// The benchmark and the agent program, and a project whose own harness is the seed.
+#[derive(clap::Args)]
+pub struct ProjectFlags {
+    /// Take the seed from this project: what its agent loads there, as it is now
+    #[arg(long, value_name = "DIR")]
+    pub project: Option<PathBuf>,
+    #[command(flatten)]
+    bench: BenchFlags,
+}
+
+impl ProjectFlags {
+    /// Like [`BenchFlags::resolve`], and gives the project's harness too.
+    pub fn resolve(
+        &self,
+        harness: Option<&Path>,
+        mut settings: Settings,
+    ) -> Result<(BenchName, substrate::Name, Settings, Option<Harness>)> {
+        let Some(dir) = &self.project else {
+            let (bench, program, settings) = self.bench.resolve(harness, settings)?;
+            return Ok((bench, program, settings, None));
+        };
+        let (bench, named) = (self.bench.bench()?, self.bench.named(harness, &settings)?);
+        if !bench.is_own() {
+            return Err(Error::new(Kind::Usage, "a public benchmark has a seed of its own")
+                .hint("use --project with your own tasks"));
+        }
+        let (own, program) =
+            Harness::of_project(dir, settings.flag_or(named, "HARNESS2_SUBSTRATE")?, &settings)?;
+        settings.take_seed_from_project();
+        Ok((bench, program, bench.for_jobs(settings), Some(own)))
     }
 }
 

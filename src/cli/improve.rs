@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::exit::Status;
-use super::flags::{self, BenchFlags, Variant};
+use super::flags::{self, ProjectFlags, Variant};
 use super::output::PageFlag;
 use super::session::{TaskFlags, WorkFlags};
 use super::{output, recipe};
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    bench: BenchFlags,
+    bench: ProjectFlags,
     /// Compositions for each task that is refined
     #[arg(long, default_value = "1", value_parser = flags::k)]
     k: usize,
@@ -66,7 +66,7 @@ pub struct Args {
 }
 
 pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Status> {
-    let (name, program, settings) = &args.bench.resolve(None, settings)?;
+    let (name, program, settings, seed) = &args.bench.resolve(None, settings)?;
     let identity = Identity {
         k: args.k,
         protocol: Protocol::Guarded,
@@ -81,6 +81,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     // It takes the lock of `run`, since it refines as that does.
     let (setup, options) =
         args.work.prepare("run", (*name, *program), Roles::SolverAndImprover, settings)?;
+    let setup = setup.with_seed(seed.clone());
     let bench = setup.bench.as_ref();
     let filter = args.tasks.filter(*name, bench, Part::All)?;
     let split = Split::of(bench, &filter, &layout, &setup.seed)?;
@@ -129,7 +130,10 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     let path = output::word_verdict(&verdict, &layout)?;
     drop(study);
 
-    let (statement, advice) = (Statement::of(&verdict), Statement::advice(&verdict, name.as_str()));
+    let (statement, advice) = (
+        Statement::of(&verdict),
+        Statement::advice(&verdict, name.as_str(), args.bench.project.as_deref()),
+    );
     let spent = format!("Spent in all: {}. Record: {}", verdict.bill.total, settings.show(&path));
     let words = format!("\n{statement}\n\n{}\n{spent}\n{advice}", verdict.diff);
     console::result(json, &verdict, words);

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::base::error::{At, Error, Result};
 use crate::base::store::files;
 use crate::base::{console, text};
+use crate::formats::harness::{imported, locks};
 use crate::project::init::Source;
 use crate::substrate::Name;
 
@@ -39,11 +41,17 @@ pub fn import(
     if let Some(import) = harness {
         let agent = import.agent.as_str();
         say(format!("The harness for {agent}, into {}:", seed_dir.display()));
-        for path in import.files.keys() {
-            say(format!("  {path}{}", if import.is_locked(path) { " (locked)" } else { "" }));
+        let is_record = |path: &&str| [locks::FILE, imported::FILE].contains(path);
+        let files = Vec::from_iter(
+            import.tree.contents().map(|(path, _)| path).filter(|it| !is_record(it)).sorted(),
+        );
+        for path in &files {
+            let is_locked = import.tree.is_locked(path) || import.tree.get(path).is_none();
+            say(format!("  {path}{}", if is_locked { " (locked)" } else { "" }));
         }
-        import.left_out.iter().for_each(|reason| say(format!("  left out: {reason}")));
-        record["harness"] = json!({"substrate": agent, "files": Vec::from_iter(import.files.keys()), "left_out": import.left_out});
+        import.notices().iter().for_each(|notice| say(format!("  {notice}")));
+        record["harness"] =
+            json!({"substrate": agent, "files": files, "left_out": import.left_out});
     }
     if let Some(briefs) = briefs {
         let shown = |path: &PathBuf| files::relative(path, from).display().to_string();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::Status;
-use super::flags::{self, BenchFlags};
+use super::flags::{self, ProjectFlags};
 use super::session::WorkFlags;
 use crate::base::console;
 use crate::base::error::Result;
@@ -22,18 +22,19 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     task: String,
     #[command(flatten)]
-    bench: BenchFlags,
+    bench: ProjectFlags,
     #[command(flatten)]
     work: WorkFlags,
 }
 
 pub async fn rollout(args: Args, settings: Settings, json: bool) -> Result<Status> {
-    let (name, program, settings) = &args.bench.resolve(args.harness.as_deref(), settings)?;
+    let (name, program, settings, seed) = &args.bench.resolve(args.harness.as_deref(), settings)?;
     let harness =
         args.harness.as_ref().map(|dir| Harness::load("--harness", dir, *program, settings));
     let harness = harness.transpose()?;
     let (setup, options) =
         args.work.prepare("rollout", (*name, *program), Roles::Solver, settings)?;
+    let setup = setup.with_seed(seed.clone());
     let (harness, options) =
         (harness.as_ref().unwrap_or(&setup.seed), Options { verbose: false, ..options });
     let scored = single_rollout::run(&setup, harness, &args.task, settings, options).await?;

@@ -51,13 +51,15 @@ impl Evidence {
     }
 
     pub fn add_tree(&mut self, dir: &str, tree: &Tree) {
-        tree.files().for_each(|(path, text)| self.add(format!("{dir}/{path}"), text));
+        tree.files()
+            .filter(|(path, _)| tree.is_for_improver(path))
+            .for_each(|(path, text)| self.add(format!("{dir}/{path}"), text));
     }
 
     pub fn with_working_copy(&self, tree: &Tree) -> Self {
         let mut evidence = self.clone();
         evidence.add_tree(WORKING_COPY, tree);
-        for (path, content) in tree.carried() {
+        for (path, content) in tree.carried().filter(|(path, _)| tree.is_for_improver(path)) {
             let text =
                 text::decode_strictly(content).unwrap_or_else(|| "(a binary file)\n".to_owned());
             evidence.add(format!("{WORKING_COPY}/{path}"), &text);

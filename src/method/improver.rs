@@ -64,6 +64,14 @@ impl Improver<'_> {
             lacks_composer: !self.recipe.has(Ablation::Compose),
             locked: self.seed.locked_names(),
             always_on_cap: self.seed.always_on_cap(),
+            always_on: self
+                .seed
+                .surface
+                .always_on
+                .iter()
+                .copied()
+                .filter(|path| self.seed.is_for_improver(path))
+                .collect(),
             ..Facts::default()
         }
     }
@@ -212,8 +220,11 @@ impl Improver<'_> {
     /// A harness folder that the improver's program refuses to edit, and its name during the call.
     fn renamed_folder(&self, request: &Request) -> Option<(&'static str, String)> {
         let reserved = self.worker.substrate.reserved_folder()?;
-        let folders = request.editing?.surface.folders();
-        let is_in_tree = folders.iter().any(|(dir, _)| dir.split('/').next() == Some(reserved));
+        let tree = request.editing?;
+        let folders = tree.surface.folders();
+        let mut paths =
+            folders.iter().map(|(dir, _)| *dir).chain(tree.files().map(|(path, _)| path));
+        let is_in_tree = paths.any(|path| path.split('/').next() == Some(reserved));
         is_in_tree.then(|| (reserved, reserved.replace('.', "dot-")))
     }
 }

@@ -79,6 +79,8 @@ pub struct Facts {
     /// The paths of the harness that may not be edited.
     pub locked: Vec<String>,
     pub always_on_cap: usize,
+    /// The always-on files that the improver sees.
+    pub always_on: Vec<&'static str>,
     pub has_documents: bool,
     pub bases: Vec<String>,
     pub pool: Vec<String>,
@@ -183,6 +185,8 @@ impl Templates {
             "has_plugins": surface.plugins != Plugins::None,
             "hooks_file": if let Plugins::Hooks(file) = surface.plugins { file } else { "" },
             "always_on_cap": facts.always_on_cap,
+            "modules_dir": if let Plugins::Modules(dir) = surface.plugins { dir } else { "" },
+            "is_imported": surface.imported.is_some(),
         });
         context["may_use_code"] = json!(role != Role::Domain);
         context["proposers"] = json!(if role == Role::Sole { 2 * facts.k } else { facts.k });

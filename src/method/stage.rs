@@ -115,6 +115,10 @@ async fn review(context: &RunContext<'_>, spec: &Spec<'_>, answer: &Answer) -> R
         repositories.any(|repository| repository.has(path.as_ref()))
     });
     problems.extend(context.rollouts.validate(scope, label, &tree, problems.is_empty()).await?);
+    if tree.surface.imported.is_some() && !problems.is_empty() {
+        let inherited = context.rollouts.problems_of_seed(context.seed).await?;
+        problems.retain(|problem| !inherited.contains(problem));
+    }
     let flaws = problems.len();
     if problems.is_empty() {
         // A marker of a judge's verdict is allowed if any of the tasks uses it itself.

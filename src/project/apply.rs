@@ -1,25 +1,22 @@
 //! Puts a harness into a project, and takes it out again.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use similar::TextDiff;
-
 use super::merge::merge;
-use super::record::{Change, Content, Record, Unfinished};
+use super::record::{Change, Content, Record, Unfinished, ancestry_of};
 use super::render::Renderer;
 use super::saved_text::NOT_TEXT;
+use super::versions::{Versions, applied_since};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::{files, users_file};
 use crate::base::text;
 use crate::formats::harness::Tree;
-use crate::formats::harness::export::Ancestry;
+use crate::formats::harness::export::MANIFEST;
+use crate::formats::harness::rearrange::rearrange;
 use crate::substrate::Name;
-
-/// Texts that are less alike than this are not versions of one file.
-const MIN_LIKENESS: f32 = 0.3;
+use crate::tasks::seed;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -40,30 +37,6 @@ pub struct ChangeSet {
     /// Each path with its conflict.
     pub conflicts: Vec<(String, String)>,
     pub left_out: Vec<String>,
-}
-
-fn likeness(a: &[u8], b: &[u8]) -> f32 {
-    let text = |content| format!("{}\n", text::decode(content).trim_end());
-    TextDiff::from_lines(text(a), text(b)).ratio()
-}
-
-/// The version that `current` most likely descends from, if any is alike enough.
-fn nearest<'a>(versions: impl Iterator<Item = &'a Vec<u8>>, current: &[u8]) -> Option<&'a Vec<u8>> {
-    let scored = versions.map(|version| (likeness(version, current), version));
-    let (likeness, version) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (likeness >= MIN_LIKENESS).then_some(version)
-}
-
-/// Puts instructions that have nothing in common with the user's own after those.
-fn join(current: &[u8], ours: &[u8]) -> Vec<u8> {
-    match (text::decode(current), text::decode(ours)) {
-        (current, ours) if current.contains(ours.trim()) => current.into(),
-        (current, ours) if ours.contains(current.trim()) => ours.into(),
-        (current, ours) => {
-            let line_ends = current.len() - current.trim_end_matches('\n').len();
-            format!("{current}{}{ours}", "\n".repeat(2usize.saturating_sub(line_ends))).into()
-        }
-    }
 }
 
 impl ChangeSet {
@@ -87,62 +60,48 @@ impl ChangeSet {
         Ok(Some(set))
     }
 
-    /// The changes that put `tree`, which was made for `made_for`, where `agent` loads it.
-    pub fn to_apply(
-        tree: &Tree,
-        (made_for, ancestry): (Name, &Ancestry),
-        agent: Name,
-        project: &Path,
-    ) -> Result<Self> {
+    /// The changes that put the harness in `dir` where `agent` loads it, or else the program that it was made for.
+    pub fn to_apply(dir: &Path, agent: Option<Name>, project: &Path) -> Result<Self> {
+        let (mut from, mut ancestry) = (seed::substrate_of(dir)?, ancestry_of(dir)?);
+        let (mut tree, to) = (Tree::load(dir, from.surface())?.tree, agent.unwrap_or(from));
         let mut set = Self::new(project, Purpose::Apply)?;
-        set.record.learned.add(ancestry.learned.clone());
-        let (layout, none) = (&agent.descriptor().project, BTreeMap::new());
-        let origins = if agent == made_for { &ancestry.imported_from } else { &none };
-        let origin = origins.get(tree.surface.always_on[0]).map(String::as_str);
-        let origin = origin.filter(|name| project.join(name).exists());
-        let is_loaded = |name: &&str| layout.reads_claude_md || !name.contains("CLAUDE");
-        let found = layout.instructions_in(project).filter(is_loaded);
-        let instructions = origin.or(found).unwrap_or(layout.instructions[0]);
-        let renderer = Renderer { from: made_for, to: agent, instructions, origins };
-        let wanted = renderer.render(&tree.texts(), tree);
-        let render = |texts| renderer.render(texts, tree).files;
-        let ancestors: Vec<_> = ancestry.ancestors.iter().map(render).collect();
-        let earlier = set.record.applied.iter().flatten();
-        let applied: BTreeMap<_, _> =
-            earlier.map(|change| (change.path.clone(), change.ours.clone())).collect();
-
-        let imported = ancestors.first().filter(|_| !origins.is_empty());
-        let standing = set.read(instructions).ok().flatten();
-        let is_origin = imported.zip(standing).is_some_and(|(imported, standing)| {
-            likeness(&imported[instructions], &standing) >= MIN_LIKENESS
-                || text::decode(&imported[instructions]).contains(text::decode(&standing).trim())
-                || applied.contains_key(instructions)
-        });
-        let paths: BTreeSet<_> =
-            wanted.files.keys().chain(ancestors.iter().flat_map(BTreeMap::keys)).collect();
-        for path in paths {
-            let (ours, current) = (wanted.files.get(path), set.read(path).ok().flatten());
-            let versions = ancestors.iter().filter_map(|files| files.get(path));
-            let nearest = current.as_ref().and_then(|current| nearest(versions, current));
-            let at_import = imported.and_then(|files| files.get(path)).filter(|_| is_origin);
-            let base = applied.get(path).map_or(nearest.or(at_import), Option::as_ref);
-            if base.is_none() && ours.is_none() {
-                continue;
-            }
-            let is_unrelated = base.is_none() && path == instructions;
-            let both = current.as_ref().zip(ours).filter(|_| is_unrelated);
-            if both.is_some_and(|(current, _)| text::decode_strictly(current).is_none()) {
-                set.conflicts.push((path.clone(), NOT_TEXT.to_owned()));
-                continue;
-            }
-            let joined = both.map(|(current, ours)| join(current, ours));
-            let (from, to) =
-                if joined.is_some() { (current.as_ref(), joined.as_ref()) } else { (base, ours) };
-            let (ours, is_code) = (ours.cloned(), wanted.code.contains(path));
-            let (before, after) = (from.cloned(), to.cloned());
-            set.merge_in(Change { path: path.clone(), before, after, ours, is_code, mode: None });
+        if to != from {
+            ancestry.imported_from.clear();
         }
-        Ok(Self { left_out: wanted.left_out, ..set })
+        if to != from && tree.surface.imported.is_some() {
+            for texts in &mut ancestry.ancestors {
+                *texts = rearrange(tree.surface, texts, tree.carried(), to.surface()).texts;
+            }
+            let reading = Tree::load(dir, to.surface())?;
+            (tree, from, set.left_out) = (reading.tree, to, reading.strays);
+            set.left_out.retain(|path| path != MANIFEST);
+        }
+        let renderer = Renderer::new(&tree, (from, to), &ancestry.imported_from, project);
+        let wanted = renderer.render(&tree.texts());
+        let versions = Versions {
+            instructions: renderer.instructions,
+            wanted: &wanted,
+            ancestors: ancestry
+                .ancestors
+                .iter()
+                .map(|texts| renderer.render(texts).files)
+                .collect(),
+            was_imported: !ancestry.ancestors.is_empty()
+                && (tree.surface.imported.is_some() || !ancestry.imported_from.is_empty()),
+            applied: applied_since(&set.record, &ancestry.follows_applies),
+        };
+        for change in versions.changes(|path| set.read(path).ok().flatten()) {
+            let is_text = |content: &Content| {
+                content.as_deref().is_none_or(|it| text::decode_strictly(it).is_some())
+            };
+            match change.path == renderer.instructions && !is_text(&change.before) {
+                true => set.conflicts.push((change.path, NOT_TEXT.to_owned())),
+                false => set.merge_in(change),
+            }
+        }
+        set.record.learned.add(ancestry.learned.clone());
+        set.left_out.extend(wanted.left_out);
+        Ok(set)
     }
 
     pub fn to_undo(project: &Path) -> Result<Self> {

@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::import::{Import, agent_of};
+use super::import::Import;
 use crate::base::error::{At, Error, Result};
 use crate::base::settings::TASKS_DIR;
 use crate::base::store::files;
@@ -12,7 +12,7 @@ use crate::base::text;
 use crate::formats::harness::export::export;
 use crate::substrate::Name;
 use crate::tasks::briefs::BriefImport;
-use crate::tasks::custom;
+
 use crate::tasks::repository::AGENT_FILES;
 
 const SEED_DIR: &str = "base_harness";
@@ -33,9 +33,8 @@ impl Source {
         let from =
             real.ok_or_else(|| Error::fatal(format!("`{}` is no folder", from.display())))?;
         let is_project = AGENT_FILES.iter().chain(&[".git"]).any(|name| from.join(name).exists());
-        let agent = agent.unwrap_or_else(|| agent_of(&from));
-        let harness = is_project.then(|| Import::of(&from, agent, custom::SEED)).transpose()?;
         let written = ["", TASKS_DIR, SEED_DIR, "runs"].map(|name| to.join(name));
+        let harness = is_project.then(|| Import::of(&from, agent, &written[1..])).transpose()?;
         let skipped = written.into_iter().chain([from.join("AGENTS.md"), from.join("CLAUDE.md")]);
         let skipped: Vec<_> = skipped.filter_map(|path| path.canonicalize().ok()).collect();
         let briefs =
@@ -51,8 +50,8 @@ impl Source {
             if seed_dir.exists() {
                 say(format!("Kept {} as it is; delete it to import again", seed_dir.display()));
             } else {
-                let (tree, ancestry) = import.tree()?;
-                export(&tree, from, ancestry, &std::path::absolute(seed_dir).at(seed_dir)?, false)?;
+                let to = std::path::absolute(seed_dir).at(seed_dir)?;
+                export(&import.tree, from, import.ancestry.clone(), &to, false)?;
             }
         }
         if let Some(briefs) = &self.briefs {

@@ -55,7 +55,12 @@ fn lines(base: &str, current: &str, wanted: &str) -> Result<String, String> {
     if !merged.is_conflicted() {
         return Ok(text);
     }
-    at_the_end(&base, &current, &wanted).ok_or_else(|| {
+    // Lines that the user has only added before or after are no conflict.
+    let whole = match places(&current, &base)[..] {
+        [at] => Some(format!("{}{wanted}{}", &current[..at], &current[at + base.len()..])),
+        _ => None,
+    };
+    at_the_end(&base, &current, &wanted).or(whole).ok_or_else(|| {
         let lines = text.split_inclusive('\n').skip_while(|line| !line.starts_with("<<<<<<<"));
         text::cut(&lines.collect::<String>(), 4_000)
     })
@@ -63,6 +68,9 @@ fn lines(base: &str, current: &str, wanted: &str) -> Result<String, String> {
 
 /// Gives `merged` with the empty lines that end the user's file, or without a last line end where that has none.
 fn ending_like(current: &str, merged: &str) -> String {
+    if current.is_empty() {
+        return merged.trim_start_matches('\n').to_owned();
+    }
     let body = current.trim_end_matches('\n');
     match merged.strip_prefix(&format!("{body}\n")) {
         Some(added) if !added.is_empty() && current.ends_with('\n') => format!("{current}{added}"),

@@ -7,4 +7,6 @@ pub mod init;
 pub mod merge;
 pub mod record;
 mod render;
+pub mod revision;
 mod saved_text;
+mod versions;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
 use crate::base::error::{At, Result};
+use crate::base::store::hash::Key;
 use crate::base::store::{FormatVersion, files, users_file};
 use crate::base::text;
 use crate::formats::harness::export::{Ancestry, Learned, Manifest};
@@ -59,6 +60,16 @@ pub fn ancestry_of(dir: &Path) -> Result<Ancestry> {
 impl Record {
     pub fn load(project: &Path) -> Result<Self> {
         Ok(files::read_json(&project.join(FILE))?.unwrap_or_default())
+    }
+
+    /// Tells each `apply` from the others.
+    pub fn hashes(&self) -> impl Iterator<Item = String> {
+        self.applied.iter().map(|changes| {
+            let parts = changes
+                .iter()
+                .flat_map(|it| [it.path.as_bytes(), it.after.as_deref().unwrap_or_default()]);
+            Key::of(parts).finish()
+        })
     }
 
     pub fn save(&self, project: &Path) -> Result<()> {

@@ -1,23 +1,25 @@
 //! The files of a harness, where one agent program loads them in a project.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use itertools::Itertools;
 
 use super::hooks::is_hooks_file;
 use crate::formats::harness::export::Texts;
-use crate::formats::harness::{Component, Plugins, Tree, locks};
+use crate::formats::harness::{Component, Plugins, Subagents, Tree, imported, locks};
 use crate::substrate::Name;
 use crate::substrate::layout::{File, Subagent, with_field};
 
 pub struct Renderer<'a> {
+    tree: &'a Tree,
     /// The program that the harness was made for.
-    pub from: Name,
-    pub to: Name,
-    /// The project's file of standing instructions.
+    from: Name,
+    to: Name,
+    /// The project's main file of standing instructions.
     pub instructions: &'a str,
-    /// Where files lay when they were imported for this program.
-    pub origins: &'a BTreeMap<String, String>,
+    /// Where files lay in the project, if release 0.1.0 imported them for this program.
+    origins: &'a BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -29,10 +31,59 @@ pub struct Rendering {
     pub left_out: Vec<String>,
 }
 
-impl Renderer<'_> {
-    /// Renders `texts`, which are those of `tree` or of an ancestor, with the other files of `tree`.
-    pub fn render(&self, texts: &Texts, tree: &Tree) -> Rendering {
-        let (surface, mut rendering) = (self.from.surface(), Rendering::default());
+impl<'a> Renderer<'a> {
+    pub fn new(
+        tree: &'a Tree,
+        (from, to): (Name, Name),
+        origins: &'a BTreeMap<String, String>,
+        project: &Path,
+    ) -> Self {
+        let (layout, main) = (&to.descriptor().project, tree.surface.always_on[0]);
+        let origin =
+            origins.get(main).map(String::as_str).filter(|name| project.join(name).exists());
+        let is_loaded = |name: &&str| layout.reads_claude_md || !name.contains("CLAUDE");
+        let found = layout.instructions_in(project).into_iter().find(is_loaded);
+        let instructions = tree.surface.imported.map(|_| main).or(origin).or(found);
+        Self {
+            tree,
+            from,
+            to,
+            instructions: instructions.unwrap_or(layout.usual_instructions()),
+            origins,
+        }
+    }
+
+    /// Renders `texts`, which are those of the tree or of an ancestor, with the other files of the tree.
+    pub fn render(&self, texts: &Texts) -> Rendering {
+        if self.tree.surface.imported.is_some() { self.in_place(texts) } else { self.moved(texts) }
+    }
+
+    /// The files of an imported harness lie where they belong, but for a subagent that the improver has added.
+    fn in_place(&self, texts: &Texts) -> Rendering {
+        let (surface, mut rendering) = (self.tree.surface, Rendering::default());
+        for (path, text) in texts.iter().filter(|(_, text)| !text.is_empty()) {
+            let Some(component) = surface.component(path) else { continue };
+            let is_moved = matches!(component, Component::Subagent(_))
+                && surface.subagents == Subagents::Folders
+                && !surface.was_imported(path);
+            let moved = is_moved.then(|| self.place(component, path, text)).flatten();
+            let (place, text) = moved.unwrap_or((path.clone(), text.clone()));
+            if matches!(component, Component::Script | Component::SkillScript | Component::Plugin) {
+                rendering.code.push(place.clone());
+            }
+            rendering.files.insert(place, text.into());
+        }
+        for (path, content) in
+            self.tree.carried().filter(|(path, _)| ![locks::FILE, imported::FILE].contains(path))
+        {
+            rendering.code.extend(is_code(path, content).then(|| path.to_owned()));
+            rendering.files.insert(path.to_owned(), content.to_vec());
+        }
+        rendering
+    }
+
+    fn moved(&self, texts: &Texts) -> Rendering {
+        let (tree, surface, mut rendering) = (self.tree, self.from.surface(), Rendering::default());
         let keeps_files_apart = self.from == self.to && self.instructions == surface.always_on[0];
         let (joined, apart) =
             surface.always_on.split_at(if keeps_files_apart { 1 } else { surface.always_on.len() });
@@ -65,8 +116,7 @@ impl Renderer<'_> {
                 rendering.left_out.push(path.to_owned());
                 continue;
             };
-            let is_script = [".py", ".sh", ".js", ".ts"].iter().any(|kind| path.ends_with(kind));
-            if is_script || content.starts_with(b"#!") || is_hooks_file(path) {
+            if is_code(path, content) {
                 rendering.code.push(place.clone());
             }
             rendering.files.entry(place).or_insert_with(|| content.to_vec());
@@ -96,7 +146,9 @@ impl Renderer<'_> {
         let layout = &self.to.descriptor().project;
         let as_it_is = |place: String| Some((place, text.to_owned()));
         match component {
-            Component::Script | Component::AlwaysOn => as_it_is(path.to_owned()),
+            Component::Script | Component::AlwaysOn | Component::Scoped | Component::Note => {
+                as_it_is(path.to_owned())
+            }
             Component::Guardrails => as_it_is(self.to.surface().guardrails?.to_owned()),
             Component::SkillScript => as_it_is(self.skill_place(path)?),
             Component::Skill(name) => {
@@ -116,4 +168,9 @@ impl Renderer<'_> {
             },
         }
     }
+}
+
+fn is_code(path: &str, content: &[u8]) -> bool {
+    let is_script = [".py", ".sh", ".js", ".ts"].iter().any(|kind| path.ends_with(kind));
+    is_script || content.starts_with(b"#!") || is_hooks_file(path)
 }

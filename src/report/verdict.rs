@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
+use std::path::Path;
 
 use indicatif::HumanCount;
 use itertools::Itertools;
@@ -82,17 +83,22 @@ impl Statement {
     }
 
     /// What to do with the harness that `improve` has made on the benchmark `bench`.
-    pub fn advice(verdict: &Verdict, bench: &str) -> String {
+    pub fn advice(verdict: &Verdict, bench: &str, project: Option<&Path>) -> String {
         let Some(measured) = verdict.measurement() else {
             return "The verdict is unclear. Keep your harness as it is.".to_owned();
         };
         let dir = text::shell_word(&measured.harness.name);
+        let project = project.map(|dir| text::shell_word(&dir.to_string_lossy()));
         match measured.paired.verdict {
-            Conclusion::Better => format!("To use it: harness2 apply {dir} --to YOUR_PROJECT"),
+            Conclusion::Better => format!(
+                "To use it: harness2 apply {dir} --to {}",
+                project.as_deref().unwrap_or("YOUR_PROJECT")
+            ),
             Conclusion::Worse => "It did worse than your harness. Keep yours.".to_owned(),
             Conclusion::Unclear => format!(
-                "It is not shown to help, so keep your harness. With more tasks: harness2 eval {} --harness {dir}",
-                bench_flags(bench)
+                "It is not shown to help, so keep your harness. With more tasks: harness2 eval {} --harness {dir}{}",
+                bench_flags(bench),
+                project.map(|dir| format!(" --project {dir}")).unwrap_or_default()
             ),
         }
     }

@@ -31,7 +31,7 @@ pub async fn work(
         judge.as_ref().map(|lease| &lease.endpoint),
     )
     .await?;
-    harness.write(&trial.work.workspace())?;
+    harness.install(&trial.work.workspace())?;
     let request = AgentRequest {
         prompt: &task.text,
         harness: Some(harness),

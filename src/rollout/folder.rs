@@ -5,6 +5,7 @@ use crate::base::error::Result;
 use crate::base::store::{blocking, files};
 use crate::formats::document::reader;
 use crate::formats::harness::Tree;
+use crate::project::revision::at_revision;
 use crate::runtime::{AgentRequest, Attempt, Run};
 use crate::tasks::deliverables::{self, Delivery, OUTPUT};
 
@@ -21,16 +22,17 @@ pub async fn work(
             .is_none_or(|repository| task.source.is_some() && !repository.has(alias.as_ref()))
     };
     let alias = runner.source_alias().filter(is_free);
-    let mut shown = Vec::new();
+    let (mut shown, mut harness) = (Vec::new(), harness.clone());
     let copy = match task.repository() {
         Some(repository) => {
             let snapshot = repository.snapshot(attempt).await?;
             let added = Vec::from_iter(places.source.split('/').take(1).chain(alias));
             shown.push(snapshot.history.clone());
-            Some((snapshot, snapshot.prepare_workspace(attempt, harness, &added).await?))
+            harness = at_revision(&harness, repository, &snapshot.files());
+            Some((snapshot, snapshot.prepare_workspace(attempt, &harness, &added).await?))
         }
         None => {
-            harness.write(&workspace)?;
+            harness.install(&workspace)?;
             files::create_dir(&workspace.join(OUTPUT))?;
             None
         }
@@ -47,7 +49,7 @@ pub async fn work(
     let view = task.inputs.place(attempt.sandbox(), workspace.join(places.source)).await?;
     let request = AgentRequest {
         prompt: &runner.assignment(task, &workspace),
-        harness: Some(harness),
+        harness: Some(&harness),
         shown,
         views: Vec::from_iter(view),
         agent_limits: runner.limits().agent_limits,
@@ -55,11 +57,13 @@ pub async fn work(
     };
     let run = runner.solver.run(attempt, request).await?;
 
-    let from = match &copy {
+    let (from, oversized) = match &copy {
         Some((snapshot, additions)) => snapshot.take_diff(attempt, additions).await?,
-        None => workspace,
+        None => (workspace, Vec::new()),
     };
     let output = attempt.dir().join(OUTPUT);
     let delivery = blocking(move || deliverables::collect(&from, &output, places.drops_dot_files));
-    Ok((run, delivery.await?))
+    let mut delivery = delivery.await?;
+    delivery.refused.extend(oversized);
+    Ok((run, delivery))
 }

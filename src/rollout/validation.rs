@@ -11,7 +11,7 @@ use super::runner::Runner;
 use crate::base::error::{Error, Result};
 use crate::base::store::hash::Key;
 use crate::base::store::layout::TaskScope;
-use crate::base::text;
+use crate::base::{console, text};
 use crate::formats::harness::Tree;
 use crate::formats::trajectory::render::without_workspace;
 use crate::runtime::{Attempt, Job, JobKind, Urgency};
@@ -35,10 +35,19 @@ struct Validation {
 impl Runner<'_> {
     /// Refuses a harness that cannot load, since every comparison with it would be meaningless.
     pub async fn require_valid(&self, harness: &Tree, name: &str) -> Result<()> {
-        match self.validate(&self.layout.scope("_seed"), "base", harness, true).await?.as_slice() {
+        match self.problems_of_seed(harness).await?.as_slice() {
             [] => Ok(()),
+            // A project's own agent works with these flaws, so its harness is tested with them.
+            problems if harness.surface.imported.is_some() => {
+                problems.iter().for_each(|problem| console::warn(format!("in {name}: {problem}")));
+                Ok(())
+            }
             problems => Err(Error::fatal(format!("{name} is not valid: {}", problems.join(" ")))),
         }
+    }
+
+    pub async fn problems_of_seed(&self, seed: &Tree) -> Result<Vec<String>> {
+        self.validate(&self.layout.scope("_seed"), "base", seed, true).await
     }
 
     /// Gives the problems of a harness. The agent program is started only if `may_load`.
@@ -49,8 +58,11 @@ impl Runner<'_> {
         harness: &Tree,
         may_load: bool,
     ) -> Result<Vec<String>> {
-        let scripts: Vec<_> =
-            harness.files().map(|(path, _)| path).filter(|path| path.ends_with(".py")).collect();
+        let scripts: Vec<_> = harness
+            .files()
+            .filter(|(path, text)| path.ends_with(".py") && !text.is_empty())
+            .map(|(path, _)| path)
+            .collect();
         let load_check = self.solver.substrate.load_check(harness).filter(|_| may_load);
         if scripts.is_empty() && load_check.is_none() {
             return Ok(Vec::new());
@@ -68,12 +80,14 @@ impl Runner<'_> {
         };
         let work = async |attempt: &Attempt| {
             let workspace = attempt.work.workspace();
-            harness.write(&workspace)?;
+            harness.install(&workspace)?;
             let mut problems = compile(self.python, attempt, &scripts).await?;
-            if let Some(check) = load_check.filter(|_| problems.is_empty()) {
+            if let Some(check) =
+                load_check.filter(|_| problems.is_empty() || harness.surface.imported.is_some())
+            {
                 let (program, input) = check.start(harness, &attempt.work)?;
                 let ended = attempt.run(program, &input, sandbox::after(TIMEOUT)).await?;
-                problems = check.problems(harness, &ended)?;
+                problems.extend(check.problems(harness, &ended)?);
             }
             let workspace = workspace.to_string_lossy();
             let problems = problems.iter().map(|problem| without_workspace(problem, &workspace));

@@ -11,6 +11,7 @@ use crate::formats::harness::export::{self, Ancestry, Manifest};
 use crate::formats::harness::{Tree, validate};
 use crate::method::config::Config;
 use crate::method::records::Summary;
+use crate::project::import::Import;
 use crate::project::record;
 use crate::substrate::Name;
 use crate::tasks::seed;
@@ -35,6 +36,27 @@ impl Harness {
             return Err(Error::fatal(problems.join(" ")).about(format!("{flag} is not valid")));
         }
         Ok(Self { tree, ancestry: record::ancestry_of(&dir)?, dir: Some(dir) })
+    }
+
+    /// What an agent loads from a project, as it is now. That is `program`, or else the one that it is set up for.
+    pub fn of_project(
+        dir: &Path,
+        program: Option<Name>,
+        settings: &Settings,
+    ) -> Result<(Self, Name)> {
+        let (dir, own) = (
+            settings.expand(dir),
+            [settings.runs_dir(), settings.tasks_dir(), settings.cache_dir()],
+        );
+        let import = Import::of(&dir, program, &own).map_err(|error| error.about("--project"))?;
+        console::talk(format!(
+            "The harness of `{}` for {}: {}.",
+            settings.show(&dir),
+            import.agent.as_str(),
+            import.tree.census()
+        ));
+        import.notices().iter().for_each(console::warn);
+        Ok((Self { tree: import.tree, dir: Some(dir), ancestry: import.ancestry }, import.agent))
     }
 
     /// The folder and the ancestry of the harness that one task of a run adopted.

@@ -88,6 +88,11 @@ impl Setup {
         findings.problems.is_empty().then_some(setup)
     }
 
+    /// The same with a project's own harness as the seed, if there is one.
+    pub fn with_seed(self, seed: Option<Harness>) -> Self {
+        Self { seed: seed.unwrap_or(self.seed), ..self }
+    }
+
     pub fn workers(&self) -> impl Iterator<Item = &Worker> {
         [&self.solver].into_iter().chain(&self.improver)
     }

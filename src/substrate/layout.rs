@@ -12,33 +12,39 @@ pub type Ranked = &'static [(u8, &'static str)];
 /// A file's path and its text.
 pub type File = (String, String);
 
+/// A file of settings. Most of them are about models, servers and keys, and are no part of a harness.
+pub struct ConfigFile {
+    pub path: &'static str,
+    /// The settings that are. A dot stands between a table and its key.
+    pub keys: &'static [&'static str],
+}
+
 /// In `instructions`, `skills`, `subagents` and `plugins`, the first place is where new files go.
 pub struct ProjectLayout {
     /// Entries at the top of a project that show it to be set up for this program.
     pub markers: Ranked,
     /// The other entries at the top that the program loads. Like the markers, they are kept from a task's agent.
     pub other_entries: &'static [&'static str],
-    /// Files of models, servers and keys, which are reported and not imported.
-    pub config_files: Ranked,
-    /// The files of standing instructions. The first that exists is imported.
-    pub instructions: &'static [&'static str],
-    /// A file that the program reads in place of `instructions` if it exists.
-    pub overriding_instructions: Option<&'static str>,
-    /// Gives the patterns of further instructions that a project's config names.
-    pub instruction_globs: fn(&Path) -> Vec<String>,
+    pub config_files: &'static [ConfigFile],
+    /// Groups of files of standing instructions. In each folder, the first group that has a file there is loaded.
+    pub instructions: &'static [&'static [&'static str]],
+    /// Further files and folders of standing instructions. A file whose header has `paths` holds only for those.
+    pub rules: &'static [&'static str],
     /// The program reads a `CLAUDE.md`, so `apply` may write to one.
     pub reads_claude_md: bool,
-    /// The program follows `@` imports and `.claude/rules/` itself, so those stay separate files.
+    /// The program loads the files that its instructions name after an `@`.
     pub follows_imports: bool,
     pub skills: &'static [&'static str],
     pub subagents: &'static [&'static str],
-    /// Where the harness keeps other files found among the subagents. By default they keep their path.
-    pub subagent_extras: Option<&'static str>,
+    /// The program loads each Markdown file in those folders as a subagent.
+    pub has_markdown_subagents: bool,
     /// Gives a subagent's file as the program loads it, with its path within the folder of subagents.
     pub subagent_file: fn(&Subagent) -> Option<File>,
     pub plugins: &'static [&'static str],
-    /// Further files and folders, which are imported under their own paths.
+    /// Further files and folders that the program loads, such as its commands.
     pub extras: &'static [&'static str],
+    /// The program also loads the rules, skills, subagents and extras of a subfolder, when it works there.
+    pub has_nested_parts: bool,
 }
 
 impl ProjectLayout {
@@ -46,23 +52,31 @@ impl ProjectLayout {
         markers: &[],
         other_entries: &[],
         config_files: &[],
-        instructions: &["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"],
-        overriding_instructions: None,
-        instruction_globs: |_| Vec::new(),
+        instructions: &[&["AGENTS.md"], &["CLAUDE.md", ".claude/CLAUDE.md"]],
+        rules: &[],
         reads_claude_md: false,
         follows_imports: false,
         skills: &[".agents/skills", ".claude/skills"],
         subagents: &[],
-        subagent_extras: None,
+        has_markdown_subagents: false,
         subagent_file: |subagent| subagent.as_markdown("name", subagent.name),
         plugins: &[],
         extras: &[],
+        has_nested_parts: false,
     };
 
-    /// The file of standing instructions that this project has.
-    pub fn instructions_in(&self, project: &Path) -> Option<&'static str> {
-        let names = self.overriding_instructions.iter().chain(self.instructions);
-        names.copied().find(|name| project.join(name).is_file())
+    /// The files of standing instructions that the program loads from `dir`.
+    pub fn instructions_in(&self, dir: &Path) -> Vec<&'static str> {
+        let existing = |group: &&[&'static str]| {
+            Vec::from_iter(group.iter().copied().filter(|name| dir.join(name).is_file()))
+        };
+        self.instructions.iter().map(existing).find(|found| !found.is_empty()).unwrap_or_default()
+    }
+
+    /// The file that a project with no instructions gets.
+    pub fn usual_instructions(&self) -> &'static str {
+        let mut names = self.instructions.iter().flat_map(|group| group.iter());
+        names.find(|name| !name.contains("override")).unwrap_or(&"AGENTS.md")
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Warned;
 use crate::base::error::Result;
 use crate::base::text;
+use crate::formats::harness::imported::Imported;
 use crate::formats::harness::{Subagents, Surface, Tree, export};
 use crate::substrate::Name;
 
@@ -37,7 +38,9 @@ pub fn read(dir: &Path, name: &str, surface: &'static Surface) -> Result<Warned<
 pub fn substrate_of(dir: &Path) -> Result<Name> {
     let loaded =
         |name: &Name| Tree::load(dir, name.surface()).map_or(0, |reading| reading.found.len());
-    let stated = export::Manifest::load(dir)?.substrate.and_then(|name| Name::parse(&name));
+    let imported = Imported::load(dir)?.map(|imported| imported.substrate);
+    let stated =
+        imported.or(export::Manifest::load(dir)?.substrate).and_then(|name| Name::parse(&name));
     let ranked = Name::ALL.iter().filter_map(|name| Some((*name, name.descriptor().guess_rank?)));
     let likeliest = ranked.max_by_key(|(name, rank)| (loaded(name), *rank)).map(|(name, _)| name);
     Ok(stated.or(likeliest).unwrap_or_default())

@@ -160,11 +160,15 @@ impl PlanRunner<'_> {
                 self.own_files.contains(&path) && copies[0].join(path).symlink_metadata().is_err();
             self.folder.holds_harness && (is_deleted || files::is_within(&copies[0], path))
         };
-        let foreign = self.harness.contents().filter(|(path, _)| !is_folders_own(path));
+        let foreign = self.harness.for_agent().filter(|(path, _)| !is_folders_own(path));
         let replaced: Vec<_> = foreign.filter(differs).collect();
         for (copy, (path, content)) in copies.iter().cartesian_product(&replaced) {
             files::clear_way(copy, path.as_ref())?;
             files::write_runnable(&copy.join(path), content)?;
+        }
+        if let Some(imported) = self.harness.surface.imported {
+            let mut links = copies.iter().cartesian_product(imported.links.keys());
+            links.try_for_each(|(copy, name)| imported.link(copy, name))?;
         }
         Ok(replaced.into_iter().map(|(path, _)| path.to_owned()).collect())
     }

@@ -201,3 +201,71 @@ fn nearly_every_word_that_other_readers_find_is_found() {
         assert_eq!(recall[kind]["crashes"], 0);
     }
 }
+
+#[test]
+#[ignore = "needs LibreOffice and other projects' test files"]
+fn nearly_every_cell_reads_as_libreoffice_shows_it() {
+    let mut project = Project::empty("native", standard);
+    let mut measure = project.set("LANG", "C.UTF-8").command(tool("python/bin/python"));
+    measure.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/documents/cells.py"));
+    let found =
+        Ran::from(measure.arg(env!("CARGO_BIN_EXE_harness2")).arg(tool("")).output().unwrap())
+            .ok()
+            .json();
+    assert!(
+        found["agreement"].as_f64().unwrap() >= 0.99 && found["cells"].as_u64().unwrap() > 10_000,
+        "{found}"
+    );
+}
+
+#[test]
+fn a_figure_in_a_word_table_stays_under_its_heading() {
+    let project = Project::empty("native", standard);
+    let cell = |properties: &str, text: &str| {
+        format!("<w:tc><w:tcPr>{properties}</w:tcPr>{}</w:tc>", paragraph(text))
+    };
+    let rows = [
+        cell("", "Item") + &cell("", "2025"),
+        cell("<w:vMerge w:val=\"restart\"/>", "Rent") + &cell("", "1") + &cell("", "2"),
+        cell("<w:vMerge/>", "") + &cell("", "3") + &cell("", "4"),
+        "<w:trPr><w:gridBefore w:val=\"2\"/></w:trPr>".to_owned() + &cell("", "5"),
+        cell("<w:gridSpan w:val=\"2\"/>", "Total") + &cell("", "11"),
+    ];
+    project.write(
+        "a.docx",
+        docx(&format!("<w:tbl><w:tr>{}</w:tr></w:tbl>", rows.join("</w:tr><w:tr>"))),
+    );
+    let table = "| Item | 2025 |  |\n|---|---|---|\n| Rent | 1 | 2 |\n|  | 3 | 4 |\n|  |  | 5 |\n| Total |  | 11 |\n";
+    assert_eq!(read(&project, "a.docx"), table);
+}
+
+#[test]
+#[ignore = "needs Pandoc and the tasks' Python environment"]
+fn equations_raised_figures_and_merged_cells_keep_their_meaning() {
+    let project = Project::empty("native", standard);
+    project.write("a.md", "Take $3\\frac{1}{2} + \\sqrt{16} \\cdot 10^{3}$ and 10^6^ or 101~2~.\n");
+    for file in ["a.docx", "a.pptx"] {
+        Ran::from(
+            project
+                .command(tool("converters/bin/pandoc"))
+                .args(["a.md", "-o", file])
+                .output()
+                .unwrap(),
+        )
+        .ok();
+        let text = read(&project, file).replace('\\', "");
+        ["3 1/2+sqrt(16)⋅10^3", "10^6^ or 101~2~"].iter().for_each(|part| assert_has(&text, part));
+    }
+    let script = "import openpyxl, pptx\n\
+        deck = pptx.Presentation(); table = deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_table(3, 3, 0, 0, 9, 9).table\n\
+        table.cell(1, 0).merge(table.cell(2, 1))\n\
+        for place, text in {(0, 0): 'A', (0, 1): 'B', (0, 2): 'C', (1, 0): 'Rent', (1, 2): '1', (2, 2): '2'}.items(): table.cell(*place).text = text\n\
+        deck.save('b.pptx')\n\
+        book = openpyxl.Workbook(); book.active['B1'] = 'Both'; book.active.merge_cells('B1:C1'); book.save('b.xlsx')";
+    Ran::from(
+        project.command(tool("task-python/bin/python3")).args(["-c", script]).output().unwrap(),
+    )
+    .ok();
+    assert_has(&read(&project, "b.pptx").replace(' ', ""), "|Rent||1|\n|||2|");
+    assert_has(&read(&project, "b.xlsx"), "[merged: B1:C1]");
+}

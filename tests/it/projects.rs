@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::repositories::{contents, shell};
-use crate::support::project::{KEY, Ran};
+use crate::support::own_agent::sent_by;
+use crate::support::project::KEY;
 use crate::support::script::except;
 use crate::support::*;
 
@@ -17,12 +18,12 @@ fn header(name: &str) -> String {
 fn with_project(substrate: &str) -> Project {
     let (notes, skills) = match substrate {
         "cc" => ("CLAUDE.md", ".claude/skills"),
-        "oc" => ("systemprompt.md", "skills"),
+        "oc" => ("AGENTS.md", ".opencode/skills"),
         _ => ("AGENTS.md", ".agents/skills"),
     };
     let edit = format!(
         "cd context/harness; echo '{RULE}' >> {notes}; mkdir -p {skills}/signs; printf -- '{}' > {skills}/signs/SKILL.md\n\
-         echo pass > scripts/aid.py; echo spoilt > {skills}/own/references/a.md; rm {skills}/own/assets/logo.png",
+         echo pass > scripts/aid.py; rm {skills}/own/assets/logo.png",
         header("signs")
     );
     let project = Project::new(
@@ -65,7 +66,7 @@ fn refine(project: &Project, substrate: &str) {
     project
         .harness2(&format!("init --from mine --substrate {substrate}"))
         .ok()
-        .says("references/a.md (locked)");
+        .says("assets/logo.png (locked)");
     project.harness2("--bench custom --protocol paper").ok().says("refined");
     project.harness2("export --task books/a --to better").ok();
 }
@@ -94,21 +95,16 @@ fn import_then_apply_changes_no_byte() {
 }
 
 #[test]
-fn what_is_locked_is_carried_and_an_oversized_seed_may_not_grow() {
+fn what_is_locked_is_carried_and_a_long_seed_has_room_to_grow() {
     let project = with_project("native");
     refine(&project, "native");
-    assert_has(&project.model.of(Role::General)[0].prompt, "`.agents/skills/own/references/a.md`");
-    for path in
-        ["references/a.md", "assets/logo.png"].map(|name| format!(".agents/skills/own/{name}"))
-    {
-        assert_eq!(
-            std::fs::read(project.path("better").join(&path)).unwrap(),
-            std::fs::read(project.path("mine").join(&path)).unwrap()
-        );
-    }
-    project.write("base_harness/AGENTS.md", "Word. ".repeat(3_000));
-    project.harness2("--bench custom").ok().says("fell back");
-    assert_has(&project.model.of(Role::General).pop().unwrap().prompt, "over the limit of 18004");
+    let logo = ".agents/skills/own/assets/logo.png";
+    assert_has(&project.model.of(Role::General)[0].prompt, &format!("`{logo}`"));
+    let bytes = |dir: &str| std::fs::read(project.path(dir).join(logo)).unwrap();
+    assert_eq!(bytes("better"), bytes("mine"));
+    project.write("base_harness/AGENTS.md", "Word. ".repeat(4_000));
+    project.harness2("--bench custom --protocol paper").ok().says("refined");
+    assert_has(&project.model.of(Role::General).pop().unwrap().prompt, " of at most 280");
 }
 
 #[test]
@@ -187,43 +183,6 @@ fn another_agent_gets_what_it_can_load_and_the_rest_is_listed() {
     project.harness2("apply harness --to linked").exits(1).says("leads out of the project");
 }
 
-/// Starts the program in the project as its user would, and gives all that its model was sent.
-fn sent_by(project: &Project, substrate: &str) -> String {
-    let url = &project.model.url;
-    let command = match substrate {
-        "pi" => {
-            let models = json!({"providers": {"mock": {"baseUrl": url, "apiKey": "k", "api": "openai-completions", "models": [{"id": "m"}]}}});
-            format!(
-                "mkdir -p ~/.pi/agent; echo '{models}' > ~/.pi/agent/models.json; PI_OFFLINE=1 pi -p --approve --model mock/m Hello"
-            )
-        }
-        "cx" => format!(
-            "codex exec --skip-git-repo-check --trust -m m -c model_provider=mock -c 'model_providers.mock={{name=\"mock\",base_url=\"{url}\",wire_api=\"responses\"}}' Hello"
-        ),
-        "oc" => {
-            let config = json!({"provider": {"mock": {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": url}, "models": {"m": {}}}}});
-            format!(
-                "npm_config_offline=true OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_CONFIG_CONTENT='{config}' opencode run --title t -m mock/m Hello"
-            )
-        }
-        _ => format!(
-            "ANTHROPIC_BASE_URL={} ANTHROPIC_API_KEY=k CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude -p --model m Hello",
-            url.trim_end_matches("/v1")
-        ),
-    };
-    project.model.take();
-    let mut start = project.command("/bin/bash");
-    let programs = tool(&format!("{substrate}/node_modules/.bin"));
-    Ran::from(
-        start
-            .args(["-ec", &format!("cd mine; PATH={}:$PATH; {command}", programs.display())])
-            .output()
-            .unwrap(),
-    )
-    .ok();
-    project.model.requests().iter().map(|request| request.body.to_string()).collect()
-}
-
 fn loads_it_after_apply(substrate: &str) {
     let project = with_project(substrate);
     refine(&project, substrate);
@@ -233,7 +192,8 @@ fn loads_it_after_apply(substrate: &str) {
     } else {
         &[]
     };
-    own.iter().chain(&["Use tabs.", "Use for own."]).for_each(|part| assert_has(&base, part));
+    let skill = if substrate == "cx" { "own/SKILL.md" } else { "Use for own." };
+    own.iter().chain(&["Use tabs.", skill]).for_each(|part| assert_has(&base, part));
     project.harness2("apply better --to mine").ok();
     // So that only the program's own list of skills can name the skill.
     shell(&project, "sed -i '/read the skill/d' mine/*.md");

@@ -34,6 +34,7 @@ pub struct Settings {
     held: BTreeMap<String, trust::Held>,
     /// Whether this is a checkout of harness2, whose `dependencies/` holds only what `setup` installed.
     is_checkout: bool,
+    has_project_seed: bool,
     /// The `[prices]` table of `harness2.toml`.
     pub prices: toml::Table,
     /// The repositories of tasks, whose later commits no job may see.
@@ -154,6 +155,16 @@ impl Settings {
     /// A benchmark's data: the folder that `setting` names, else the one that `setup` fills.
     pub fn data_dir(&self, setting: &str, bench: &str) -> PathBuf {
         self.path(setting).unwrap_or_else(|| self.dependencies_dir().join(bench))
+    }
+
+    /// Sets aside the seed that a setting names, since the command has a project's own harness.
+    pub fn take_seed_from_project(&mut self) {
+        self.values.remove("HARNESS2_CUSTOM_SEED");
+        self.has_project_seed = true;
+    }
+
+    pub fn has_seed(&self) -> bool {
+        self.has_project_seed || self.get("HARNESS2_CUSTOM_SEED").is_some()
     }
 
     pub fn put_first_on_path(&mut self, dir: &Path) {

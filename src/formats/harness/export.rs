@@ -21,8 +21,11 @@ pub type Texts = BTreeMap<String, String>;
 pub struct Ancestry {
     /// The seeds that led to it, the oldest first. `apply` tells our edits from the user's by them.
     pub ancestors: Vec<Texts>,
-    /// If the oldest seed was imported: where each of its files lay in the project.
+    /// If release 0.1.0 imported the oldest seed: where each of its files lay in the project.
     pub imported_from: BTreeMap<String, String>,
+    /// If the oldest seed was imported: a hash of each `apply` that the project had had by then.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub follows_applies: BTreeSet<String>,
     #[serde(flatten)]
     pub learned: Learned,
 }
@@ -95,10 +98,13 @@ pub fn export(
     if to.exists() && !files::list(to)?.is_empty() && !force {
         return Err(not_empty(to));
     }
+    let earlier = super::imported::Imported::load(to)?;
     // Only files of the last export are deleted, never a project's own, such as `scripts/deploy.py`.
     let is_stale = |path: &String| {
         !tree.has(path)
-            && (tree.surface.component(path).is_some() || path == super::locks::FILE)
+            && (tree.surface.component(path).is_some()
+                || [super::locks::FILE, super::imported::FILE].contains(&path.as_str())
+                || earlier.as_ref().is_some_and(|earlier| earlier.has(path)))
             && to.join(path).is_file()
     };
     let stale: Vec<_> = Manifest::load(to)?.files.into_iter().filter(is_stale).collect();

@@ -6,7 +6,7 @@ use super::{Component, Plugins, Surface, front_matter};
 use crate::base::text::{self, pattern};
 
 pub const MAX_FILE_BYTES: u64 = 256 << 10;
-const MAX_DESCRIPTION: usize = 1024;
+pub const MAX_DESCRIPTION: usize = 1024;
 
 pattern!(PORTABLE_NAME, "^[a-z0-9]+(-[a-z0-9]+)*$");
 
@@ -27,7 +27,9 @@ pub fn check_file(surface: &Surface, component: Component, text: &str) -> Result
 pub fn is_editable(surface: &Surface, path: &str, content: &[u8]) -> bool {
     let Some(component) = surface.component(path) else { return false };
     let text = text::decode_strictly(content).filter(|_| content.len() as u64 <= MAX_FILE_BYTES);
-    text.is_some_and(|text| check_file(surface, component, &text).is_ok())
+    text.is_some_and(|text| {
+        surface.was_imported(path) || check_file(surface, component, &text).is_ok()
+    })
 }
 
 fn check_skill(surface: &Surface, folder: &str, text: &str) -> Result<(), String> {

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::base::json::items;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Event {
@@ -70,6 +73,25 @@ impl Hooks {
             }
         }
         Ok(Self(hooks))
+    }
+
+    /// Takes the hooks that can run here, and names the event of each that cannot.
+    pub fn parse_known(text: &str) -> (Self, Vec<String>) {
+        let file: Value = serde_json::from_str(text).unwrap_or_default();
+        let (mut known, mut unknown) = (Self::default(), Vec::new());
+        for (event, entries) in file["hooks"].as_object().into_iter().flatten() {
+            for (entry, hook) in
+                items(entries).flat_map(|entry| items(&entry["hooks"]).map(move |it| (entry, it)))
+            {
+                let alone =
+                    json!({"hooks": {event: [{"matcher": entry["matcher"], "hooks": [hook]}]}});
+                match Self::parse(&alone.to_string()) {
+                    Ok(hooks) => known.0.extend(hooks.0),
+                    Err(_) => unknown.push(event.clone()),
+                }
+            }
+        }
+        (known, unknown)
     }
 
     /// The hooks of `event` whose matcher fits any of `names`. With no names, matchers do not apply.

@@ -8,6 +8,7 @@ use globset::GlobBuilder;
 use walkdir::WalkDir;
 
 use super::file_check::is_editable;
+use super::imported;
 use super::surface::{MANIFEST, Surface};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::files;
@@ -24,8 +25,8 @@ pub struct Locks {
     pub components: BTreeSet<String>,
     /// Files that we do not understand, and pass on as they are.
     pub carried: BTreeMap<String, Vec<u8>>,
-    /// The length of the seed's always-on text, if that is over the limit.
-    pub oversize: usize,
+    /// The limit on the always-on text, if the seed's length raises it.
+    pub raised_cap: usize,
 }
 
 impl Locks {
@@ -57,7 +58,9 @@ impl Locks {
             }
             named.extend(meant);
         }
-        named.retain(|path| !path.eq_ignore_ascii_case(FILE) && *path != MANIFEST);
+        named.retain(|path| {
+            !path.eq_ignore_ascii_case(FILE) && ![MANIFEST, imported::FILE].contains(&path.as_str())
+        });
         let mut locks = Self::default();
         let mut bytes = 0;
         for (number, name) in named.into_iter().enumerate() {
@@ -76,6 +79,15 @@ impl Locks {
         }
         locks.carried.insert(FILE.to_owned(), list.into());
         Ok(locks)
+    }
+
+    /// Locks that carry these files, and list them so that the tree reads back the same.
+    pub fn carrying(mut carried: BTreeMap<String, Vec<u8>>, raised_cap: usize) -> Self {
+        if !carried.is_empty() {
+            let list: String = carried.keys().map(|path| format!("{path}\n")).collect();
+            carried.insert(FILE.to_owned(), list.into());
+        }
+        Self { carried, raised_cap, ..Self::default() }
     }
 
     /// Whether `name` is a carried file, or a folder on the way to one.

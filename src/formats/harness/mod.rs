@@ -5,10 +5,15 @@ mod file_check;
 pub mod front_matter;
 pub mod guardrails;
 pub mod hooks;
+pub mod imported;
 pub mod locks;
+mod reading;
+pub mod rearrange;
 mod surface;
 mod tree;
 pub mod validate;
 
+pub use self::file_check::MAX_FILE_BYTES;
+pub use self::reading::MAX_FILES;
 pub use self::surface::{Component, NATIVE, Plugins, Subagents, Surface};
 pub use self::tree::Tree;

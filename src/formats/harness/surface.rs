@@ -1,5 +1,9 @@
 //! Which paths of a tree an agent program loads, and as which component.
 
+use std::sync::Mutex;
+
+use super::imported::{Imported, Part};
+use crate::base::store::lock::lock;
 use crate::base::text::pattern;
 
 /// The file in which an exported harness says where it came from. It is on no surface.
@@ -24,6 +28,8 @@ pub struct Surface {
     pub provided: &'static [&'static str],
     /// Words that the always-on text must still contain after any edit.
     pub must_mention: &'static [&'static str],
+    /// For a harness whose files keep the places that they have in a project.
+    pub imported: Option<&'static Imported>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +68,10 @@ pub enum Component<'a> {
     SkillScript,
     Script,
     Plugin,
+    /// Instructions for one part of a project.
+    Scoped,
+    /// Text of a project that is read on demand.
+    Note,
 }
 
 impl Component<'_> {
@@ -89,11 +99,62 @@ impl Surface {
         plugins: Plugins::None,
         provided: &[],
         must_mention: &[],
+        imported: None,
     };
 
     /// Keeps a benchmark's own variant of a surface for as long as the process runs.
     pub fn leak(self) -> &'static Self {
         Box::leak(Box::new(self))
+    }
+
+    /// This program's surface for a harness that was imported from a project.
+    pub fn with_imported(&self, imported: Imported) -> &'static Self {
+        // Each candidate of a run has the same record, and a surface lasts as long as the process.
+        static KNOWN: Mutex<Vec<&'static Surface>> = Mutex::new(Vec::new());
+        let mut known = lock(&KNOWN);
+        if let Some(same) =
+            known.iter().find(|it| it.name == self.name && it.imported == Some(&imported))
+        {
+            return same;
+        }
+        let imported: &'static Imported = Box::leak(Box::new(imported));
+        let (always_on, new) = (
+            Vec::from_iter(imported.always_on.iter().map(String::as_str)).leak(),
+            &imported.for_new,
+        );
+        let surface = Self {
+            always_on,
+            cue_file: always_on[0],
+            skills_dir: &new.skills,
+            strict_skill_names: true,
+            subagents: match &new.subagents {
+                _ if !new.has_subagents => Subagents::None,
+                Some(dir) => Subagents::Files(dir),
+                None => Subagents::Folders,
+            },
+            plugins: match (self.plugins, &new.plugins) {
+                (Plugins::Hooks(_), Some(file)) => Plugins::Hooks(file),
+                (Plugins::Modules(_), Some(dir)) => Plugins::Modules(dir),
+                _ => Plugins::None,
+            },
+            imported: Some(imported),
+            ..*self
+        };
+        known.push(surface.leak());
+        known[known.len() - 1]
+    }
+
+    /// The folders in which the program is to look for skills.
+    pub fn skill_folders(&self) -> Vec<&'static str> {
+        let of_project = |imported: &'static Imported| {
+            imported.skill_folders.iter().map(String::as_str).collect()
+        };
+        self.imported.map_or(vec![self.skills_dir], of_project)
+    }
+
+    /// Whether `path` came from a project, where the program loads it whatever our own rules say.
+    pub fn was_imported(&self, path: &str) -> bool {
+        self.imported.is_some_and(|imported| imported.has(path))
     }
 
     /// The path of a subagent's file, with `<name>` in the place of its name.
@@ -119,6 +180,16 @@ impl Surface {
         }
         if self.guardrails == Some(path) {
             return Some(Component::Guardrails);
+        }
+        if let Some(part) = self.imported.and_then(|imported| imported.parts.get(path)) {
+            return Some(match part {
+                Part::Skill(name) => Component::Skill(name),
+                Part::Subagent(name) => Component::Subagent(name),
+                Part::Plugin => Component::Plugin,
+                Part::Helper => Component::SkillScript,
+                Part::Scoped => Component::Scoped,
+                Part::Note => Component::Note,
+            });
         }
         if let Some(parts) = under(self.skills_dir).filter(|parts| NAME.is_match(parts[0])) {
             return match parts[1..] {
@@ -148,6 +219,9 @@ impl Surface {
 
     /// The path with the fixed file names in their proper letter case.
     pub(super) fn respell(&self, path: &str) -> String {
+        if self.was_imported(path) {
+            return path.to_owned();
+        }
         let (dir, file) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         let mut fixed =
             self.always_on.iter().chain(&self.guardrails).chain(&["SKILL.md", "AGENT.md"]);
@@ -169,7 +243,11 @@ impl Surface {
             Subagents::Folders => Some(("sub_agents", "One <name>/AGENT.md for each subagent.")),
             Subagents::Files(dir) => Some((dir, "One <name>.md for each subagent.")),
         };
-        let nested = self.always_on.iter().filter_map(|file| split(file));
+        let nested = self
+            .always_on
+            .iter()
+            .filter(|_| self.imported.is_none())
+            .filter_map(|file| split(file));
         let always_on = nested.map(|(dir, name)| (dir, format!("Only {name} goes here.")));
         let skills = "One <name>/SKILL.md for each skill, with its helpers in <name>/scripts/.";
         let scripts = "One <name>.py for each script that the agent may run.";

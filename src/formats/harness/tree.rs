@@ -7,19 +7,17 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use similar::TextDiff;
-use walkdir::WalkDir;
 
-use super::file_check::MAX_FILE_BYTES;
 use super::front_matter::{self, FrontMatter};
+use super::imported::{self, Imported};
 use super::locks::{self, Locks};
+use super::reading::{self, Found, STUB};
+use super::rearrange::rearrange;
 use super::{Component, Surface};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::files;
 use crate::base::store::hash::Fingerprint;
 use crate::base::text;
-
-const MAX_FILES: usize = 500;
-const STUB: &str = "README.md";
 
 /// A harness. It holds every always-on file, if only empty, and nothing that is off its surface.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,18 +62,49 @@ impl Tree {
             return Err(not_a_tree());
         }
         let reading = Self::load_parts(dir, surface)?;
-        let is_tree = reading.found.iter().any(|path| surface.always_on.contains(&path.as_str()));
+        let always_on = reading.tree.surface.always_on;
+        let is_tree = reading.found.iter().any(|path| always_on.contains(&path.as_str()));
         if is_tree { Ok(reading) } else { Err(not_a_tree()) }
     }
 
     /// Like [`Self::load`], for a folder that need not have standing instructions.
     pub fn load_parts(dir: &Path, surface: &'static Surface) -> Result<Reading> {
-        let mut locks = Locks::load(dir, surface)?;
-        let mut reading = Self::read(dir, surface, &locks, true)?;
-        let length = text::length(&reading.tree.always_on());
-        locks.oversize = if length > surface.always_on_cap { length } else { 0 };
+        let imported = Imported::load(dir)?;
+        let own = imported.map_or(surface, |imported| surface.with_imported(imported));
+        let mut locks = Locks::load(dir, own)?;
+        if own.imported.is_some() {
+            let record = dir.join(imported::FILE);
+            locks.carried.insert(imported::FILE.to_owned(), fs::read(&record).at(&record)?);
+        }
+        let mut reading = Self::read(dir, own, &locks, true)?;
+        let roomy = text::length(&reading.tree.always_on()) + surface.always_on_cap / 3;
+        locks.raised_cap = if roomy > surface.always_on_cap { roomy } else { 0 };
         reading.tree.locks = Arc::new(locks);
+        if own.imported.is_some_and(|imported| imported.substrate != surface.name) {
+            reading = reading.tree.for_another_program(surface, reading.strays);
+        }
         Ok(reading)
+    }
+
+    fn read(
+        dir: &Path,
+        surface: &'static Surface,
+        locks: &Locks,
+        follow_links: bool,
+    ) -> Result<Reading> {
+        let Found { texts, strays } = reading::read(dir, surface, locks, follow_links)?;
+        let found = texts.keys().cloned().collect();
+        Ok(Reading { tree: Self::new(surface, texts), found, strays })
+    }
+
+    /// This imported tree in the usual layout of `surface`. What has no place there is added to `strays`.
+    fn for_another_program(&self, surface: &'static Surface, mut strays: Vec<String>) -> Reading {
+        let moved = rearrange(self.surface, &self.files, self.carried(), surface);
+        strays.extend(moved.left_out);
+        let mut tree = Self::new(surface, moved.texts);
+        let raised_cap = text::length(&tree.always_on()) + surface.always_on_cap / 3;
+        tree.locks = Arc::new(Locks::carrying(moved.carried, raised_cap));
+        Reading { found: tree.files.keys().cloned().collect(), tree, strays }
     }
 
     /// Reads a copy of this tree that an agent has edited. No link is followed, and locked files keep their text.
@@ -91,68 +120,39 @@ impl Tree {
         Ok(reading)
     }
 
-    fn read(
-        dir: &Path,
-        surface: &'static Surface,
-        locks: &Locks,
-        follow_links: bool,
-    ) -> Result<Reading> {
-        let folders = surface.folders();
-        let (mut found, mut strays) = (BTreeMap::new(), Vec::new());
-        let walk = WalkDir::new(dir).follow_links(follow_links).min_depth(1).max_depth(12);
-        let walk = walk.sort_by_file_name().into_iter();
-        let mut entries =
-            walk.filter_entry(|entry| !files::is_leftover(&files::name_of(entry.path())));
-        while let Some(entry) = entries.next() {
-            let path = entry.as_ref().map_or_else(walkdir::Error::path, |entry| Some(entry.path()));
-            let name = files::relative(path.unwrap_or(dir), dir).to_string_lossy().into_owned();
-            let Ok(entry) = entry else {
-                strays.push(format!("{name} (unreadable)"));
-                continue;
-            };
-            if entry.file_type().is_dir() {
-                let top = name.split('/').next();
-                let is_known = folders.iter().any(|(folder, _)| folder.split('/').next() == top);
-                if !is_known && !locks.leads_to(&name) {
-                    entries.skip_current_dir();
-                    strays.push(name + "/");
-                }
-                continue;
-            }
-            let is_stub = folders.iter().any(|(folder, _)| name == format!("{folder}/{STUB}"));
-            if is_stub || locks.leads_to(&name) {
-                continue;
-            }
-            let proper = surface.respell(&name);
-            let is_duplicate = proper != name && dir.join(&proper).exists();
-            if surface.component(&proper).is_none() || is_duplicate {
-                strays.push(name);
-            } else if !entry.file_type().is_file() {
-                strays.push(format!("{name} (not an ordinary file)"));
-            } else if entry.metadata().at(entry.path())?.len() > MAX_FILE_BYTES {
-                strays.push(format!("{name} (over {} KB)", MAX_FILE_BYTES >> 10));
-            } else if found.len() == MAX_FILES {
-                strays.push(format!("{name} (past the limit of {MAX_FILES} files)"));
-                break;
-            } else if let Ok(bytes) = fs::read(entry.path()) {
-                found.insert(proper, text::decode(&bytes));
-            } else {
-                strays.push(format!("{name} (unreadable)"));
-            }
-        }
-        let paths = found.keys().cloned().collect();
-        Ok(Reading { tree: Self::new(surface, found), found: paths, strays })
-    }
-
     pub fn write(&self, dir: &Path) -> Result<()> {
         self.contents()
             .try_for_each(|(path, content)| files::write_runnable(&dir.join(path), content))
     }
 
+    /// Writes the tree where an agent is to load it, with the links that it had in its project.
+    pub fn install(&self, dir: &Path) -> Result<()> {
+        self.for_agent()
+            .try_for_each(|(path, content)| files::write_runnable(&dir.join(path), content))?;
+        let Some(imported) = self.surface.imported else { return Ok(()) };
+        imported.links.keys().try_for_each(|name| imported.link(dir, name))
+    }
+
+    /// The files that an agent gets. The record of an import is not among them, since it quotes files of today.
+    pub fn for_agent(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let is_absent = |content: &[u8]| content.is_empty() && self.surface.imported.is_some();
+        self.contents()
+            .filter(move |(path, content)| *path != imported::FILE && !is_absent(content))
+    }
+
+    /// The files that an improver is shown. A locked file of the repository may tell of a task's solution.
+    pub fn is_for_improver(&self, path: &str) -> bool {
+        let is_repositorys =
+            self.surface.imported.is_some_and(|it| it.of_repository.contains_key(path));
+        path != imported::FILE && !(is_repositorys && self.is_locked(path))
+    }
+
     /// Notes that show an editor where each component goes. They are skipped on reading.
     pub fn stubs(&self) -> impl Iterator<Item = (String, String)> {
         let folders = self.surface.folders().into_iter();
-        folders.map(|(folder, note)| (format!("{folder}/{STUB}"), format!("<!-- {note} -->\n")))
+        let stubs = folders
+            .map(|(folder, note)| (format!("{folder}/{STUB}"), format!("<!-- {note} -->\n")));
+        stubs.filter(|(path, _)| !self.has(path))
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -183,14 +183,18 @@ impl Tree {
     /// The paths of the locked files, cut to a number that suits a prompt.
     pub fn locked_names(&self) -> Vec<String> {
         let all = self.locks.components.iter().chain(self.locks.carried.keys());
-        let mut names: Vec<_> = all.filter(|path| *path != locks::FILE).take(21).cloned().collect();
+        let mut names: Vec<_> = all
+            .filter(|path| *path != locks::FILE && self.is_for_improver(path))
+            .take(21)
+            .cloned()
+            .collect();
         names.iter_mut().skip(20).for_each(|last| *last = format!("the others in {}", locks::FILE));
         names
     }
 
-    /// The limit on the always-on text. A seed that is over its surface's limit may keep its length.
+    /// The limit on the always-on text. A long seed may still grow by a third of its surface's limit.
     pub fn always_on_cap(&self) -> usize {
-        self.surface.always_on_cap.max(self.locks.oversize)
+        self.surface.always_on_cap.max(self.locks.raised_cap)
     }
 
     pub fn get(&self, path: &str) -> Option<&str> {
@@ -201,6 +205,14 @@ impl Tree {
         let mut tree = self.clone();
         tree.files.insert(path.to_owned(), text);
         tree
+    }
+
+    /// The tree without the files that `is_gone` picks. An always-on file is left empty.
+    pub fn without(&self, is_gone: impl Fn(&str) -> bool) -> Self {
+        let mut locks = Locks::clone(&self.locks);
+        locks.carried.retain(|path, _| !is_gone(path));
+        let kept = self.files().filter(|(path, _)| !is_gone(path));
+        Self { locks: Arc::new(locks), ..Self::new(self.surface, kept) }
     }
 
     pub fn components(&self) -> impl Iterator<Item = (Component<'_>, &str, &str)> {
@@ -215,10 +227,10 @@ impl Tree {
         })
     }
 
-    /// The name and header of each subagent. One whose header is not valid fails validation.
+    /// The name and header of each subagent.
     pub fn subagents(&self) -> impl Iterator<Item = (&str, FrontMatter<'_>)> {
         self.components().filter_map(|(component, _, text)| match component {
-            Component::Subagent(name) => Some((name, front_matter::parse(text).ok()?)),
+            Component::Subagent(name) => Some((name, front_matter::read(text))),
             _ => None,
         })
     }

@@ -9,22 +9,26 @@ use crate::base::text::{self, pattern};
 pattern!(SCRIPT_CALL, r#"\bpython3?\s+["']?(?:\./)?((?:[\w.-]+/)*scripts/[\w.-]+\.py)"#);
 pattern!(HOOK_SCRIPT, r#"(?:^|[\s"'])(?:\./)?([\w.][\w./-]*\.(?:py|sh))\b"#);
 
-/// What would keep a part of the tree from loading or working.
+/// What would keep a part of the tree from loading or working. An imported file is held only to its program's rules.
 pub fn problems(tree: &Tree) -> Vec<String> {
-    let mut problems = always_on_problems(tree);
-    for (component, path, text) in tree.components() {
-        let checked = match component {
-            Component::Plugin if matches!(tree.surface.plugins, Plugins::Hooks(_)) => {
-                check_hooks(tree, text)
-            }
-            _ => check_file(tree.surface, component, text),
-        };
-        problems.extend(checked.err().map(|problem| format!("`{path}`: {problem}.")));
-    }
-    problems
+    let own = tree.files().filter(|(path, _)| !tree.surface.was_imported(path));
+    always_on_problems(tree)
+        .into_iter()
+        .chain(own.filter_map(|(path, _)| problem_of(tree, path)))
+        .collect()
 }
 
-/// [`problems`], and the missing references that `tree` has but `start` does not.
+fn problem_of(tree: &Tree, path: &str) -> Option<String> {
+    let checked = match (tree.surface.component(path)?, tree.get(path)?) {
+        (Component::Plugin, text) if matches!(tree.surface.plugins, Plugins::Hooks(_)) => {
+            check_hooks(tree, text)
+        }
+        (component, text) => check_file(tree.surface, component, text),
+    };
+    checked.err().map(|problem| format!("`{path}`: {problem}."))
+}
+
+/// [`problems`], and the missing references and the flaws in imported files that `tree` has but `start` does not.
 /// `is_in_workspace` says whether the workspace has a script anyway.
 pub fn problems_of_proposal(
     tree: &Tree,
@@ -34,6 +38,14 @@ pub fn problems_of_proposal(
     let inherited = reference_problems(start, &is_in_workspace);
     let own = reference_problems(tree, &is_in_workspace).into_iter();
     let mut problems = problems(tree);
+    let was_sound =
+        |path: &&str| tree.surface.was_imported(path) && problem_of(start, path).is_none();
+    problems.extend(
+        tree.files()
+            .map(|(path, _)| path)
+            .filter(was_sound)
+            .filter_map(|path| problem_of(tree, path)),
+    );
     problems.extend(own.filter(|problem| !inherited.contains(problem)));
     problems
 }

@@ -99,6 +99,7 @@ fn component_of(tree: &Tree, path: &str) -> &'static str {
         }
         Some(Component::Subagent(_)) => "subagent",
         Some(Component::Skill(_) | Component::SkillScript) => "skill",
+        Some(Component::Note) => "memory",
         Some(Component::Script) => "script",
         Some(Component::Plugin) => "plugin",
         _ => "system prompt",

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::base::error::{At, Result};
 use crate::base::store::files;
+use crate::formats::harness::imported::{self, Imported};
 use crate::formats::harness::{Surface, Tree};
 use crate::tasks::deliverables::inside;
 
@@ -30,6 +31,9 @@ impl Records {
     }
 
     pub fn tree(&self, dir: &Path, surface: &'static Surface) -> Option<Tree> {
+        let imported =
+            self.file(&dir.join(imported::FILE)).and_then(|_| Imported::load(dir).ok()?);
+        let surface = imported.map_or(surface, |imported| surface.with_imported(imported));
         Some(Tree::new::<String>(surface, []).read_edited(&inside(dir, &self.0)?).ok()?.tree)
     }
 }

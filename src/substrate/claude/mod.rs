@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use self::stream::LOGIN_HINT;
 use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
 use super::install::{Installed, Pin, Registry};
-use super::layout::ProjectLayout;
+use super::layout::{ConfigFile, ProjectLayout};
 use super::session::{Access, Launch, Session, path_text};
 use super::transcript::{Transcript, events};
 use crate::base::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::base::json::items;
 use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::store::scratch::WorkDir;
-use crate::formats::harness::{Component, Plugins, Subagents, Surface, Tree};
+use crate::formats::harness::{Component, Plugins, Subagents, Surface, Tree, front_matter};
 use crate::gateway::model::Effort;
 use crate::gateway::parse_allowed_host;
 use crate::sandbox::{Ended, Program};
@@ -37,18 +37,43 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     project: ProjectLayout {
         markers: &[(10, "CLAUDE.md"), (60, ".claude")],
         other_entries: &["CLAUDE.local.md"],
-        config_files: &[(20, ".claude/settings.local.json")],
-        instructions: &["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"],
+        config_files: &[
+            ConfigFile { path: ".claude/settings.json", keys: HARNESS_SETTINGS },
+            ConfigFile { path: ".claude/settings.local.json", keys: HARNESS_SETTINGS },
+        ],
+        instructions: &[
+            &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"],
+            &["AGENTS.md", ".claude/AGENTS.md"],
+        ],
+        rules: &[".claude/rules"],
         reads_claude_md: true,
         follows_imports: true,
         skills: &[".claude/skills"],
         subagents: &[".claude/agents"],
+        has_markdown_subagents: true,
         plugins: &[".claude/settings.json"],
-        extras: &[".claude/commands", ".claude/hooks"],
+        extras: &[
+            ".claude/commands",
+            ".claude/hooks",
+            ".claude/output-styles",
+            ".claude/agent-memory",
+        ],
+        has_nested_parts: true,
         ..ProjectLayout::PLAIN
     },
     guess_rank: Some(2),
 };
+
+const HARNESS_SETTINGS: &[&str] = &[
+    "hooks",
+    "disableAllHooks",
+    "claudeMdExcludes",
+    "outputStyle",
+    "agent",
+    "language",
+    "skillOverrides",
+    "includeGitInstructions",
+];
 
 static PIN: Pin = Pin {
     title: "Claude Code",
@@ -115,10 +140,11 @@ impl Claude {
     fn command(&self, work: &WorkDir, has_harness: bool, model: &str) -> Program {
         let workspace = work.workspace();
         let above = workspace.ancestors().skip(1).flat_map(|dir| {
-            ["CLAUDE.md", "AGENTS.md", ".claude/**"].map(|name| path_text(&dir.join(name)))
+            ["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/**"]
+                .map(|name| path_text(&dir.join(name)))
         });
         let settings = json!({"claudeMdExcludes": above.collect::<Vec<_>>()}).to_string();
-        let sources = if has_harness { "project" } else { "user" };
+        let sources = if has_harness { "project,local" } else { "user" };
         let program = (self.installed.program().args(FLAGS.split_whitespace()))
             .args(["--model", model, "--setting-sources", sources, "--settings", &settings])
             .env("CLAUDE_CONFIG_DIR", path_text(&work.home().join(".claude")))
@@ -197,14 +223,22 @@ impl LoadCheck for Claude {
     fn problems(&self, tree: &Tree, ended: &Ended) -> Result<Vec<String>> {
         let init = events::<Value>(&ended.stdout).find(|event| event["subtype"] == "init");
         let init = init.ok_or_else(|| check_failed("Claude Code", ended))?;
-        let dropped = tree.components().filter_map(|(component, path, _)| {
+        let dropped = tree.components().filter_map(|(component, path, text)| {
             let (list, name) = match component {
+                // The list has only the skills that a user can call from the top of the project.
+                Component::Skill(_)
+                    if front_matter::field(text, "user-invocable") == Some("false") =>
+                {
+                    return None;
+                }
+                _ if path.contains("/.claude/") => return None,
                 Component::Skill(name) => ("skills", name),
                 Component::Subagent(name) => ("agents", name),
                 _ => return None,
             };
-            let advice = format!("its header must have the line `name: {name}`");
-            let is_dropped = items(&init[list]).all(|loaded| loaded != name);
+            let stated = front_matter::field(text, "name").unwrap_or(name);
+            let is_dropped = items(&init[list]).all(|loaded| loaded != name && loaded != stated);
+            let advice = format!("its header must have the line `name: {name}`, and a description");
             is_dropped.then(|| format!("`{path}`: Claude Code skips it; {advice}."))
         });
         Ok(dropped.collect())

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use self::stream::LOGIN_HINT;
 use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
 use super::install::{Installed, Pin, Registry};
-use super::layout::{File, ProjectLayout, Subagent};
+use super::layout::{ConfigFile, File, ProjectLayout, Subagent};
 use super::session::{Access, Launch, Session, path_text};
 use super::transcript::{Transcript, events};
 use crate::base::error::{At, Error, Result};
@@ -42,13 +42,28 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     project: ProjectLayout {
         markers: &[(30, ".codex")],
         other_entries: &["AGENTS.override.md"],
-        config_files: &[(10, ".codex/config.toml")],
-        overriding_instructions: Some("AGENTS.override.md"),
+        config_files: &[
+            ConfigFile {
+                path: ".codex/config.toml",
+                keys: &[
+                    "developer_instructions",
+                    "model_instructions_file",
+                    "project_doc_fallback_filenames",
+                    "project_doc_max_bytes",
+                    "agents",
+                    "skills",
+                    "hooks",
+                    "features.omit_skill_descriptions",
+                ],
+            },
+            ConfigFile { path: ".codex/hooks.json", keys: &["hooks"] },
+        ],
+        instructions: &[&["AGENTS.override.md"], &["AGENTS.md"]],
         skills: &[".agents/skills", ".codex/skills"],
         subagents: &[".codex/agents"],
         subagent_file: role_file,
         plugins: &[".codex/hooks.json"],
-        extras: &[".codex/hooks"],
+        extras: &[".codex/hooks", ".codex/rules", ".codex/prompts"],
         ..ProjectLayout::PLAIN
     },
     guess_rank: None,
@@ -96,7 +111,7 @@ impl Codex {
     fn command(&self, work: &WorkDir, tree: Option<&Tree>, mut config: Value) -> Result<Program> {
         let (home, workspace) = (work.home().join(".codex"), work.workspace());
         config["project_root_markers"] = json!([]);
-        config["project_doc_max_bytes"] = json!(1 << 20);
+
         config["web_search"] = json!("disabled");
         config["check_for_update_on_startup"] = json!(false);
         // A login shell would replace the PATH, and with it the user's Python.
@@ -104,7 +119,13 @@ impl Codex {
         config["analytics"] = json!({"enabled": false});
         config["feedback"] = json!({"enabled": false});
         config["skills"] = json!({"bundled": {"enabled": false}});
-        config["features"] = json!({"plugins": false, "apps": false, "omit_skill_descriptions": false, "unbounded_connection_retries": false});
+        config["features"] =
+            json!({"plugins": false, "apps": false, "unbounded_connection_retries": false});
+        // A project's own harness is cut and listed as it is for its user.
+        if tree.is_none_or(|tree| tree.surface.imported.is_none()) {
+            config["project_doc_max_bytes"] = json!(1 << 20);
+            config["features"]["omit_skill_descriptions"] = json!(false);
+        }
         config["shell_environment_policy"] = json!({"exclude": [TOKEN_VARIABLE]});
         write_toml(&home.join("config.toml"), &config)?;
         files::create_dir(&work.logs())?;

@@ -99,9 +99,9 @@ impl Substrate for Command {
             .env("ANTHROPIC_API_KEY", &endpoint.token);
         // An agent that knows nothing of skills still finds them through the file that it does read.
         if let Some(tree) = session.harness {
-            let announced = announce_skills(tree, None);
-            let text = announced.get(SURFACE.cue_file).unwrap_or_default();
-            files::write(&session.work.workspace().join(SURFACE.cue_file), text)?;
+            let file = session.work.workspace().join(SURFACE.cue_file);
+            files::remove(&file)?;
+            files::write(&file, announce_skills(tree, None).always_on())?;
         }
         Ok((program, session.prompt.to_owned()))
     }

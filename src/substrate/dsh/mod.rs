@@ -35,6 +35,8 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     project: ProjectLayout {
         markers: &[(50, ".dsh")],
         other_entries: &[ROLES_FILE],
+        instructions: &[&["AGENTS.md", "CLAUDE.md", "AGENTS.local.md"]],
+        reads_claude_md: true,
         skills: &[".agents/skills", ".dsh/skills"],
         ..ProjectLayout::PLAIN
     },
@@ -85,13 +87,16 @@ impl Dsh {
     fn command(&self, work: &WorkDir, tree: Option<&Tree>, model: &[Value]) -> Result<Program> {
         let mut rows = model.to_vec();
         let (home, workspace) = (work.home(), work.workspace());
-        let instructions = tree.map_or(json!([]), |_| json!(["AGENTS.md", ROLES_FILE]));
+        let instructions =
+            tree.map(|tree| [tree.surface.always_on, &[ROLES_FILE]].concat()).unwrap_or_default();
+        let skills = tree.map_or(&SURFACE, |tree| tree.surface).skill_folders();
+        let skills = Vec::from_iter(skills.iter().map(|dir| path_text(&workspace.join(dir))));
         rows.extend([
             json!({"id": "agent-instructions", "config": {
                 "maxBytes": 1 << 20, "projectRootMarkers": [], "instructionFileCandidates": instructions, "localInstructionFileCandidates": [],
             }}),
             json!({"id": "skill-filesystem", "config": {
-                "includeDefaultRoots": false, "customSkillDirs": [path_text(&workspace.join(SURFACE.skills_dir))], "watch": false,
+                "includeDefaultRoots": false, "customSkillDirs": skills, "watch": false,
             }}),
             json!({"id": "session-persistence-jsonl", "config": {"root": path_text(&work.logs()), "compression": "none"}}),
         ]);

@@ -1,13 +1,14 @@
 //! The built-in agent as a substrate.
 
 use super::descriptor::{Descriptor, Models, Name, Substrate};
-use super::layout::ProjectLayout;
+use super::layout::{ConfigFile, ProjectLayout};
 use super::session::{Launch, Session};
 use super::transcript::{Transcript, events};
 use crate::agent::event::{Event, FINAL_LINE};
 use crate::agent::{self, Assignment};
 use crate::base::error::{At, Error, Result};
 use crate::formats::harness::NATIVE;
+use crate::formats::harness::imported::Imported;
 use crate::sandbox::{Ended, Program};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
@@ -19,12 +20,19 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     open: |_, _| Ok(Box::new(Native)),
     models: Models::GATEWAY_ONLY,
     project: ProjectLayout {
+        config_files: &[
+            ConfigFile { path: ".codex/hooks.json", keys: &["hooks"] },
+            ConfigFile { path: ".claude/settings.json", keys: &["hooks"] },
+        ],
+        rules: &["MEMORY.md", "TOOLS.md", ".claude/rules"],
+        follows_imports: true,
+        has_markdown_subagents: true,
         subagents: &["sub_agents", ".claude/agents"],
         subagent_file: |subagent| {
             Some((format!("{}/AGENT.md", subagent.name), subagent.text.to_owned()))
         },
         plugins: &[".codex/hooks.json", ".claude/settings.json"],
-        extras: &["MEMORY.md", "TOOLS.md", "guardrails.yaml"],
+        extras: &["guardrails.yaml"],
         ..ProjectLayout::PLAIN
     },
     guess_rank: Some(0),
@@ -53,6 +61,10 @@ impl Substrate for Native {
             endpoint: session.access.gateway()?.clone(),
             effort: session.effort,
             harness: files.map(|(path, text)| (path.to_owned(), text.to_owned())).collect(),
+            imported: session
+                .harness
+                .and_then(|tree| tree.surface.imported)
+                .map(Imported::without_texts),
             recover_from_cutoffs: !session.stop_at_cutoff,
             web: session.web,
         };

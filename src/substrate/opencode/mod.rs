@@ -1,4 +1,4 @@
-//! OpenCode. Its tree is not its own layout, and is rendered into a config folder for each job.
+//! OpenCode. It loads an imported harness from the workspace. Any other is rendered into a config folder for each job.
 
 mod stream;
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
 use super::install::{Installed, Pin, Registry};
-use super::layout::ProjectLayout;
+use super::layout::{ConfigFile, ProjectLayout};
 use super::session::input_kinds;
 use super::session::{Launch, Session, path_text};
 use super::transcript::{Transcript, events};
@@ -31,19 +31,28 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     open,
     models: Models::GATEWAY_ONLY,
     project: ProjectLayout {
-        markers: &[(20, ".opencode"), (20, "opencode.json")],
-        config_files: &[(30, "opencode.json")],
-        instruction_globs,
+        markers: &[(20, ".opencode"), (20, "opencode.json"), (20, "opencode.jsonc")],
+        config_files: &[
+            ConfigFile { path: "opencode.json", keys: HARNESS_SETTINGS },
+            ConfigFile { path: "opencode.jsonc", keys: HARNESS_SETTINGS },
+            ConfigFile { path: ".opencode/opencode.json", keys: HARNESS_SETTINGS },
+            ConfigFile { path: ".opencode/opencode.jsonc", keys: HARNESS_SETTINGS },
+        ],
+        instructions: &[&["AGENTS.md"], &["CLAUDE.md"], &["CONTEXT.md"]],
         reads_claude_md: true,
         skills: &[".opencode/skills", ".opencode/skill", ".claude/skills", ".agents/skills"],
         subagents: &[".opencode/agent", ".opencode/agents"],
-        subagent_extras: Some("agent"),
+        has_markdown_subagents: true,
         subagent_file: |subagent| subagent.as_markdown("mode", "subagent"),
         plugins: &[".opencode/plugin", ".opencode/plugins"],
+        extras: &[".opencode/command", ".opencode/commands", ".opencode/mode", ".opencode/modes"],
         ..ProjectLayout::PLAIN
     },
     guess_rank: Some(1),
 };
+
+const HARNESS_SETTINGS: &[&str] =
+    &["instructions", "agent", "default_agent", "mode", "command", "skills.paths"];
 
 static PIN: Pin = Pin {
     title: "OpenCode",
@@ -71,15 +80,9 @@ static SURFACE: Surface = Surface {
 };
 
 /// The features that would load something from outside the harness, or reach for the network.
-const DISABLED: [&str; 7] = [
-    "PROJECT_CONFIG",
-    "AUTOUPDATE",
-    "MODELS_FETCH",
-    "LSP_DOWNLOAD",
-    "DEFAULT_PLUGINS",
-    "CLAUDE_CODE",
-    "EXTERNAL_SKILLS",
-];
+const DISABLED: [&str; 4] = ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"];
+/// The features by which OpenCode finds a project's own harness.
+const DISCOVERY: [&str; 3] = ["PROJECT_CONFIG", "CLAUDE_CODE", "EXTERNAL_SKILLS"];
 const USUAL_CONTEXT: u32 = 128_000;
 const USUAL_OUTPUT: u32 = 32_000;
 
@@ -94,12 +97,6 @@ fn open(_: Part, settings: &Settings) -> Result<Box<dyn Substrate>> {
             .hint("install your system's package `ripgrep`"));
     }
     Ok(Box::new(OpenCode { installed }))
-}
-
-fn instruction_globs(project: &Path) -> Vec<String> {
-    let config: Value =
-        files::read_json(&project.join("opencode.json")).ok().flatten().unwrap_or_default();
-    items(&config["instructions"]).filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
 /// Writes the tree into `dir` in OpenCode's own layout, and gives the file of always-on text.
@@ -119,7 +116,7 @@ fn render(tree: &Tree, dir: &Path) -> Result<PathBuf> {
             Component::Subagent(name) => write_with(&format!("agent/{name}.md"), "mode: subagent")?,
             Component::SkillScript | Component::Plugin => files::write(&dir.join(path), text)?,
             Component::Script => always_on += &format!("\n- There is a script `{path}`."),
-            Component::AlwaysOn | Component::Guardrails => {}
+            Component::AlwaysOn | Component::Guardrails | Component::Scoped | Component::Note => {}
         }
     }
     for (path, content) in tree.carried() {
@@ -128,6 +125,22 @@ fn render(tree: &Tree, dir: &Path) -> Result<PathBuf> {
         }
     }
     files::write(&dir.join("instructions.md"), always_on).map(|()| dir.join("instructions.md"))
+}
+
+/// A job has one model, so each agent that names another is given that one.
+fn agents_with_own_model(tree: &Tree) -> Vec<String> {
+    let in_files = tree.components().filter_map(|(component, _, text)| match component {
+        Component::Subagent(name) => front_matter::field(text, "model").map(|_| name.to_owned()),
+        _ => None,
+    });
+    let is_config =
+        |path: &str| DESCRIPTOR.project.config_files.iter().any(|file| file.path == path);
+    let configs = tree.carried().filter(|(path, _)| is_config(path));
+    let configs = configs.filter_map(|(_, content)| serde_json::from_slice::<Value>(content).ok());
+    let agents = configs.filter_map(|config| config["agent"].as_object().cloned()).flatten();
+    in_files
+        .chain(agents.filter(|(_, agent)| agent["model"].is_string()).map(|(name, _)| name))
+        .collect()
 }
 
 fn provider(endpoint: &Endpoint, effort: Effort) -> Value {
@@ -160,21 +173,30 @@ impl Substrate for OpenCode {
         let (endpoint, work) = (session.access.gateway()?, session.work);
         let dir = work.home().join("harness");
         files::write(&dir.join("plugin/harness2.recorder.ts"), include_str!("recorder.ts"))?;
-        let instructions = session.harness.map(|tree| render(tree, &dir)).transpose()?;
+        let imported = session.harness.filter(|tree| tree.surface.imported.is_some());
+        let rendered = session.harness.filter(|_| imported.is_none());
+        let instructions = rendered.map(|tree| render(tree, &dir)).transpose()?;
         let mut config = json!({
             "provider": {"gateway": provider(endpoint, session.effort)},
             "instructions": Vec::from_iter(instructions.as_deref().map(path_text)),
             "share": "disabled", "snapshot": false, "lsp": false, "formatter": false,
         });
+        let model = format!("gateway/{}", endpoint.id);
         if let Some(steps) = session.agent_limits.steps {
-            config["agent"] = json!({"build": {"steps": steps}});
+            config["agent"]["build"]["steps"] = json!(steps);
+        }
+        if let Some(tree) = imported {
+            // OpenCode looks for a project's files in each folder up to one that has a `.git`.
+            files::create_dir(&work.path().join(".git"))?;
+            for name in agents_with_own_model(tree) {
+                config["agent"][name]["model"] = json!(model);
+            }
         }
         if session.agent_limits.core_tools_only {
             let others = ["task", "webfetch", "websearch", "codesearch", "todowrite", "question"];
             config["permission"] = others.into_iter().map(|tool| (tool, "deny")).collect();
         }
         let flags = ["run", "--format", "json", "--auto", "--title", "job"];
-        let model = format!("gateway/{}", endpoint.id);
         let mut program = (self.installed.program().args(flags))
             .args(["-m", &model, "--dir", &path_text(&work.workspace())])
             .env("OPENCODE_CONFIG_CONTENT", config.to_string())
@@ -183,7 +205,7 @@ impl Substrate for OpenCode {
             // Otherwise OpenCode waits for a package that it wants to install in each config folder.
             .env("npm_config_offline", "true");
         program.needs_ripgrep = true;
-        for name in DISABLED {
+        for name in DISABLED.iter().chain(DISCOVERY.iter().filter(|_| imported.is_none())) {
             program = program.env(&format!("OPENCODE_DISABLE_{name}"), "1");
         }
         if let Some(tokens) = endpoint.output_tokens {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::descriptor::{Descriptor, LoadCheck, Models, Name, Part, Substrate, check_failed};
 use super::install::{Installed, Pin, Registry};
-use super::layout::ProjectLayout;
+use super::layout::{ConfigFile, ProjectLayout};
 use super::session::{Access, Launch, Session, add_limits, path_text};
 use super::transcript::{Transcript, events};
 use crate::base::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::store::scratch::WorkDir;
 use crate::base::text::{self, pattern};
-use crate::formats::harness::{Component, Plugins, Surface, Tree};
+use crate::formats::harness::{Component, Plugins, Surface, Tree, front_matter};
 use crate::gateway::model::{Endpoint, Wire};
 use crate::sandbox::{Ended, Exit, Program};
 
@@ -36,9 +36,22 @@ pub static DESCRIPTOR: Descriptor = Descriptor {
     },
     project: ProjectLayout {
         markers: &[(40, ".pi")],
-        config_files: &[(40, ".pi/settings.json"), (40, ".pi/SYSTEM.md")],
+        config_files: &[ConfigFile {
+            path: ".pi/settings.json",
+            keys: &["skills", "extensions", "prompts"],
+        }],
+        instructions: &[
+            &["AGENTS.override.md"],
+            &["AGENTS.md"],
+            &["AGENTS.MD"],
+            &["CLAUDE.md"],
+            &["CLAUDE.MD"],
+        ],
+        rules: &[SYSTEM_PROMPT, ".pi/APPEND_SYSTEM.md"],
+        reads_claude_md: true,
         skills: &[".agents/skills", ".pi/skills"],
         plugins: &[".pi/extensions"],
+        extras: &[".pi/prompts"],
         ..ProjectLayout::PLAIN
     },
     guess_rank: Some(4),
@@ -73,6 +86,8 @@ const ISOLATION: [&str; 8] = [
     "--no-mcp",
 ];
 const LOGIN_SETTING: &str = "HARNESS2_PI_AGENT_DIR";
+/// A project's file that takes the place of Pi's own prompt.
+const SYSTEM_PROMPT: &str = ".pi/SYSTEM.md";
 const OWN_DIR: &str = ".pi/agent";
 /// What Pi needs to read of the folder with the user's logins.
 const LOGIN_FILES: [&str; 5] =
@@ -119,12 +134,22 @@ impl Pi {
             .env("PI_SKIP_VERSION_CHECK", "1")
             .env("PI_TELEMETRY", "0");
         // This flag is always given, or Pi appends a file of the user's own instead.
-        let appended = harness
-            .map_or("Follow the user's instructions.".into(), |_| workspace.join("AGENTS.md"));
-        program = program.arg("--append-system-prompt").arg(appended);
-        let Some(tree) = harness else { return program };
-        if tree.contents().any(|(path, _)| path.starts_with(SURFACE.skills_dir)) {
-            program = program.arg("--skill").arg(workspace.join(SURFACE.skills_dir));
+        let Some(tree) = harness else {
+            return program.args(["--append-system-prompt", "Follow the user's instructions."]);
+        };
+        for path in tree.surface.always_on.iter().filter(|path| tree.get(path) != Some("")) {
+            let flag =
+                if *path == SYSTEM_PROMPT { "--system-prompt" } else { "--append-system-prompt" };
+            program = program.arg(flag).arg(workspace.join(path));
+        }
+        for dir in tree
+            .surface
+            .skill_folders()
+            .iter()
+            .map(|dir| workspace.join(dir))
+            .filter(|dir| dir.exists())
+        {
+            program = program.arg("--skill").arg(dir);
         }
         let carried = tree.carried().map(|(path, _)| path).filter(|path| EXTENSION.is_match(path));
         tree.paths_of(Component::Plugin)
@@ -154,7 +179,9 @@ impl LoadCheck for Pi {
         };
         let commands = || items(&response["data"]["commands"]).map(|command| &command["name"]);
         let is_listed = |name: &str| commands().any(|listed| *listed == format!("skill:{name}"));
-        let dropped = tree.skills().filter(|(name, ..)| !is_listed(name));
+        let dropped = tree.skills().filter(|(name, _, text)| {
+            !is_listed(front_matter::field(text, "name").unwrap_or(name))
+        });
         let advice = "Pi skips this skill; put its name and description in double quotes.";
         let mut problems: Vec<_> =
             dropped.map(|(_, path, _)| format!("`{path}`: {advice}")).collect();

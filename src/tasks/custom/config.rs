@@ -15,6 +15,8 @@ use crate::base::text;
 use crate::tasks::repository::{self, Repository};
 use crate::tasks::{CheckCommand, Environment, Grading, Solution, Task};
 
+const UNUSED_HARNESS: &str = "the repository's own AGENTS.md or CLAUDE.md is kept from the agent; \
+    --project REPOSITORY or `harness2 init --from REPOSITORY` makes it the seed";
 pub const FILE: &str = "task.toml";
 pub const CRITERIA: &str = "CRITERIA.md";
 pub const SOLUTIONS: [&str; 2] = ["solution", "solution.diff"];
@@ -147,13 +149,8 @@ impl<'a> Repositories<'a> {
         let (repository, notice) = Repository::open(location, rev, config.setup.clone(), settings)?;
         let has_harness =
             || ["AGENTS.md", "CLAUDE.md"].iter().any(|name| repository.has(name.as_ref()));
-        let warnings = [
-            notice,
-            (settings.get("HARNESS2_CUSTOM_SEED").is_none() && has_harness())
-                .then(|| "the repository's own AGENTS.md or CLAUDE.md is kept from the agent; `harness2 init --from REPOSITORY` makes it the base harness".to_owned()),
-            repository.has(".gitmodules".as_ref()).then(|| "submodules are not checked out; `setup` in task.toml can fetch them".to_owned()),
-        ];
-        self.warnings.extend(warnings.into_iter().flatten());
+        let unused = (!settings.has_seed() && has_harness()).then(|| UNUSED_HARNESS.to_owned());
+        self.warnings.extend(notice.into_iter().chain(unused));
         Ok(Arc::clone(self.open.entry(key).or_insert(Arc::new(repository))))
     }
 }

@@ -1,5 +1,6 @@
 //! Git, on repositories that no agent has touched.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -47,6 +48,55 @@ pub fn resolve(dir: &Path, rev: &str) -> Option<String> {
 
 pub fn has(dir: &Path, commit: &str, path: &Path) -> bool {
     git(dir, ["cat-file", "-e", &format!("{commit}:{}", path.display())]).is_ok()
+}
+
+/// A file or a submodule of a commit.
+pub struct Entry {
+    /// Git's name for the content, or the submodule's commit.
+    pub id: String,
+    pub is_submodule: bool,
+}
+
+pub fn entries(dir: &Path, commit: &str) -> Result<BTreeMap<String, Entry>> {
+    let parse = |line: &str| {
+        let (about, path) = line.split_once('\t')?;
+        let entry = Entry {
+            id: about.rsplit(' ').next()?.to_owned(),
+            is_submodule: about.starts_with("160000"),
+        };
+        Some((path.to_owned(), entry))
+    };
+    Ok(git(dir, ["ls-tree", "-r", "-z", "--full-tree", commit])?
+        .split('\0')
+        .filter_map(parse)
+        .collect())
+}
+
+/// The name and the address that a commit gives the submodule at `path`.
+pub fn submodule(dir: &Path, commit: &str, path: &str) -> Option<(String, String)> {
+    let all =
+        git(dir, ["config", "-z", "--list", "--blob", &format!("{commit}:.gitmodules")]).ok()?;
+    let settings = BTreeMap::from_iter(all.split('\0').filter_map(|line| line.split_once('\n')));
+    let mut named = settings.iter().filter(|(_, value)| **value == path);
+    let name = named.find_map(|(key, _)| key.strip_prefix("submodule.")?.strip_suffix(".path"))?;
+    Some((name.to_owned(), (*settings.get(&*format!("submodule.{name}.url"))?).to_owned()))
+}
+
+/// Where git keeps a submodule, also after it has been moved or removed.
+pub fn stored_submodule(dir: &Path, name: &str) -> Option<PathBuf> {
+    let modules = git(dir, ["rev-parse", "--git-path", "modules"])
+        .ok()
+        .filter(|_| !name.contains("..") && !name.starts_with('/'))?;
+    Some(dir.join(modules).join(name))
+}
+
+pub fn origin(dir: &Path) -> Option<String> {
+    git(dir, ["config", "remote.origin.url"]).ok()
+}
+
+/// Whether git would take this for an address rather than a path.
+pub fn is_url(location: &str) -> bool {
+    location.split('/').next().is_some_and(|start| start.contains(':'))
 }
 
 pub fn is_ignored(dir: &Path, path: &str) -> bool {

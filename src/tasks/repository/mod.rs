@@ -1,9 +1,15 @@
 //! Tasks in a git repository. Jobs get copies of one revision, and the user's own is only read.
 
+mod checkout;
 pub mod diagnosis;
 mod git;
 mod indexes;
+mod kept;
+mod opened;
+mod setup;
 mod snapshot;
+mod steps;
+mod submodules;
 mod workspace;
 
 use std::collections::BTreeMap;
@@ -12,9 +18,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-pub use self::git::is_ignored;
+pub use self::git::{is_ignored, is_url};
 use self::indexes::Indexes;
-pub use self::snapshot::{Snapshot, shell};
+use self::setup::Setup;
+pub use self::snapshot::Snapshot;
+pub use self::steps::shell;
 pub use self::workspace::{AGENT_FILES, DIFF};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
@@ -29,6 +37,7 @@ pub struct Repository {
     pub commit: String,
     pub setup: Option<String>,
     indexes: Indexes,
+    has_submodules: bool,
     /// A hash of the location and the revision as the user wrote them.
     name: String,
     cache: PathBuf,
@@ -49,11 +58,6 @@ impl Pins {
     fn load(runs: &Path) -> Result<Self> {
         Ok(files::read_json(&runs.join(Self::FILE))?.unwrap_or_default())
     }
-}
-
-/// Whether git would take this for an address rather than a path.
-pub fn is_url(location: &str) -> bool {
-    location.split('/').next().is_some_and(|start| start.contains(':'))
 }
 
 impl Repository {
@@ -79,9 +83,19 @@ impl Repository {
             Error::fatal(format!("the repository has no revision `{rev}`"))
                 .hint("`rev` is a commit, a branch or a tag")
         })?;
-        let indexes = Indexes::of(settings);
+        let (indexes, has_submodules) =
+            (Indexes::of(settings), git::has(&source, &commit, ".gitmodules".as_ref()));
         Ok((
-            Self { source, commit, setup, indexes, name, cache, snapshot: OnceCell::new() },
+            Self {
+                source,
+                commit,
+                setup,
+                indexes,
+                has_submodules,
+                name,
+                cache,
+                snapshot: OnceCell::new(),
+            },
             notice,
         ))
     }
@@ -89,9 +103,9 @@ impl Repository {
     /// The revision, checked out and set up. The first call of any process makes it.
     pub async fn snapshot(&self, attempt: &Attempt<'_>) -> Result<&Snapshot> {
         let Self { source, commit, setup, indexes, .. } = self;
-        let setup = setup.as_deref().map(|command| (command, indexes));
+        let setup = setup.as_deref().map(|command| Setup { command, indexes, cache: &self.cache });
         let dir = self.cache.join(commit).join(self.fingerprint());
-        let make = || Snapshot::find_or_make(dir, source, commit, setup, attempt);
+        let make = || Snapshot::find_or_make(dir, (source, commit), setup, attempt);
         // A failed set-up is kept, so that it runs once. One that met a passing fault is tried again.
         let lasting = async || match make().await {
             Err(error) if error.is_shortage() || error.kind == Kind::Transient => Err(error),
@@ -109,7 +123,13 @@ impl Repository {
     }
 
     pub fn fingerprint(&self) -> String {
-        Key::of([&self.commit].into_iter().chain(&self.setup)).finish()
+        let submodules = self.has_submodules.then_some("submodules");
+        Key::of([&*self.commit].into_iter().chain(self.setup.as_deref()).chain(submodules)).finish()
+    }
+
+    /// Whether the repository's latest commit has this path.
+    pub fn has_today(&self, path: &str) -> bool {
+        git::has(&self.source, "HEAD", path.as_ref())
     }
 
     /// Whether the commit has this path, given from the top or as it is on this machine.

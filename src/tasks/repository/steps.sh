@@ -24,12 +24,40 @@ check_out() {
     git update-index -q --refresh
 }
 
-# Makes what the set-up left the starting point, and prints its tree.
+# The path of a submodule, the folder of its history, and its commit.
+# Git keeps a submodule's files out of the index, so `.git/whole` is a second index that has them too.
+check_out_submodule() {
+    (mkdir -p "./$1" && cd "./$1" && check_out "$2" "$3")
+    echo "$2/objects" >>.git/objects/info/alternates
+    [ -f .git/whole ] || cp -p .git/index .git/whole
+    export GIT_INDEX_FILE=.git/whole
+    git update-index --force-remove -- "$1"
+    git read-tree --prefix="$1/" "$3"
+    git update-index -q --refresh
+}
+
+use_whole_index() {
+    [ ! -f "$1/whole" ] || export GIT_INDEX_FILE="$1/whole"
+}
+
+# Moves what the set-up has made into the folder that is named, with a diff of what it has changed. Prints what it made.
+set_aside() {
+    use_whole_index .git
+    mkdir "$1/ws"
+    git diff --binary --no-renames --no-ext-diff --no-textconv --output="$1/changes.diff"
+    git ls-files -z --others --directory >"$TMPDIR/made"
+    # shellcheck disable=SC2016
+    xargs -0 -r sh -ec 'for path; do mkdir -p "$0/$(dirname "./$path")"; mv "./${path%/}" "$0/${path%/}"; done' "$1/ws" <"$TMPDIR/made"
+    cat "$TMPDIR/made"
+}
+
+# Makes the files as they are the starting point, and prints their tree. The arguments are what the set-up has made.
 settle() {
     mkdir -p .git/info
-    git -c core.quotePath=false ls-files --others --exclude-standard --directory | sed 's/[][*?\\]/\\&/g; s|^|/|' >.git/left
-    printf '%s\n' __pycache__/ .pytest_cache/ >>.git/left
-    cat .git/left >>.git/info/exclude
+    for path; do printf '%s\n' "$path"; done | sed 's/[][*?\\]/\\&/g; s|^|/|' >>.git/info/exclude
+    printf '%s\n' __pycache__/ .pytest_cache/ >>.git/info/exclude
+    git add -u
+    use_whole_index .git
     git add -u
     git write-tree
 }
@@ -40,15 +68,32 @@ overlook() {
     printf '/%s\n' "$@" >>.git/info/exclude
 }
 
-# The untouched `.git`, its tree, the file to write, and the pathspecs.
+# The agent may have changed its own `.git`, so these steps use a copy of the untouched one.
+use_own_git() {
+    export GIT_DIR="$TMPDIR/git" GIT_WORK_TREE="$PWD"
+    use_whole_index "$GIT_DIR"
+}
+
+# Prints the new and the changed files. The argument is the untouched `.git`.
+list_changes() {
+    cp -a "$1" "$TMPDIR/git"
+    use_own_git
+    # Git lists a folder with a `.git` of its own as one entry, which ends in a slash, and would not take its files.
+    while nested=$(git ls-files -z --others --exclude-standard | tr '\0' '\n' | grep '/$'); do
+        [ "$nested" != "${before:-}" ] || break
+        before=$nested
+        printf '%s\n' "$nested" | while IFS= read -r dir; do mv "./$dir.git" "$(mktemp -d)" || true; done
+    done
+    git ls-files -z --others --modified --exclude-standard
+}
+
+# The untouched tree, the file to write, and the pathspecs.
 take_diff() {
-    GIT_DIR=$(mktemp -d)/git GIT_WORK_TREE=$PWD
-    cp -a "$1" "$GIT_DIR"
-    export GIT_DIR GIT_WORK_TREE
-    tree=$2 file=$3
-    shift 3
+    use_own_git
+    tree=$1 file=$2
+    shift 2
     # Status 1 is a file that cannot be added, which is the agent's doing.
-    git add -A --ignore-errors || [ $? = 1 ]
+    git add -A --ignore-errors -- "$@" || [ $? = 1 ]
     git -c core.quotePath=false diff --cached --binary --no-renames --no-ext-diff --no-textconv --output="$file" "$tree" -- "$@"
 }
 

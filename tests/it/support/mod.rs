@@ -4,6 +4,7 @@ pub mod engine;
 pub mod faults;
 pub mod hub;
 pub mod model;
+pub mod own_agent;
 pub mod project;
 pub mod public;
 pub mod script;

@@ -1,13 +1,17 @@
 //! One converter for each format. Bad input can crash them, so they never run in the main process.
 
 mod conversion;
+mod equations;
 mod mail;
 mod notebook;
+mod number_format;
 mod numbering;
 mod office;
+mod package;
 mod sheets;
 mod sqlite;
 mod word;
+mod xls_formats;
 
 use std::fs;
 use std::path::Path;
@@ -75,8 +79,20 @@ fn bytes(format: Format, bytes: Vec<u8>, revisions: Revisions) -> Conversion {
     }
 }
 
-fn attachment(name: &str, content: &[u8]) -> Option<Conversion> {
-    Some(bytes(Format::of(Path::new(name))?, content.to_vec(), Revisions::Accepted))
+/// `kind` is the second half of its declared type, which counts where its name says nothing.
+fn attachment(name: &str, kind: &str, content: &[u8]) -> Option<Conversion> {
+    let kinds = [
+        ("pdf", "a.pdf"),
+        ("wordprocessingml", "a.docx"),
+        ("spreadsheetml", "a.xlsx"),
+        ("presentationml", "a.pptx"),
+    ];
+    let declared = || Format::of(kinds.iter().find(|(mark, _)| kind.contains(mark))?.1.as_ref());
+    Some(bytes(
+        Format::of(Path::new(name)).or_else(declared)?,
+        content.to_vec(),
+        Revisions::Accepted,
+    ))
 }
 
 fn pdf(bytes: Vec<u8>) -> Conversion {

@@ -1,18 +1,14 @@
 //! Opens an Office file, and says so if only a part of it could be read.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::Cursor;
 
 use office_oxide::{Document, DocumentFormat, DocumentIR};
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::conversion::{Conversion, damaged};
 use super::numbering::Numbering;
-use super::{sheets, word};
-use crate::base::text::{self, pattern};
-
-pattern!(REVISION_START, r"<w:(ins|del)(?:\s[^>]*[^/>])?>");
-pattern!(REVISION_END, "</w:(ins|del)>");
+use super::xls_formats::XlsFormats;
+use super::{package, sheets, word};
+use crate::base::text;
 
 /// What becomes of a Word file's tracked changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,12 +17,13 @@ pub enum Revisions {
     Marked,
 }
 
-pub fn word(mut bytes: Vec<u8>, revisions: Revisions) -> Conversion {
+pub fn word(bytes: Vec<u8>, revisions: Revisions) -> Conversion {
+    let mut bytes = package::with_figures_kept(bytes);
     if revisions == Revisions::Marked {
         office_oxide::read_options::set_include_deleted_text(true);
-        bytes = with_marks(&bytes).map_err(damaged)?;
+        bytes = package::with_revision_marks(&bytes).map_err(damaged)?;
     }
-    let definitions = part(&bytes, "word/numbering.xml").unwrap_or_default();
+    let definitions = package::part(&bytes, "word/numbering.xml").unwrap_or_default();
     let document = open(bytes, DocumentFormat::Docx)?;
     let text = match document.as_docx() {
         Some(docx) => word::text(docx, Numbering::new(docx.numbering.as_ref(), &definitions)),
@@ -36,10 +33,11 @@ pub fn word(mut bytes: Vec<u8>, revisions: Revisions) -> Conversion {
 }
 
 pub fn other(bytes: Vec<u8>, format: DocumentFormat) -> Conversion {
-    let document = open(bytes, format)?;
+    let formats = XlsFormats::of(&bytes);
+    let document = open(package::with_figures_kept(bytes), format)?;
     let text = match (document.as_xlsx(), document.as_xls(), format) {
         (Some(workbook), ..) => sheets::xlsx(workbook),
-        (_, Some(workbook), _) => sheets::xls(workbook),
+        (_, Some(workbook), _) => sheets::xls(workbook, formats.as_ref()),
         (.., DocumentFormat::Pptx | DocumentFormat::Ppt) => slides(document.to_ir()),
         _ => document.to_ir().to_markdown(),
     };
@@ -65,32 +63,4 @@ fn slides(mut deck: DocumentIR) -> String {
         text += &format!("# Slide {}{hidden}\n\n{}\n\n", index + 1, deck.to_markdown().trim());
     }
     text
-}
-
-fn part(package: &[u8], name: &str) -> io::Result<String> {
-    io::read_to_string(ZipArchive::new(Cursor::new(package))?.by_name(name)?)
-}
-
-/// Marks the start and end of each tracked change with text, since the parser keeps no trace of them.
-fn with_marks(package: &[u8]) -> io::Result<Vec<u8>> {
-    let run = |words: &str| format!(r#"<w:r><w:t xml:space="preserve">{words}</w:t></w:r>"#);
-    let (mut old, mut new) =
-        (ZipArchive::new(Cursor::new(package))?, ZipWriter::new(Cursor::new(Vec::new())));
-    for index in 0..old.len() {
-        let mut part = old.by_index(index)?;
-        let (name, mut content) = (part.name()?.into_owned(), Vec::new());
-        part.read_to_end(&mut content)?;
-        if name.starts_with("word/") && name.ends_with(".xml") {
-            let xml = text::decode(&content);
-            let opened = REVISION_START.replace_all(&xml, |tag: &regex::Captures| {
-                tag[0].to_owned()
-                    + &run(if &tag[1] == "ins" { "[inserted: " } else { "[deleted: " })
-            });
-            content = REVISION_END.replace_all(&opened, run("]") + "$0").into_owned().into_bytes();
-        }
-        let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-        new.start_file(name, stored)?;
-        new.write_all(&content)?;
-    }
-    Ok(new.finish()?.into_inner())
 }

@@ -1,9 +1,12 @@
 //! A workbook row by row: each value as it is shown, with its formula. Nothing is computed.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use office_oxide::xls::XlsDocument;
+use office_oxide::xls::{self, XlsDocument};
 use office_oxide::xlsx::{Cell, CellRef, CellValue, SheetState, XlsxDocument};
+
+use super::number_format::CellFormat;
+use super::xls_formats::XlsFormats;
 
 /// Past this many empty cells, a cell is given with its column instead.
 const MAX_GAP: u32 = 20;
@@ -14,13 +17,15 @@ const FORMULA_NOTE: &str = "[A formula stands in brackets after its stored value
 type Row = (u32, Vec<(u32, String)>);
 
 pub fn xlsx(workbook: &XlsxDocument) -> String {
-    let dates = workbook.date_style_indices();
+    let mut formats = HashMap::new();
     let (mut text, mut has_formulas) = (String::new(), false);
     for sheet in &workbook.worksheets {
         let rows = sheet.rows.iter().filter_map(|row| {
             has_formulas |= row.cells.iter().any(|cell| cell.formula().is_some());
-            let cells =
-                row.cells.iter().map(|cell| (cell.reference.col, shown(workbook, cell, &dates)));
+            let cells = row
+                .cells
+                .iter()
+                .map(|cell| (cell.reference.col, shown(workbook, cell, &mut formats)));
             Some((row.cells.first()?.reference.row, cells.collect()))
         });
         text += &grid(&sheet.name, sheet.state != SheetState::Visible, rows);
@@ -29,45 +34,69 @@ pub fn xlsx(workbook: &XlsxDocument) -> String {
         let boxes = sheet.text_shapes.iter().map(|shape| format!("text box: {}", shape.text));
         let charts = sheet.chart_text.iter().map(|chart| format!("chart: {chart}"));
         let pictures = sheet.images.iter().map(|_| "picture".to_owned());
-        let extras = comments.chain(boxes).chain(charts).chain(pictures);
+        let merged = merged(sheet.merged_cells.iter().cloned());
+        let extras = merged.into_iter().chain(comments).chain(boxes).chain(charts).chain(pictures);
         text.extend(extras.map(|line| format!("[{line}]\n")));
         text.push('\n');
     }
     if has_formulas { FORMULA_NOTE.to_owned() + &text } else { text }
 }
 
-fn shown(workbook: &XlsxDocument, cell: &Cell, dates: &HashSet<u32>) -> String {
-    let mut text = workbook.format_cell_value(cell);
-    if let CellValue::Number(number) = cell.value
-        && !cell.style_index.is_some_and(|style| dates.contains(&style))
-        && is_rounded(&text, number)
-    {
-        text += &format!(" ({})", format!("{number:.14e}").parse().unwrap_or(number));
-    }
+/// Says which cells are one, since a heading in the first of them holds for all.
+fn merged(ranges: impl Iterator<Item = String>) -> Option<String> {
+    Some(Vec::from_iter(ranges))
+        .filter(|all| !all.is_empty())
+        .map(|all| format!("merged: {}", all.join(", ")))
+}
+
+fn shown(workbook: &XlsxDocument, cell: &Cell, formats: &mut HashMap<u32, CellFormat>) -> String {
+    let (styles, style) = (workbook.styles.as_ref(), cell.style_index.unwrap_or(0));
+    let format = || {
+        let id = styles.and_then(|styles| styles.number_format_id_for(style)).unwrap_or(0);
+        let code = styles.and_then(|styles| styles.number_format_override_for(style));
+        CellFormat::new((id, code), workbook.workbook.date1904)
+    };
+    let text = match cell.value {
+        CellValue::Number(number) => formats.entry(style).or_insert_with(format).show(number),
+        CellValue::Empty => String::new(),
+        _ => workbook.format_cell_value(cell),
+    };
     match cell.formula() {
         Some(formula) => format!("{text} [={}]", formula.trim_start_matches('=')).trim().to_owned(),
         None => text,
     }
 }
 
-/// Whether a format hides digits that a reader may need to check a figure.
-fn is_rounded(shown: &str, number: f64) -> bool {
-    let digits = shown.replace(|c: char| !c.is_ascii_digit() && c != '.', "");
-    let scale = if shown.contains('%') { 100.0 } else { 1.0 };
-    let exact = number.abs() * scale;
-    !digits.parse::<f64>().is_ok_and(|read| (read - exact).abs() <= exact * 1e-14)
-}
-
-pub fn xls(workbook: &XlsDocument) -> String {
-    let sheets = workbook.sheets.iter().map(|sheet| {
+pub fn xls(workbook: &XlsDocument, codes: Option<&XlsFormats>) -> String {
+    let (mut text, mut formats) = (String::new(), HashMap::new());
+    for sheet in &workbook.sheets {
+        let mut shown = |row: usize, column: usize| {
+            let style =
+                sheet.xf.get(row).and_then(|styles| styles.get(column)).copied().unwrap_or(0);
+            let (xls::CellValue::Number(number), Some(codes)) = (&sheet.rows[row][column], codes)
+            else {
+                return sheet.display_text(row, column).unwrap_or_default().into_owned();
+            };
+            let format = || CellFormat::new(codes.of_style(style), codes.counts_from_1904);
+            formats.entry(style).or_insert_with(format).show(*number)
+        };
         let rows = sheet.rows.iter().enumerate().map(|(row, cells)| {
-            let shown =
-                |column| Some((column as u32, sheet.display_text(row, column)?.into_owned()));
-            (row as u32, (0..cells.len()).filter_map(shown).collect())
+            (
+                row as u32,
+                (0..cells.len()).map(|column| (column as u32, shown(row, column))).collect(),
+            )
         });
-        grid(&sheet.name, sheet.hidden, rows) + "\n"
-    });
-    sheets.collect()
+        text += &grid(&sheet.name, sheet.hidden, rows);
+        let name = |row: u16, column: u16| {
+            format!("{}{}", CellRef::col_name(column.into()), u32::from(row) + 1)
+        };
+        let ranges = sheet.merged_cells.iter().map(|&(top, bottom, left, right)| {
+            format!("{}:{}", name(top, left), name(bottom, right))
+        });
+        text.extend(merged(ranges).map(|line| format!("[{line}]\n")));
+        text.push('\n');
+    }
+    text
 }
 
 fn grid(name: &str, is_hidden: bool, rows: impl Iterator<Item = Row>) -> String {
@@ -109,11 +138,5 @@ mod tests {
         let rows = [(4, cells.map(|(column, text)| (column, text.to_owned())).to_vec())];
         let text = grid("S", false, rows.into_iter());
         assert_eq!(text, "## Sheet: S\nrow | A | B | C\n5 | a | | b\\|c | XFD: far\n");
-    }
-
-    #[test]
-    fn only_a_format_that_hides_digits_counts_as_rounding() {
-        assert!(!is_rounded("($1,234.50)", -1234.5) && !is_rounded("12.5%", 0.125));
-        assert!(is_rounded("$1,235", 1234.56) && is_rounded("13%", 0.125));
     }
 }

@@ -9,9 +9,8 @@ use office_oxide::docx::{
 };
 
 use super::numbering::Numbering;
+use super::package::MAX_COLUMNS;
 
-/// The most columns that Word allows in a table.
-const MAX_COLUMNS: u32 = 63;
 const FOOTNOTE: &str = "^";
 const ENDNOTE: &str = "endnote ";
 const COMMENT: &str = "comment ";
@@ -144,6 +143,7 @@ impl Writer<'_> {
                 look.underline.as_ref().is_some_and(|line| *line != UnderlineType::None);
             [
                 (look.vertical_align == Some(VerticalAlign::Superscript), ("^", "^")),
+                (look.vertical_align == Some(VerticalAlign::Subscript), ("~", "~")),
                 (is_underlined, ("<u>", "</u>")),
                 ([look.strike, look.dstrike].contains(&Some(true)), ("~~", "~~")),
                 (look.italic == Some(true), ("*", "*")),
@@ -179,7 +179,7 @@ impl Writer<'_> {
     }
 
     fn table(&mut self, table: &Table) -> String {
-        let mut lines = Vec::new();
+        let mut rows = Vec::new();
         for row in &table.rows {
             let mut cells = Vec::new();
             for cell in &row.cells {
@@ -192,9 +192,15 @@ impl Writer<'_> {
                 let span = properties.and_then(|properties| properties.grid_span).unwrap_or(1);
                 cells.extend((1..span.min(MAX_COLUMNS)).map(|_| String::new()));
             }
+            rows.push(cells);
+        }
+        // A reader of Markdown drops the cells that lie past the first row's.
+        let (width, mut lines) = (rows.iter().map(Vec::len).max().unwrap_or(0), Vec::new());
+        for mut cells in rows {
+            cells.resize(width, String::new());
             lines.push(format!("| {} |", cells.join(" | ")));
             if lines.len() == 1 {
-                lines.push("|---".repeat(cells.len()) + "|");
+                lines.push("|---".repeat(width) + "|");
             }
         }
         lines.join("\n")

@@ -1,0 +1,54 @@
+//! Names what a project has for its agents that an import has not taken.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::collection::Collection;
+use super::search::is_config;
+use crate::base::text;
+use crate::substrate::Name;
+use crate::tasks::repository::AGENT_FILES;
+
+/// What agents that harness2 does not run would load.
+const OF_OTHER_AGENTS: [&str; 8] = [
+    ".cursor",
+    ".cursorrules",
+    ".windsurfrules",
+    ".clinerules",
+    "GEMINI.md",
+    ".gemini",
+    ".github/copilot-instructions.md",
+    ".github/instructions",
+];
+
+/// Each entry has a path and the reason. Within an agent's folder, one entry stands for a whole subfolder.
+pub fn list(found: &Collection, agent: Name, subfolders: &[String]) -> Vec<String> {
+    let nested = subfolders
+        .iter()
+        .cartesian_product(["AGENTS.md", "CLAUDE.md"])
+        .map(|(dir, name)| format!("{dir}/{name}"));
+    let tops = AGENT_FILES.iter().chain(&OF_OTHER_AGENTS).map(|name| (*name).to_owned());
+    let is_taken =
+        |path: &String| found.files.contains_key(&found.folder.real(path).unwrap_or(path.clone()));
+    let all = tops.chain(nested).flat_map(|place| found.folder.files_at(&place)).unique();
+    let missing = all.filter(|path| !is_taken(path) && !found.left_out.contains_key(path));
+    let group = |path: &String| match path.starts_with('.') {
+        true => path.split('/').take(2).join("/"),
+        false => path.clone(),
+    };
+    let mut entries: BTreeMap<_, _> = found.left_out.clone();
+    for (name, paths) in missing.into_group_map_by(group) {
+        let why = match is_config(&name) {
+            true => "models, servers, permissions and keys are no part of a harness".to_owned(),
+            false => {
+                format!("{} does not load it", agent.descriptor().help.replace("The ", "the "))
+            }
+        };
+        match &paths[..] {
+            [path] => entries.insert(path.clone(), why),
+            _ => entries.insert(format!("{name} ({})", text::count(paths.len(), "file")), why),
+        };
+    }
+    entries.iter().map(|(name, why)| format!("{name}: {why}")).collect()
+}
