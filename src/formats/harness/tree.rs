@@ -140,11 +140,11 @@ impl Tree {
             .filter(move |(path, content)| *path != imported::FILE && !is_absent(content))
     }
 
-    /// The files that an improver is shown. A locked file of the repository may tell of a task's solution.
+    /// Whether an improver is shown a file. A locked file of the repository may tell of a task's solution.
     pub fn is_for_improver(&self, path: &str) -> bool {
-        let is_repositorys =
-            self.surface.imported.is_some_and(|it| it.of_repository.contains_key(path));
-        path != imported::FILE && !(is_repositorys && self.is_locked(path))
+        let Some(record) = self.surface.imported else { return true };
+        let tells_of_today = record.of_repository.contains_key(path) && self.is_locked(path);
+        !tells_of_today && ![imported::FILE, locks::FILE].contains(&path)
     }
 
     /// Notes that show an editor where each component goes. They are skipped on reading.

@@ -7,6 +7,8 @@ use itertools::Itertools;
 use super::collection::Collection;
 use super::search::is_config;
 use crate::base::text;
+use crate::formats::harness::imported::Part;
+use crate::project::hooks::is_hooks_file;
 use crate::substrate::Name;
 use crate::tasks::repository::AGENT_FILES;
 
@@ -32,17 +34,28 @@ pub fn list(found: &Collection, agent: Name, subfolders: &[String]) -> Vec<Strin
     let is_taken =
         |path: &String| found.files.contains_key(&found.folder.real(path).unwrap_or(path.clone()));
     let all = tops.chain(nested).flat_map(|place| found.folder.files_at(&place)).unique();
-    let missing = all.filter(|path| !is_taken(path) && !found.left_out.contains_key(path));
+    let missing = all.filter(|path| {
+        !is_taken(path) && !path.ends_with("/.gitignore") && !found.left_out.contains_key(path)
+    });
     let group = |path: &String| match path.starts_with('.') {
         true => path.split('/').take(2).join("/"),
         false => path.clone(),
     };
-    let mut entries: BTreeMap<_, _> = found.left_out.clone();
+    let (mut entries, title): (BTreeMap<_, _>, _) =
+        (found.left_out.clone(), agent.descriptor().help.replace("The ", "the "));
+    let as_notes = found.imported.parts.iter().filter(|(_, part)| **part == Part::Note);
+    let skills = Vec::from_iter(as_notes.filter_map(|(path, _)| path.strip_suffix("/SKILL.md")));
+    if !skills.is_empty() {
+        let why = format!(
+            "{title} does not offer these as skills, so they are kept as notes; --substrate names another program"
+        );
+        entries.insert(text::some_names(&skills), why);
+    }
     for (name, paths) in missing.into_group_map_by(group) {
-        let why = match is_config(&name) {
+        let why = match is_config(&name) && !is_hooks_file(&name) {
             true => "models, servers, permissions and keys are no part of a harness".to_owned(),
             false => {
-                format!("{} does not load it", agent.descriptor().help.replace("The ", "the "))
+                format!("{title} does not load it")
             }
         };
         match &paths[..] {

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::collection::{Collection, Use, is_about_project, is_for_agents};
 use super::config::Config;
 use super::folder::{joined, parent};
@@ -18,10 +20,14 @@ use crate::substrate::layout::{ConfigFile, ProjectLayout};
 
 /// How deep `@` imports are followed, as in Claude Code.
 const MAX_IMPORT_DEPTH: usize = 5;
+const MAX_NOTES_IN_FOLDER: usize = 5;
 
 pattern!(SCRIPT, r"\.(py|sh|bash|ps1|rb|[cm]?[jt]s)$");
 pattern!(MODULE, r"^([^/]+|[^/]+/index)\.[jt]s$");
-pattern!(FOR_AGENTS, r"(?i)agent|claude|(^|[/._-])(ai|llms?)[/._-]|rules|instructions|prompts");
+pattern!(
+    NOTES_FOLDER,
+    r"(?i)(^|/)((agents?|ai|claude|llm)[_-](docs|notes|rules|context)|\.?ai|rules|instructions)/"
+);
 
 pub struct Search<'a> {
     pub found: &'a mut Collection,
@@ -248,7 +254,7 @@ impl Search<'_> {
             let mut wanted = Vec::new();
             for path in mentions::paths(&text).filter_map(|word| self.resolve(&from, word)) {
                 let is_note =
-                    !is_about_project(&path) && (is_instructions || FOR_AGENTS.is_match(&path));
+                    !is_about_project(&path) && (is_instructions || NOTES_FOLDER.is_match(&path));
                 let is_file = self.found.folder.dir.join(&path).is_file();
                 if is_for_agents(&path) && (is_file || path.contains('/')) || is_note && is_file {
                     wanted.extend(self.found.folder.files_at(&path));
@@ -260,7 +266,23 @@ impl Search<'_> {
                 unread.extend(self.found.take(path, on_demand(path))?);
             }
         }
+        self.lock_manuals();
         Ok(())
+    }
+
+    /// Many notes in one of the repository's own folders are its manual, which tells of features that tasks may ask for.
+    fn lock_manuals(&mut self) {
+        let imported = &self.found.imported;
+        let notes = imported
+            .of_repository
+            .keys()
+            .filter(|it| imported.parts.contains_key(*it) && !NOTES_FOLDER.is_match(it));
+        let by_folder = notes.into_group_map_by(|path| path.split_once('/').map(|(top, _)| top));
+        for path in
+            by_folder.into_values().filter(|notes| notes.len() > MAX_NOTES_IN_FOLDER).flatten()
+        {
+            self.found.files.entry(path.clone()).and_modify(|file| file.is_locked = true);
+        }
     }
 
     /// The file or folder that `word` means in the file `from`: beside it, or else from the top.

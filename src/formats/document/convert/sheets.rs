@@ -4,14 +4,18 @@ use std::collections::HashMap;
 
 use office_oxide::xls::{self, XlsDocument};
 use office_oxide::xlsx::{Cell, CellRef, CellValue, SheetState, XlsxDocument};
+use regex::Captures;
 
 use super::number_format::CellFormat;
 use super::xls_formats::XlsFormats;
+use crate::base::text::pattern;
 
 /// Past this many empty cells, a cell is given with its column instead.
 const MAX_GAP: u32 = 20;
 const FORMULA_NOTE: &str = "[A formula stands in brackets after its stored value. A missing value or a 0 \
     may mean that the workbook was saved without being calculated.]\n\n";
+
+pattern!(ESCAPE, "_x([0-9A-F]{4})_");
 
 /// A row's number, and its cells by column. Both count from 0.
 type Row = (u32, Vec<(u32, String)>);
@@ -26,7 +30,7 @@ pub fn xlsx(workbook: &XlsxDocument) -> String {
                 .cells
                 .iter()
                 .map(|cell| (cell.reference.col, shown(workbook, cell, &mut formats)));
-            Some((row.cells.first()?.reference.row, cells.collect()))
+            Some((row.index.checked_sub(1)?, cells.collect()))
         });
         text += &grid(&sheet.name, sheet.state != SheetState::Visible, rows);
         let notes = sheet.comments.iter();
@@ -59,12 +63,23 @@ fn shown(workbook: &XlsxDocument, cell: &Cell, formats: &mut HashMap<u32, CellFo
     let text = match cell.value {
         CellValue::Number(number) => formats.entry(style).or_insert_with(format).show(number),
         CellValue::Empty => String::new(),
-        _ => workbook.format_cell_value(cell),
+        _ => unescaped(&workbook.format_cell_value(cell)),
     };
     match cell.formula() {
         Some(formula) => format!("{text} [={}]", formula.trim_start_matches('=')).trim().to_owned(),
         None => text,
     }
+}
+
+/// Excel writes a control character as `_x000D_`.
+fn unescaped(text: &str) -> String {
+    let character =
+        |code: &Captures| u32::from_str_radix(&code[1], 16).ok().and_then(char::from_u32);
+    ESCAPE
+        .replace_all(text, |code: &Captures| {
+            character(code).map_or(code[0].to_owned(), String::from)
+        })
+        .replace('\r', "")
 }
 
 pub fn xls(workbook: &XlsDocument, codes: Option<&XlsFormats>) -> String {
