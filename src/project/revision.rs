@@ -16,8 +16,12 @@ pub fn at_revision(tree: &Tree, repository: &Repository, checkout: &Path) -> Tre
         .without(|path| subfolder_of(tree, path).is_some_and(|dir| !checkout.join(dir).is_dir()));
     for (path, at_import) in &imported.of_repository {
         let is_there = files::is_within(checkout, path);
-        // A file that this repository has never had is the harness's own.
-        if let Some(ours) = tree.get(path).filter(|_| is_there || repository.has_today(path)) {
+        // A hook cannot do without its script, and a file that this repository has never had is the harness's own.
+        let is_later = || {
+            tree.surface.component(path) != Some(Component::SkillScript)
+                && repository.has_today(path)
+        };
+        if let Some(ours) = tree.get(path).filter(|_| is_there || is_later()) {
             let theirs = is_there.then(|| files::read_text(&checkout.join(path)).ok()).flatten();
             then = then.with(path, with_edits(path, at_import, ours, &theirs.unwrap_or_default()));
         }

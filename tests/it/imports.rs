@@ -132,7 +132,8 @@ fn the_model_gets_the_same_as_in_the_project_itself(substrate: &'static str, lea
         "rm .claude/CLAUDE.md AGENTS.*d; echo mark-agents > AGENTS.md",
         "rm CLAUDE.local.md",
     ];
-    for change in fewer_instructions {
+    // Only Claude Code has more than two ranks of instructions.
+    for change in &fewer_instructions[..if substrate == "cc" { 4 } else { 2 }] {
         shell(&project, &format!("cd mine; {change}; rm -rf ../runs"));
         project.commit_all("mine");
         project.harness2(&format!("rollout --project mine --substrate {substrate} --task a")).ok();
@@ -266,18 +267,24 @@ fn no_agent_sees_a_file_of_the_repository_from_after_its_task() {
     );
     project.write("mine/AGENTS.md", "See @NEWS.md and @docs/style.md and @docs/new.md\n");
     project.write("mine/NEWS.md", "First.\n");
+    let hook =
+        json!([{"hooks": [{"type": "command", "command": "sh tools/old.sh; sh tools/new.sh"}]}]);
+    project.write("mine/tools/old.sh", "echo Hooked\n");
     project.write("mine/docs/style.md", "Be short.\n\nUse tabs.\n");
     project.commit_all("mine");
     shell(
         &project,
-        "cd mine; git tag then; mkdir later; for f in NEWS.md docs/new.md docs/style.md later/AGENTS.md; do echo FUTURE >> $f; done",
+        "cd mine; git tag then; mkdir later; for f in NEWS.md docs/new.md docs/style.md later/AGENTS.md tools/old.sh; do echo echo FUTURE >> $f; done",
     );
+    project.write("mine/tools/new.sh", "echo Twice\n");
+    project.write("mine/.codex/hooks.json", json!({"hooks": {"SessionStart": hook}}).to_string());
     project.commit_all("mine");
     add_task(&project);
     project.write("custom_tasks/task.toml", "rev = 'then'");
-    project.harness2("init --from mine").ok();
+    project.harness2("init --from mine --substrate native").ok();
     project.run("").ok();
     let solvers = project.model.of(Role::Solver);
+    assert_has(&solvers[0].body.to_string(), "Hooked\\nTwice");
     assert!(
         solvers
             .iter()
@@ -364,4 +371,11 @@ fn a_link_or_an_import_brings_none_of_the_users_secrets() {
         .says(".env: it may hold keys")
         .says("skills/a/id: it is a link that leads out");
     shell(&project, &format!("! grep -r {KEY} base_harness"));
+
+    project.write("../home/notes/diary.md", "Dear diary.");
+    shell(&project, "ln -s ../../../home/notes mine/.claude/rules");
+    project.harness2("init --from mine --dry-run").ok().says("  .claude/rules/diary.md (locked)");
+    project.commit_all("mine");
+    let cloned = project.harness2("init --from mine --dry-run").ok().says(".claude/rules: ");
+    assert_lacks(&cloned.stdout, "diary");
 }

@@ -6,7 +6,7 @@ mod folder;
 mod keys;
 pub mod known;
 mod shims;
-mod tracked;
+pub mod tracked;
 mod trust;
 
 use std::collections::BTreeMap;

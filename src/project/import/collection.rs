@@ -69,7 +69,7 @@ impl Collection {
     pub fn take(&mut self, path: &str, used_as: Use) -> Result<Option<String>> {
         let (whole, located) = (self.folder.dir.join(path), self.folder.locate(path));
         let (place, target) = (located.as_deref().unwrap_or(path), files::resolve(&whole));
-        // A link that came with a repository could lead to any of the user's files.
+        // Users keep notes and skills outside, to share them between projects.
         let is_shared = || {
             target.extension().is_some_and(|kind| kind == "md")
                 || target.ancestors().take(4).any(|dir| dir.join("SKILL.md").is_file())
@@ -80,7 +80,9 @@ impl Collection {
             _ if SECRET.is_match(path) || SECRET.is_match(&target.to_string_lossy()) => {
                 "it may hold keys"
             }
-            _ if located.is_none() && !is_shared() => "it is a link that leads out of the project",
+            _ if located.is_none() && !(is_shared() && self.folder.may_follow(&whole)) => {
+                "it is a link that leads out of the project"
+            }
             _ if size > MAX_FILE_BYTES && used_as == Use::AlwaysOn => {
                 "standing instructions may have 256 KB in a file"
             }
@@ -128,8 +130,8 @@ impl Collection {
             return Err(Error::fatal(format!("this project has more than {MAX_EDITABLE} files of instructions, skills and subagents"))
                 .hint("import one part of it, by naming a subfolder"));
         }
-        let is_repositorys =
-            !is_for_agents(place) && matches!(used_as, Use::AlwaysOn | Use::Part(Part::Note));
+        let is_repositorys = !is_for_agents(place)
+            && matches!(used_as, Use::AlwaysOn | Use::Part(Part::Note | Part::Helper));
         if is_repositorys && !self.lies_in_skill(place) {
             if !fits {
                 self.leave_out(
@@ -139,7 +141,7 @@ impl Collection {
                 return Ok(());
             }
             self.imported.of_repository.insert(place.to_owned(), text::decode(&content));
-            is_locked |= is_about_project(place);
+            is_locked |= is_about_project(place) && used_as != Use::Part(Part::Helper);
         }
         match used_as {
             Use::AlwaysOn => self.imported.always_on.push(place.to_owned()),

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use crate::base::settings::tracked::is_tracked;
 use crate::base::store::files;
 use crate::formats::harness::export::MANIFEST;
 use crate::tasks::custom::ASSIGNMENT;
@@ -53,18 +54,40 @@ impl Folder {
         Some(place)
     }
 
-    /// The file at `path`, or those within it, by the paths that an agent finds them at.
+    /// The file at `path`, or those within it, by the paths that an agent finds them at. A link that may not be followed stands for itself.
     pub fn files_at(&self, path: &str) -> Vec<String> {
         let is_content = |entry: &walkdir::DirEntry| {
             !files::is_tool_folder(entry.file_name())
                 && !files::is_leftover(&files::name_of(entry.path()))
         };
         let walk = WalkDir::new(self.dir.join(path)).follow_links(true).sort_by_file_name();
-        let entries = walk.into_iter().filter_entry(is_content).flatten();
-        entries
-            .filter(|entry| entry.file_type().is_file())
-            .filter_map(|it| self.name_of(it.path()))
-            .collect()
+        let (mut entries, mut found) = (walk.into_iter().filter_entry(is_content), Vec::new());
+        while let Some(entry) = entries.next() {
+            let Ok(entry) = entry else { continue };
+            let is_barred = entry.file_type().is_dir()
+                && entry.path_is_symlink()
+                && !self.may_follow(entry.path());
+            if is_barred {
+                entries.skip_current_dir();
+            }
+            found.extend(
+                self.name_of(entry.path()).filter(|_| is_barred || entry.file_type().is_file()),
+            );
+        }
+        found
+    }
+
+    /// Whether each link on the way to `path` stays within the repository, or is one that the user has made.
+    /// One that came with a repository could lead to any of the user's files.
+    pub fn may_follow(&self, path: &Path) -> bool {
+        let top = self.dir.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&self.dir);
+        let mut links =
+            path.ancestors().take_while(|part| *part != self.dir).filter(|part| part.is_symlink());
+        links.all(|link| {
+            let itself = files::resolve(link.parent().unwrap_or(link))
+                .join(link.file_name().unwrap_or_default());
+            files::resolve(link).starts_with(top) || !is_tracked(&itself, None)
+        })
     }
 
     /// The subfolders with the project's own work: not what git ignores, other repositories, tasks or harnesses.

@@ -134,7 +134,9 @@ fn collect(
         found.imported.always_on.rotate_right(1);
     }
     let main = found.imported.always_on[0].clone();
-    found.imported.of_repository.remove(&main);
+    if !collection::is_about_project(&main) {
+        found.imported.of_repository.remove(&main);
+    }
     if lacks_instructions {
         found.files.entry(main).and_modify(|file| file.content = custom::SEED.into());
     }

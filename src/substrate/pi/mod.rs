@@ -19,7 +19,8 @@ use crate::base::store::scratch::WorkDir;
 use crate::base::text::{self, pattern};
 use crate::formats::harness::{Component, Plugins, Surface, Tree, front_matter};
 use crate::gateway::model::{Endpoint, Wire};
-use crate::sandbox::{Ended, Exit, Program};
+use crate::gateway::parse_allowed_host;
+use crate::sandbox::{AllowedHost, Ended, Exit, Program};
 
 pub static DESCRIPTOR: Descriptor = Descriptor {
     surface: &SURFACE,
@@ -223,6 +224,7 @@ impl Substrate for Pi {
             command.grants.write.push(agent_dir.join("auth.json"));
             command.secrets = secrets_in(&agent_dir.join("auth.json"));
             command.grants.lock.push(agent_dir.clone());
+            command.grants.hosts.extend(own_servers(agent_dir, &model));
         }
         let effort = session.effort.to_string();
         command = command.args(["-p", "--mode", "json", "--model", &model, "--thinking", &effort]);
@@ -245,6 +247,17 @@ impl Substrate for Pi {
             .any(|(component, ..)| matches!(component, Component::Skill(_) | Component::Plugin))
             .then_some(self)
     }
+}
+
+/// The servers that the user's `models.json` names for the provider of `model`. They may be on this machine.
+fn own_servers(agent_dir: &Path, model: &str) -> Vec<AllowedHost> {
+    let text = files::read_text(&agent_dir.join("models.json")).unwrap_or_default();
+    let models: Value =
+        jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap_or_default();
+    let provider = &models["providers"][model.split('/').next().unwrap_or_default()];
+    let addresses =
+        items(&provider["models"]).chain([provider]).filter_map(|it| it["baseUrl"].as_str());
+    addresses.flat_map(parse_allowed_host).collect()
 }
 
 fn secrets_in(auth_file: &Path) -> Vec<String> {
