@@ -1,5 +1,7 @@
 //! `harness2 trust`
 
+use std::io::IsTerminal;
+
 use serde_json::json;
 
 use super::exit::Status;
@@ -12,6 +14,9 @@ pub struct Args {
     /// Take back all that you have accepted in this folder
     #[arg(long)]
     revoke: bool,
+    /// Accept them without being asked, as is needed where there is no terminal
+    #[arg(long)]
+    yes: bool,
 }
 
 pub fn trust(args: &Args, json: bool) -> Result<Status> {
@@ -31,8 +36,12 @@ pub fn trust(args: &Args, json: bool) -> Result<Status> {
         return Ok(Status::Success);
     }
     console::say(json, format!("These came with the repository:\n  {}", held.join("\n  ")));
-    if !console::confirm("Accept them?") {
-        console::result(json, &json!({"accepted": []}), "Nothing was accepted.");
+    if !(args.yes || std::io::stdin().is_terminal() && console::confirm("Accept them?")) {
+        console::result(
+            json,
+            &json!({"accepted": []}),
+            "Nothing was accepted. To accept them, answer on a terminal or add --yes.",
+        );
         return Ok(Status::Failure);
     }
     settings.accept_held()?;

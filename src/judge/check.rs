@@ -1,6 +1,6 @@
 //! Runs a task's `check.py` on a copy of the deliverables.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::helpers;
@@ -96,6 +96,19 @@ pub async fn run(
     let said = if ended.stdout.trim().is_empty() { &ended.stderr } else { &ended.stdout };
     let reason = text::tail(said.trim(), MAX_REASON).replace(&*copy.to_string_lossy(), OUTPUT);
     let source = &text::decode(&std::fs::read(script).at(script)?);
+    // A check may catch the error, and so not tell of the denial.
+    let terms = &attempt.sandbox().terms;
+    let is_closed =
+        |path: &PathBuf| terms.confines_files() && !terms.policy.opens(&files::resolve(path));
+    if let Some(data) = helpers::shared_data(task, script, source, &copy)
+        .into_iter()
+        .find(|it| code != 0 && is_closed(it))
+    {
+        return unscored(format!(
+            "names `{}`, which it cannot read; link that into the task's folder, or give --allow-read",
+            data.display()
+        ));
+    }
     let failed = Failed {
         ended: &ended,
         brief: &task.text,

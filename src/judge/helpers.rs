@@ -36,6 +36,23 @@ pub fn of(task: &Task, script: &Path) -> Result<BTreeSet<PathBuf>> {
     Ok(helpers)
 }
 
+/// The files beside the helpers that the check names, and that are neither its own nor deliverables.
+pub fn shared_data(task: &Task, script: &Path, source: &str, deliverables: &Path) -> Vec<PathBuf> {
+    let is_named = |name: &str| {
+        ["'", "\""].iter().any(|quote| {
+            [*quote, "/"].iter().any(|start| source.contains(&format!("{start}{name}{quote}")))
+        })
+    };
+    let is_another = |name: &str| {
+        script.with_file_name(name).exists()
+            || deliverables.join(name).exists()
+            || task.text.contains(name)
+    };
+    let beside = folders(task, script).flat_map(|dir| files::list(dir).unwrap_or_default());
+    let is_data = |name: &str| !name.ends_with(".py") && is_named(name) && !is_another(name);
+    beside.filter(|path| path.is_file() && is_data(&files::name_of(path))).collect()
+}
+
 fn is_package(path: &Path) -> bool {
     path.join("__init__.py").is_file() && !path.is_symlink()
 }

@@ -12,9 +12,9 @@ use super::versions::{Versions, applied_since};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::{files, users_file};
 use crate::base::text;
-use crate::formats::harness::Tree;
-use crate::formats::harness::export::MANIFEST;
+use crate::formats::harness::export::{MANIFEST, Texts};
 use crate::formats::harness::rearrange::rearrange;
+use crate::formats::harness::{Reading, Tree, locks};
 use crate::substrate::Name;
 use crate::tasks::seed;
 
@@ -63,18 +63,35 @@ impl ChangeSet {
     /// The changes that put the harness in `dir` where `agent` loads it, or else the program that it was made for.
     pub fn to_apply(dir: &Path, agent: Option<Name>, project: &Path) -> Result<Self> {
         let (mut from, mut ancestry) = (seed::substrate_of(dir)?, ancestry_of(dir)?);
-        let (mut tree, to) = (Tree::load(dir, from.surface())?.tree, agent.unwrap_or(from));
+        let (Reading { mut tree, strays, .. }, to) =
+            (Tree::load(dir, from.surface())?, agent.unwrap_or(from));
         let mut set = Self::new(project, Purpose::Apply)?;
+        let unknown = strays.iter().filter(|path| {
+            tree.surface.imported.is_some() && ![MANIFEST, ".git/"].contains(&path.as_str())
+        });
+        set.left_out.extend(
+            unknown
+                .map(|path| format!("{path} (new here; name it in {} to apply it)", locks::FILE)),
+        );
         if to != from {
             ancestry.imported_from.clear();
         }
         if to != from && tree.surface.imported.is_some() {
-            for texts in &mut ancestry.ancestors {
-                *texts = rearrange(tree.surface, texts, tree.carried(), to.surface()).texts;
-            }
-            let reading = Tree::load(dir, to.surface())?;
-            (tree, from, set.left_out) = (reading.tree, to, reading.strays);
-            set.left_out.retain(|path| path != MANIFEST);
+            let moved =
+                |texts: &Texts| rearrange(tree.surface, texts, tree.carried(), to.surface());
+            let (now, then) =
+                (moved(&tree.texts()), ancestry.ancestors.first().map(moved).unwrap_or_default());
+            // For the other program these are no parts, so there is no version to merge an edit from.
+            let edited = now
+                .carried
+                .iter()
+                .filter(|(path, it)| then.carried.get(*path).is_some_and(|then| then != *it));
+            set.left_out.extend(
+                edited.map(|(path, _)| format!("the edits to {path}")).chain(now.left_out.clone()),
+            );
+            ancestry.ancestors =
+                ancestry.ancestors.iter().map(|texts| moved(texts).texts).collect();
+            (tree, from) = (Tree::load(dir, to.surface())?.tree, to);
         }
         let renderer = Renderer::new(&tree, (from, to), &ancestry.imported_from, project);
         let wanted = renderer.render(&tree.texts());

@@ -61,7 +61,9 @@ impl<'a> Renderer<'a> {
     /// The files of an imported harness lie where they belong, but for a subagent that the improver has added.
     fn in_place(&self, texts: &Texts) -> Rendering {
         let (surface, mut rendering) = (self.tree.surface, Rendering::default());
-        for (path, text) in texts.iter().filter(|(_, text)| !text.is_empty()) {
+        for (path, text) in
+            texts.iter().filter(|(path, text)| !surface.stands_for_no_file(path, text.as_bytes()))
+        {
             let Some(component) = surface.component(path) else { continue };
             let is_moved = matches!(component, Component::Subagent(_))
                 && surface.subagents == Subagents::Folders

@@ -23,7 +23,12 @@ pub fn at_revision(tree: &Tree, repository: &Repository, checkout: &Path) -> Tre
         };
         if let Some(ours) = tree.get(path).filter(|_| is_there || is_later()) {
             let theirs = is_there.then(|| files::read_text(&checkout.join(path)).ok()).flatten();
-            then = then.with(path, with_edits(path, at_import, ours, &theirs.unwrap_or_default()));
+            let text = with_edits(path, at_import, ours, &theirs.unwrap_or_default());
+            then = if text.is_empty() {
+                then.without(|other| other == path)
+            } else {
+                then.with(path, text)
+            };
         }
     }
     then

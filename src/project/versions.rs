@@ -70,7 +70,7 @@ impl Versions<'_> {
             (Some(base), Some(current), None) if versions().next().is_none() && base != current => {
                 return None;
             }
-            (None, Some(current), Some(ours)) if is_main => {
+            (None, Some(current), Some(ours)) if is_main || current.is_empty() => {
                 (Some(current.clone()), Some(join(current, ours)))
             }
             // The project had no instructions, and the import gave the harness the usual ones.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::ValueEnum;
@@ -81,6 +81,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether the user has let jobs read `path`.
+    pub fn opens(&self, path: &Path) -> bool {
+        self.allow_read.iter().chain(&self.allow_write).any(|allowed| path.starts_with(allowed))
+    }
+
     /// The policy of `--no-sandbox`.
     pub fn lifted() -> Self {
         Self { lifted: true, network: Network::Open, ..Self::default() }

@@ -247,7 +247,8 @@ fn a_harness_that_was_imported_for_one_program_runs_and_applies_on_another() {
     project
         .harness2("apply base_harness --to other --substrate oc")
         .ok()
-        .says("no place for them:\n  .claude/settings.json");
+        .says("no place for them:")
+        .says("  .claude/settings.json");
     assert_has(&project.read("other/AGENTS.md"), "mark-rule");
     assert_has(&project.read("other/.opencode/agent/mark-deep.md"), "mode: subagent");
 }
@@ -378,4 +379,39 @@ fn a_link_or_an_import_brings_none_of_the_users_secrets() {
     project.commit_all("mine");
     let cloned = project.harness2("init --from mine --dry-run").ok().says(".claude/rules: ");
     assert_lacks(&cloned.stdout, "diary");
+}
+
+#[test]
+fn what_parts_point_to_is_taken_and_what_apply_cannot_take_is_named() {
+    let project = Project::empty("native", standard);
+    let hooks = json!({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "cd tools && ./lint.sh"}]}]}});
+    let pointed_to = [
+        "docs/a b.md",
+        "docs/c d.md",
+        "docs/top.md",
+        "docs/command.md",
+        "tools/lib.sh",
+        ".claude/skills/s/__init__.py",
+        "web/CLAUDE.md",
+    ];
+    pointed_to.iter().for_each(|path| project.write(&format!("repo/app/{path}"), ""));
+    project.write("repo/CLAUDE.md", "Above.");
+    project.write(
+        "repo/app/CLAUDE.md",
+        "[a](docs/a%20b.md) [c](<docs/c d.md>) [t](/docs/top.md#here)\n",
+    );
+    project.write("repo/app/.claude/commands/go.md", "Follow @docs/command.md\n");
+    project.write("repo/app/.claude/settings.json", hooks.to_string());
+    project.write("repo/app/tools/lint.sh", ". \"$(dirname \"$0\")/lib.sh\"\n");
+    project.commit_all("repo");
+    project.harness2("init --from repo/app").ok().says("../CLAUDE.md: it lies above");
+    pointed_to.iter().for_each(|path| project.write(&format!("base_harness/{path}"), "# New\n"));
+    project.write("base_harness/.claude/commands/new.md", "Go.");
+    let for_codex =
+        project.harness2("apply base_harness --to repo/app --substrate cx --dry-run").ok();
+    for_codex.says("  web/CLAUDE.md").says("the edits to docs/top.md");
+    project.harness2("apply base_harness --to repo/app").ok().says("commands/new.md (new here");
+    pointed_to
+        .iter()
+        .for_each(|path| assert_eq!(project.read(format!("repo/app/{path}")), "# New\n"));
 }

@@ -147,6 +147,18 @@ fn a_check_reads_its_task_and_a_denial_is_no_zero() {
 }
 
 #[test]
+fn a_check_that_hides_a_denial_gives_no_zero() {
+    let project = Project::new("native", standard);
+    project.write("custom_tasks/expected.json", "12");
+    let check = "import pathlib, sys\ntry: (pathlib.Path(__file__).parents[2] / 'expected.json').read_text()\nexcept OSError: sys.exit('wrong')\n";
+    project.write("custom_tasks/books/a/check.py", check);
+    assert!(
+        project.rollout("").says("expected.json`, which it cannot read").json()["score"].is_null()
+    );
+    assert_eq!(project.rollout("--allow-read custom_tasks/expected.json").json()["score"], 100.0);
+}
+
+#[test]
 fn a_check_reads_its_helpers_and_nothing_else_wherever_the_tasks_lie() {
     for (tasks, task) in
         [("custom_tasks", "books/a"), ("custom_tasks", "a"), (".", "a"), (".", "books/a")]

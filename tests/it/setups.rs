@@ -42,7 +42,7 @@ fn setups_after_all_pass(project: &Project, count: usize) -> usize {
 
 #[test]
 fn twenty_revisions_with_one_lock_file_share_one_setup_and_each_runs_its_own_code() {
-    let setup = "ls src; mkdir .venv; cat deps.lock > ~/cache; echo \"cat $PWD/src/value\" > .venv/run; echo $PWD > stamp";
+    let setup = "ls src > /dev/null; mkdir .venv; cat deps.lock > ~/cache; echo \"cat $PWD/src/value\" > .venv/run; echo $PWD > stamp";
     let check = "test $(sh .venv/run) = N -a -e ~/cache -a $(cat stamp) = $PWD -a $(ls added* | wc -l) = $((N + 1)) && ! git status --short | grep venv";
     let project = with_revisions(20, setup, &check.replace("$PWD", "$(pwd)"));
     assert_eq!(setups_after_all_pass(&project, 20), 1);
@@ -64,6 +64,11 @@ fn twenty_revisions_with_one_lock_file_share_one_setup_and_each_runs_its_own_cod
 fn a_setup_that_copies_or_builds_the_code_runs_for_each_revision() {
     for (setup, check) in [
         ("cp -r src built", "test $(cat built/value) = N"),
+        ("ls > ../tmp/all; mv ../tmp/all built", "test $(grep -c added built) = $((N + 1))"),
+        (
+            "n=0; test -f added1 && n=1; test -f ./added2 && n=2; echo $n > built",
+            "test $(cat built) = N",
+        ),
         ("ln src/value built", "test $(cat built) = N"),
         ("git show HEAD:src/value > built", "test $(cat built) = N"),
         ("cat added* > /dev/null; ls added* > built", "test $(wc -l < built) = $((N + 1))"),

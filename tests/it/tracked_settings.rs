@@ -25,9 +25,10 @@ fn a_setting_that_could_do_harm_holds_only_once_it_is_accepted() {
         let project = cloned(file, setting);
         let refused = project.harness2("check").exits(1).says("harness2 trust").says(file);
         assert_lacks(&refused.stdout, "password");
+        project.harness2("trust").says("Nothing was accepted");
         project.run("").exits(1).says("not accepted");
         assert!(project.model.take().is_empty());
-        project.harness2("trust").ok().says("Accepted");
+        project.harness2("trust --yes").ok().says("Accepted");
         project.harness2("check").ok();
     }
 }
@@ -42,12 +43,12 @@ fn a_key_goes_to_a_tracked_address_only_once_that_very_address_is_accepted() {
     project.harness2("agent -p Hello.").exits(1).says("harness2 trust");
     assert!(elsewhere.take().is_empty());
 
-    project.harness2("trust").ok().says(&elsewhere.url);
+    project.harness2("trust --yes").ok().says(&elsewhere.url);
     project.rollout("").ok();
     assert!(!elsewhere.take().is_empty());
     project.harness2("trust --revoke").ok();
     project.harness2("check").exits(1);
-    project.harness2("trust").ok();
+    project.harness2("trust --yes").ok();
     project.write(".env", format!("OPENAI_BASE_URL={}/\n", elsewhere.url));
     project.harness2("check").exits(1).says("not accepted");
     project.set("HARNESS2_TRUST", "1").harness2("check").ok();

@@ -16,4 +16,4 @@ pub mod validate;
 pub use self::file_check::MAX_FILE_BYTES;
 pub use self::reading::MAX_FILES;
 pub use self::surface::{Component, NATIVE, Plugins, Subagents, Surface};
-pub use self::tree::Tree;
+pub use self::tree::{Reading, Tree};

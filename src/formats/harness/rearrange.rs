@@ -52,7 +52,9 @@ pub fn rearrange<'a>(
             (Some(Component::Plugin), Plugins::Hooks(file)) if is_editable(to, file, content) => {
                 (Some(file.to_owned()), content.to_vec())
             }
-            (Some(Component::Plugin | Component::Guardrails), _) => (None, Vec::new()),
+            (Some(Component::Plugin | Component::Guardrails | Component::Scoped), _) => {
+                (None, Vec::new())
+            }
             _ => (Some(in_skill(path).unwrap_or(path.to_owned())), content.to_vec()),
         };
         match place.filter(|place| !moved.texts.contains_key(place)) {

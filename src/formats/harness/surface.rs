@@ -152,6 +152,11 @@ impl Surface {
         self.imported.map_or(vec![self.skills_dir], of_project)
     }
 
+    /// A tree has each always-on file, and one that is not there is empty.
+    pub fn stands_for_no_file(&self, path: &str, content: &[u8]) -> bool {
+        content.is_empty() && self.always_on.contains(&path)
+    }
+
     /// Whether `path` came from a project, where the program loads it whatever our own rules say.
     pub fn was_imported(&self, path: &str) -> bool {
         self.imported.is_some_and(|imported| imported.has(path))

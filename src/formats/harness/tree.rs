@@ -135,9 +135,11 @@ impl Tree {
 
     /// The files that an agent gets. The record of an import is not among them, since it quotes files of today.
     pub fn for_agent(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let is_absent = |content: &[u8]| content.is_empty() && self.surface.imported.is_some();
+        let is_absent = |path, content| {
+            self.surface.imported.is_some() && self.surface.stands_for_no_file(path, content)
+        };
         self.contents()
-            .filter(move |(path, content)| *path != imported::FILE && !is_absent(content))
+            .filter(move |(path, content)| *path != imported::FILE && !is_absent(path, content))
     }
 
     /// Whether an improver is shown a file. A locked file of the repository may tell of a task's solution.

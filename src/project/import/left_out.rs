@@ -28,7 +28,7 @@ const OF_OTHER_AGENTS: [&str; 8] = [
 pub fn list(found: &Collection, agent: Name, subfolders: &[String]) -> Vec<String> {
     let nested = subfolders
         .iter()
-        .cartesian_product(["AGENTS.md", "CLAUDE.md"])
+        .cartesian_product(["AGENTS.md", "CLAUDE.md", ".agents/skills", ".claude/skills"])
         .map(|(dir, name)| format!("{dir}/{name}"));
     let tops = AGENT_FILES.iter().chain(&OF_OTHER_AGENTS).map(|name| (*name).to_owned());
     let is_taken =
@@ -39,7 +39,9 @@ pub fn list(found: &Collection, agent: Name, subfolders: &[String]) -> Vec<Strin
     });
     let group = |path: &String| match path.starts_with('.') {
         true => path.split('/').take(2).join("/"),
-        false => path.clone(),
+        false => {
+            path.find("/skills/").map_or(&path[..], |at| &path[..at + "/skills".len()]).to_owned()
+        }
     };
     let (mut entries, title): (BTreeMap<_, _>, _) =
         (found.left_out.clone(), agent.descriptor().help.replace("The ", "the "));
@@ -62,6 +64,15 @@ pub fn list(found: &Collection, agent: Name, subfolders: &[String]) -> Vec<Strin
             [path] => entries.insert(path.clone(), why),
             _ => entries.insert(format!("{name} ({})", text::count(paths.len(), "file")), why),
         };
+    }
+    let top = found.folder.dir.ancestors().position(|dir| dir.join(".git").exists()).unwrap_or(0);
+    for above in (1..=top).map(|levels| "../".repeat(levels)) {
+        for name in agent.descriptor().project.instructions_in(&found.folder.dir.join(&above)) {
+            entries.insert(
+                format!("{above}{name}"),
+                "it lies above this folder; name the top of the repository".to_owned(),
+            );
+        }
     }
     entries.iter().map(|(name, why)| format!("{name}: {why}")).collect()
 }

@@ -9,6 +9,9 @@ pattern!(
     r#"(?:\$\{?CLAUDE_PROJECT_DIR\}?"?/|\$\(git rev-parse --show-toplevel\)"?/)?([\w.~/-]*[./][\w./-]+)"#
 );
 
+pattern!(LINK, r"\]\(<?/?([^()<>#\n]+)[>#)]");
+pattern!(CHANGE_OF_FOLDER, r#"\bcd\s+"?(?:\$\{?CLAUDE_PROJECT_DIR\}?"?/)?([\w./-]+)"#);
+
 /// What follows each `@` outside code, as Claude Code reads it.
 pub fn imports(text: &str) -> Vec<String> {
     let prose = CODE.replace_all(text, "");
@@ -22,6 +25,18 @@ pub fn imports(text: &str) -> Vec<String> {
 pub fn paths(text: &str) -> impl Iterator<Item = &str> {
     PATH.captures_iter(text)
         .filter_map(|found| Some(found.get(1)?.as_str().trim_end_matches(['.', '/'])))
+}
+
+/// The targets of Markdown's links, which may have blanks in them.
+pub fn links(text: &str) -> Vec<String> {
+    LINK.captures_iter(text).map(|found| found[1].replace("%20", " ")).collect()
+}
+
+/// The paths in a command, also from each folder that it changes to.
+pub fn in_command(command: &str) -> Vec<String> {
+    let folders = CHANGE_OF_FOLDER.captures_iter(command).map(|found| found[1].to_owned());
+    let within = folders.flat_map(|dir| paths(command).map(move |path| format!("{dir}/{path}")));
+    paths(command).map(str::to_owned).chain(within).collect()
 }
 
 #[cfg(test)]

@@ -221,14 +221,16 @@ impl Search<'_> {
             self.found.imported.skill_folders.push(dir);
         }
         named(self, "extensions").iter().try_for_each(|place| self.modules(place))?;
+        for file in self.files_at(&named(self, "prompts")) {
+            self.found.take(&file, Use::Part(Part::Note))?;
+        }
         // The program cannot do without a prompt, a role or a script that its settings name.
-        let strings = ["hooks", "agent", "agents", "mode", "command", "prompts"]
-            .map(|key| config.strings(key))
-            .concat();
+        let strings =
+            ["hooks", "agent", "agents", "mode", "command"].map(|key| config.strings(key)).concat();
         let words = strings
             .into_iter()
-            .flat_map(mentions::paths)
-            .filter_map(|word| self.resolve(path, word));
+            .flat_map(mentions::in_command)
+            .filter_map(|word| self.resolve(path, &word));
         for file in Vec::from_iter(words) {
             let is_installed = Path::new(&file).iter().any(files::is_tool_folder);
             let is_needed = is_for_agents(&file)
@@ -246,20 +248,7 @@ impl Search<'_> {
     pub fn notes(&mut self) -> Result<()> {
         let mut unread = VecDeque::from_iter(self.found.files.keys().cloned());
         while let Some(from) = unread.pop_front() {
-            let imported = &self.found.imported;
-            let is_instructions = !imported.of_repository.contains_key(&from)
-                && (imported.always_on.contains(&from)
-                    || imported.parts.get(&from) == Some(&Part::Scoped));
-            let text = self.found.text_of(&from).unwrap_or_default();
-            let mut wanted = Vec::new();
-            for path in mentions::paths(&text).filter_map(|word| self.resolve(&from, word)) {
-                let is_note =
-                    !is_about_project(&path) && (is_instructions || NOTES_FOLDER.is_match(&path));
-                let is_file = self.found.folder.dir.join(&path).is_file();
-                if is_for_agents(&path) && (is_file || path.contains('/')) || is_note && is_file {
-                    wanted.extend(self.found.folder.files_at(&path));
-                }
-            }
+            let wanted = self.pointed_to_by(&from);
             for path in
                 wanted.iter().filter(|path| !is_config(path) && !path.contains("/worktrees/"))
             {
@@ -268,6 +257,40 @@ impl Search<'_> {
         }
         self.lock_manuals();
         Ok(())
+    }
+
+    /// The notes, and the parts of scripts, that a file of the harness names.
+    fn pointed_to_by(&self, from: &str) -> Vec<String> {
+        let (imported, text) = (&self.found.imported, self.found.text_of(from).unwrap_or_default());
+        let (part, is_own) = (imported.parts.get(from), !imported.of_repository.contains_key(from));
+        let is_instructions = is_own
+            && (part == Some(&Part::Scoped) || imported.always_on.iter().any(|it| it == from));
+        let is_code = matches!(part, Some(Part::Helper | Part::Plugin)) && SCRIPT.is_match(from);
+        let imports = if is_own && self.layout.follows_imports {
+            mentions::imports(&text)
+        } else {
+            Vec::new()
+        };
+        // JavaScript names a module without its ending.
+        let endings: &[&str] = if is_code { &["", ".ts", ".js"] } else { &[""] };
+        let words = mentions::paths(&text)
+            .cartesian_product(endings)
+            .map(|(word, ending)| format!("{word}{ending}"));
+        let mut wanted = Vec::new();
+        for word in words.chain(mentions::links(&text)) {
+            let Some(path) = self.resolve(from, &word) else { continue };
+            let is_note = !is_about_project(&path)
+                && (is_instructions || imports.contains(&word) || NOTES_FOLDER.is_match(&path));
+            let is_part_of_script =
+                is_code && SCRIPT.is_match(&path) && parent(&path) == parent(from);
+            let is_file = self.found.folder.dir.join(&path).is_file();
+            if is_for_agents(&path) && (is_file || path.contains('/'))
+                || is_file && (is_note || is_part_of_script)
+            {
+                wanted.extend(self.found.folder.files_at(&path));
+            }
+        }
+        wanted
     }
 
     /// Many notes in one of the repository's own folders are its manual, which tells of features that tasks may ask for.
@@ -287,7 +310,10 @@ impl Search<'_> {
 
     /// The file or folder that `word` means in the file `from`: beside it, or else from the top.
     fn resolve(&self, from: &str, word: &str) -> Option<String> {
-        let mut places = [parent(from), ""].into_iter().filter_map(|dir| joined(dir, word));
+        // A script writes `$(dirname "$0")/lib.sh`.
+        let mut places = [parent(from), ""]
+            .into_iter()
+            .filter_map(|dir| joined(dir, word.trim_start_matches('/')));
         places.find(|path| !path.is_empty() && self.exists(path))
     }
 

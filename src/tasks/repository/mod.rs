@@ -10,6 +10,7 @@ mod setup;
 mod snapshot;
 mod steps;
 mod submodules;
+mod usage;
 mod workspace;
 
 use std::collections::BTreeMap;
@@ -127,9 +128,12 @@ impl Repository {
         Key::of([&*self.commit].into_iter().chain(self.setup.as_deref()).chain(submodules)).finish()
     }
 
-    /// Whether the repository's latest commit has this path.
+    /// Whether the repository's latest commit has this path, or a submodule that it lies in.
     pub fn has_today(&self, path: &str) -> bool {
-        git::has(&self.source, "HEAD", path.as_ref())
+        let is_submodule =
+            |dir: &Path| !dir.as_os_str().is_empty() && self.source.join(dir).join(".git").exists();
+        Path::new(path).ancestors().any(is_submodule)
+            || git::has(&self.source, "HEAD", path.as_ref())
     }
 
     /// Whether the commit has this path, given from the top or as it is on this machine.

@@ -1,18 +1,17 @@
 //! A task's `setup`, and what it makes. Revisions share that if they have the same lock files, and the same text in
 //! each file that the set-up has opened. One that builds or copies the code therefore runs again when that code changes.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::checkout::{Checkout, lock};
-use super::git::{self, Entry};
 use super::indexes::Indexes;
 use super::kept::{self, FOLDERS, Kept};
 use super::steps::{shell, step, succeeded};
-use super::{diagnosis, opened};
+use super::usage::{self, Entries, folders_above, is_lock_file, is_manifest, sources};
+use super::{diagnosis, git, opened};
 use crate::base::console;
 use crate::base::error::{At, Error, Result};
 use crate::base::store::hash::Key;
@@ -22,19 +21,8 @@ use crate::base::text::{self, pattern};
 const RECORD: &str = "setup.json";
 const CHANGES: &str = "changes.diff";
 
-pattern!(
-    LOCK_FILE,
-    r"(?i)(^|/)([^/]*[.-]lock(b|\.json|\.yaml|file)?|pylock[^/]*\.toml|npm-shrinkwrap\.json|go\.sum|(requirements|constraints)[^/]*\.txt)$"
-);
-pattern!(
-    MANIFEST,
-    r"(?i)(^|/)(package\.json|pnpm-workspace\.yaml|\.(npm|yarn)rc[^/]*|pyproject\.toml|setup\.(py|cfg)|Cargo\.toml|go\.(mod|work)|Gemfile|pom\.xml)$"
-);
-pattern!(NOTICE, r"(?i)(^|/)(README|LICEN[SC]E|COPYING|NOTICE|AUTHORS|\.gitignore)[^/]*$");
 // Git reads the history, and not the files.
 pattern!(USES_GIT, r"\bgit\s");
-
-type Entries = BTreeMap<String, Entry>;
 
 pub struct Setup<'a> {
     pub command: &'a str,
@@ -71,13 +59,16 @@ impl Setup<'_> {
         }
         // Only the first is waited for. If that does not fit, the next may not either.
         let _turn = earlier.is_empty().then_some(turn);
-        let used = self.run(checkout, &entries).await?;
+        let opened = self.run(checkout, &entries).await?;
         let aside = checkout.work.path().join("aside");
         files::create_dir(&aside)?;
         let mut setting_aside = step("set_aside").arg(&aside);
         setting_aside.grants.write.push(aside.clone());
         let made =
             checkout.git(setting_aside).await?.split_terminator('\0').map(str::to_owned).collect();
+        let used = opened.map(|opened| {
+            usage::used(&opened, &entries, &checkout.work.workspace(), &aside.join(FOLDERS[0]))
+        });
         let (sources, work) = (sources(used.as_ref(), &entries), checkout.work.path().to_owned());
         blocking(move || {
             let draft = files::draft_dir(&shelf)?;
@@ -96,17 +87,25 @@ impl Setup<'_> {
     fn key(&self, entries: &Entries, commit: &str) -> String {
         let mut key =
             Key::of([self.command, if USES_GIT.is_match(self.command) { commit } else { "" }]);
+        let words = self.command.split(|c: char| !c.is_alphanumeric() && !"._-/@+".contains(c));
+        let mut named =
+            BTreeSet::from_iter(words.map(|word| word.trim_start_matches("./").trim_matches('/')));
         for (path, entry) in entries {
-            if entry.is_submodule || LOCK_FILE.is_match(path) {
+            if entry.is_submodule || is_lock_file(path) {
                 key = key.with(path).with(&entry.id);
-            } else if MANIFEST.is_match(path) {
+            } else if is_manifest(path) {
+                key = key.with(path);
+            }
+            // The command may only test whether it is there, which opens nothing.
+            for path in folders_above(path).chain([path.as_str()]).filter(|path| named.remove(path))
+            {
                 key = key.with(path);
             }
         }
         key.finish()
     }
 
-    /// Runs the command, and gives what it has used of the revision.
+    /// Runs the command, and gives what it has opened of the revision.
     async fn run(
         &self,
         checkout: &Checkout<'_>,
@@ -126,42 +125,8 @@ impl Setup<'_> {
         let hint = diagnosis::of(&ended, checkout.attempt.sandbox(), work.path())
             .map_or("mend `setup` in task.toml".to_owned(), |found| found.advice);
         succeeded("`setup`", ended).map_err(|error| error.hint(hint))?;
-        Ok(opened.map(|opened| {
-            let is_linked = |path: &String| {
-                workspace
-                    .join(path)
-                    .symlink_metadata()
-                    .is_ok_and(|it| it.is_file() && it.nlink() > 1)
-            };
-            let files = BTreeSet::from_iter(
-                entries.keys().filter(|path| opened.contains(*path) || is_linked(path)),
-            );
-            // A set-up that has listed a folder and opened its code would open a new file there too.
-            let code = files.iter().filter(|path| {
-                ![&LOCK_FILE, &MANIFEST, &NOTICE].iter().any(|it| it.is_match(path))
-            });
-            let listed =
-                code.flat_map(|path| folders_above(path).take_while(|dir| opened.contains(*dir)));
-            listed.map(str::to_owned).chain(files.iter().map(|path| (*path).clone())).collect()
-        }))
+        Ok(opened)
     }
-}
-
-fn folders_above(path: &str) -> impl Iterator<Item = &str> {
-    Path::new(path).ancestors().skip(1).filter_map(Path::to_str)
-}
-
-/// Hashes the content of each used file, and the names in each used folder.
-fn sources(used: Option<&BTreeSet<String>>, entries: &Entries) -> String {
-    let is_used = |path: &str| used.is_none_or(|used| used.contains(path));
-    let contents = entries
-        .iter()
-        .filter(|(path, _)| is_used(path))
-        .flat_map(|(path, entry)| [path.as_str(), &entry.id]);
-    let all = entries.keys().flat_map(|path| folders_above(path).chain([path.as_str()]));
-    let names =
-        BTreeSet::from_iter(all.filter(|path| folders_above(path).next().is_some_and(is_used)));
-    Key::of(contents.chain(names)).finish()
 }
 
 impl Products {

@@ -65,7 +65,9 @@ impl Snapshot {
             .iter()
             .filter(|name| is_direct(name))
             .try_for_each(|name| files::remove(&workspace.join(name)))?;
-        for (path, content) in tree.for_agent().filter(|(_, content)| !content.is_empty()) {
+        for (path, content) in
+            tree.for_agent().filter(|(path, it)| !tree.surface.stands_for_no_file(path, it))
+        {
             let is_the_repositorys = files::is_plain_file(&workspace.join(path));
             let is_there = || {
                 files::read_text(&workspace.join(path)).is_ok_and(|own| own.as_bytes() == content)

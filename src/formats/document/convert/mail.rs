@@ -1,9 +1,15 @@
 //! An e-mail: its main headers, its text, and the text of what is attached.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use mail_parser::{Address, Message, MessageParser, MessagePart, MimeHeaders};
 
 use super::conversion::Conversion;
+use crate::base::text::pattern;
+
+pattern!(FIGURE, r"\d+");
+pattern!(STRUCK, r"(<[^<>]*line-through[^<>]*>)([^<]+)");
 
 /// Wide enough that no cell of a table is broken within a figure.
 const WIDTH: usize = 2_000;
@@ -30,7 +36,16 @@ fn render(message: &Message, convert: Convert) -> String {
     let given = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
     let given = given.filter(|(_, value)| !value.is_empty());
     let mut text: String = given.map(|(name, value)| format!("{name}: {value}\n")).collect();
-    for body in message.text_bodies().filter_map(words) {
+    let mut bodies = Vec::from_iter(message.text_bodies().filter_map(words));
+    // A reader sees the HTML, and the plain text beside it may only say so.
+    let figures = |text: &str| {
+        HashSet::<_>::from_iter(FIGURE.find_iter(text).map(|it| it.as_str().to_owned()))
+    };
+    let known = figures(&bodies.join(" "));
+    bodies.extend(
+        message.html_bodies().filter_map(words).filter(|page| !figures(page).is_subset(&known)),
+    );
+    for body in bodies {
         text += &format!("\n{}\n", body.trim_end());
     }
     for attachment in message.attachments() {
@@ -56,6 +71,7 @@ fn render(message: &Message, convert: Convert) -> String {
 fn words(part: &MessagePart) -> Option<String> {
     let content = part.text_contents()?.replace("\r\n", "\n");
     if part.is_text_html() {
+        let content = STRUCK.replace_all(&content, "$1~~$2~~ ");
         let reader = html2text::config::plain().no_link_wrapping().allow_width_overflow();
         let page = reader.string_from_read(content.as_bytes(), WIDTH).ok()?;
         return Some(page.lines().map(str::trim_end).join("\n"));
@@ -98,6 +114,8 @@ mod tests {
             ("text/plain; charset=windows-1252", b"\x80 5", "€ 5"),
             ("text/plain; format=flowed; delsp=yes", b"12 \r\n50 each\r\nTwo", "1250 each\nTwo"),
             ("text/plain", b"<b>1</b> \r\n2", "<b>1</b> \n2"),
+            ("text/html; a=b", b"<span style='text-decoration:line-through'>50</span>40", "~~50~~ 40"),
+            ("multipart/alternative; boundary=b", b"--b\r\n\r\nSee the HTML.\r\n--b\r\nContent-Type: text/html\r\n\r\n<p>Pay 12\r\n--b--", "HTML.\n\nPay 12"),
             ("text/html", table.as_bytes(), "4\n9\n10³"),
         ] {
             let mail =

@@ -39,7 +39,9 @@ impl CellFormat {
         if format.is_date_format() {
             return self.show_time(format, number).unwrap_or(exact);
         }
-        match self.formatted(format, number) {
+        // 1.005 is stored as a little less, and Excel rounds it up all the same.
+        let nudged = if number.fract() == 0.0 { number } else { number * (1.0 + f64::EPSILON) };
+        match self.formatted(format, nudged) {
             Some(shown) if is_exact(&shown, number) => shown,
             Some(shown) if !shown.is_empty() => format!("{shown} ({exact})"),
             _ => exact,
@@ -89,6 +91,7 @@ mod tests {
     fn a_cell_reads_as_it_is_shown_and_hides_nothing() {
         for (number, id, code, expected) in [
             (0.1 + 0.2, 0, None, "0.3"),
+            (1.005, 2, None, "1.01 (1.005)"),
             (0.125, 9, None, "13% (0.125)"),
             (-1234.5, 164, Some("$#,##0.00;($#,##0.00)"), "($1,234.50)"),
             (-1234.5, 164, Some("#,##0.00;[Red]#,##0.00"), "1,234.50 (-1234.5)"),

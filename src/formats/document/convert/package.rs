@@ -11,10 +11,13 @@ use crate::base::text::pattern;
 
 /// The most columns that Word allows in a table.
 pub const MAX_COLUMNS: u32 = 63;
+/// Rewriting takes several times a part's size in memory, which a large workbook needs for itself.
+const MAX_SHEET_BYTES: u64 = 20 << 20;
 
 pattern!(REVISION_START, r"<w:(ins|del)(?:\s[^>]*[^/>])?>");
 pattern!(REVISION_END, "</w:(ins|del)>");
 pattern!(OFFSET_ROW, r#"(?s)<w:gridBefore\s+w:val=["'](\d+)["'].*?</w:trPr>"#);
+pattern!(POSITIONAL_TAB, r"<w:ptab\b[^>]*/>");
 pattern!(SLIDE_CELL, r"<a:tc\s[^>]*[^/>]>");
 pattern!(
     RAISED_ON_SLIDE,
@@ -32,7 +35,7 @@ pub fn part(package: &[u8], name: &str) -> io::Result<String> {
 /// A package that cannot be rewritten is left to the parser, which can read a part of a damaged one.
 pub fn with_figures_kept(package: Vec<u8>) -> Vec<u8> {
     let is_text = |name: &str| {
-        ["word/", "ppt/slides/", "ppt/notesSlides/", "xl/sharedStrings"]
+        ["word/", "ppt/slides/", "ppt/notesSlides/", "xl/sharedStrings", "xl/worksheets/"]
             .iter()
             .any(|it| name.starts_with(it))
     };
@@ -48,6 +51,7 @@ fn keep_figures(xml: &str) -> String {
         let skipped = row[1].parse().unwrap_or(0).min(MAX_COLUMNS);
         row[0].to_owned() + &"<w:tc><w:p/></w:tc>".repeat(skipped as usize)
     });
+    let xml = POSITIONAL_TAB.replace_all(&xml, "<w:tab/>");
     let xml = SLIDE_CELL.replace_all(&xml, "<a:tc>");
     let marked =
         |is_raised: bool, text: &str| format!("{0}{text}{0}", if is_raised { "^" } else { "~" });
@@ -87,7 +91,8 @@ fn rewritten(
     for index in 0..old.len() {
         let mut part = old.by_index(index)?;
         let name = part.name()?.into_owned();
-        if !is_meant(&name) || !name.ends_with(".xml") {
+        let is_huge_sheet = name.starts_with("xl/") && part.size() > MAX_SHEET_BYTES;
+        if !is_meant(&name) || is_huge_sheet || !name.ends_with(".xml") {
             new.raw_copy_file(part)?;
             continue;
         }
