@@ -57,12 +57,11 @@ pub fn listening_ports() -> impl Iterator<Item = u16> {
 }
 
 /// Whether something receives at `address`, and every socket that does is held by one of `processes`.
-pub fn is_served_by(address: &Address, processes: &[Pid]) -> bool {
+pub fn is_served_by(address: &Address, is_udp: bool, processes: &[Pid]) -> bool {
     let mut receiving = match address {
         Address::Name(_) => sockets(&UNIX),
-        Address::Port(_) => {
-            sockets(&TCP).into_iter().filter(|it| it.is_listening).chain(sockets(&UDP)).collect()
-        }
+        Address::Port(_) if is_udp => sockets(&UDP),
+        Address::Port(_) => sockets(&TCP).into_iter().filter(|it| it.is_listening).collect(),
     };
     receiving.retain(|socket| socket.address == *address);
     let descriptors = processes.iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));

@@ -28,7 +28,7 @@ pub fn unix_rules() -> Vec<Rule> {
                 proceed_if(call.job.may_change(&call.find(&place, true)?), Errno::ACCESS)
             }
             Destination::Abstract(name) if !call.job.has_own_network => {
-                proceed_if(is_own(&Address::Name(name)), Errno::CONNREFUSED)
+                proceed_if(is_own(call, &Address::Name(name)), Errno::CONNREFUSED)
             }
             _ => Ok(Answer::Proceed),
         })
@@ -46,7 +46,7 @@ pub fn network_rules() -> Vec<Rule> {
             }
             Destination::Internet(address, port) => {
                 let is_relayed = address == Ipv4Addr::LOCALHOST && call.job.ports.contains(&port);
-                proceed_if(is_relayed || is_own(&Address::Port(port)), Errno::CONNREFUSED)
+                proceed_if(is_relayed || is_own(call, &Address::Port(port)), Errno::CONNREFUSED)
             }
             _ => Ok(Answer::Proceed),
         })
@@ -58,8 +58,13 @@ pub fn network_rules() -> Vec<Rule> {
     rules
 }
 
-fn is_own(address: &Address) -> bool {
-    servers::is_served_by(address, &descendants::all())
+fn is_own(call: &Call, address: &Address) -> bool {
+    // Another program may have the same port number in the other protocol.
+    let socket = call.in_proc(format!("fd/{}", call.int(0)));
+    let Ok(Some(protocol)) = xattr::get_deref(socket, "system.sockprotoname") else { return false };
+    // A table that changes while it is read can lack a row, so a refusal takes two looks.
+    (0..2)
+        .any(|_| servers::is_served_by(address, protocol.starts_with(b"UDP"), &descendants::all()))
 }
 
 fn sending(decide: fn(&Call) -> Decision) -> Vec<Rule> {
