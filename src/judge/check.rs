@@ -100,9 +100,9 @@ pub async fn run(
     let terms = &attempt.sandbox().terms;
     let is_closed =
         |path: &PathBuf| terms.confines_files() && !terms.policy.opens(&files::resolve(path));
-    if let Some(data) = helpers::shared_data(task, script, source, &copy)
-        .into_iter()
-        .find(|it| code != 0 && is_closed(it))
+    if code != 0
+        && let Some(data) =
+            helpers::shared_data(task, script, source, &copy).into_iter().find(is_closed)
     {
         return unscored(format!(
             "names `{}`, which it cannot read; link that into the task's folder, or give --allow-read",

@@ -185,7 +185,6 @@ impl Templates {
             "has_plugins": surface.plugins != Plugins::None,
             "hooks_file": if let Plugins::Hooks(file) = surface.plugins { file } else { "" },
             "always_on_cap": facts.always_on_cap,
-            "modules_dir": if let Plugins::Modules(dir) = surface.plugins { dir } else { "" },
             "is_imported": surface.imported.is_some(),
         });
         context["may_use_code"] = json!(role != Role::Domain);

@@ -56,7 +56,7 @@ pub struct Grants {
     /// Folders in which only empty folders may be made and removed, which is how some programs lock.
     pub lock: Vec<PathBuf>,
     pub views: Vec<View>,
-    /// Hosts beyond the public web, where the job has that.
+    /// Private hosts that a job with access to the public web may also reach.
     pub hosts: Vec<AllowedHost>,
 }
 

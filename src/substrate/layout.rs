@@ -15,7 +15,7 @@ pub type File = (String, String);
 /// A file of settings. Most of them are about models, servers and keys, and are no part of a harness.
 pub struct ConfigFile {
     pub path: &'static str,
-    /// The settings that are. A dot stands between a table and its key.
+    /// The settings in this file that belong to the harness. A dot stands between a table and its key.
     pub keys: &'static [&'static str],
 }
 

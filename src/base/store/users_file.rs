@@ -64,7 +64,7 @@ pub fn replace_with_mode(path: &Path, content: &[u8], mode: impl FnOnce(u32) -> 
     draft.persist(&real).map(drop).at(path)
 }
 
-/// Access lists are among them. One that only the system may set is left to the system.
+/// Copies extended attributes, access lists included. Those that only the system may set are skipped.
 fn copy_attributes(from: &Path, to: &File) {
     for name in xattr::list(from).into_iter().flatten() {
         if let Ok(Some(value)) = xattr::get(from, &name) {

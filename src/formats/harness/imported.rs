@@ -43,9 +43,9 @@ pub struct NewParts {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
-    /// With its name.
+    /// A file of the skill with this name.
     Skill(String),
-    /// With its name.
+    /// The subagent with this name.
     Subagent(String),
     Plugin,
     /// A script that a skill or a hook runs.

@@ -77,7 +77,7 @@ impl Tree {
             locks.carried.insert(imported::FILE.to_owned(), fs::read(&record).at(&record)?);
         }
         let mut reading = Self::read(dir, own, &locks, true)?;
-        let roomy = text::length(&reading.tree.always_on()) + surface.always_on_cap / 3;
+        let roomy = reading.tree.cap_with_room_to_grow();
         locks.raised_cap = if roomy > surface.always_on_cap { roomy } else { 0 };
         reading.tree.locks = Arc::new(locks);
         if own.imported.is_some_and(|imported| imported.substrate != surface.name) {
@@ -102,7 +102,7 @@ impl Tree {
         let moved = rearrange(self.surface, &self.files, self.carried(), surface);
         strays.extend(moved.left_out);
         let mut tree = Self::new(surface, moved.texts);
-        let raised_cap = text::length(&tree.always_on()) + surface.always_on_cap / 3;
+        let raised_cap = tree.cap_with_room_to_grow();
         tree.locks = Arc::new(Locks::carrying(moved.carried, raised_cap));
         Reading { found: tree.files.keys().cloned().collect(), tree, strays }
     }
@@ -197,6 +197,10 @@ impl Tree {
     /// The limit on the always-on text. A long seed may still grow by a third of its surface's limit.
     pub fn always_on_cap(&self) -> usize {
         self.surface.always_on_cap.max(self.locks.raised_cap)
+    }
+
+    fn cap_with_room_to_grow(&self) -> usize {
+        text::length(&self.always_on()) + self.surface.always_on_cap / 3
     }
 
     pub fn get(&self, path: &str) -> Option<&str> {

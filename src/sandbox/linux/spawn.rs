@@ -19,7 +19,7 @@ pub fn spawn_confined(command: &mut Command, restrictions: &Restrictions) -> io:
     let broker = Broker::new(restrictions);
     let (brokered, (to_broker, listener)) = (broker.calls(), mpsc::channel());
     if !brokered.is_empty() {
-        // It must act with no more rights than the job has.
+        // The broker acts for the job, so it must have no more rights than the job.
         let serve =
             move || drop_capabilities().map(|()| listener.recv().map(|it| broker.serve(it)));
         thread::Builder::new().spawn(serve)?;

@@ -39,7 +39,7 @@ pub struct Products {
     pub made: Vec<String>,
     /// The files and folders of the revision that they may depend on. `None` for all.
     used: Option<BTreeSet<String>>,
-    /// A hash of those.
+    /// A hash of the files and folders in `used`.
     sources: String,
     #[serde(skip)]
     pub dir: PathBuf,
@@ -57,7 +57,7 @@ impl Setup<'_> {
         {
             return products.change(checkout).await.map(|()| products);
         }
-        // Only the first is waited for. If that does not fit, the next may not either.
+        // Other revisions wait only for the first set-up: once one could not be shared, the next may not be either.
         let _turn = earlier.is_empty().then_some(turn);
         let opened = self.run(checkout, &entries).await?;
         let aside = checkout.work.path().join("aside");

@@ -101,7 +101,7 @@ impl Broker {
     }
 }
 
-/// It fails if the caller no longer waits.
+/// Sends the decision on call `id` to the kernel. Fails if the calling process no longer waits.
 fn answer(listener: BorrowedFd, id: u64, decision: Decision) -> io::Result<()> {
     let (error, flags) = match decision {
         Ok(Answer::Proceed) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
