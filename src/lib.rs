@@ -11,6 +11,8 @@ mod study;
 
 mod work;
 
+mod mining;
+
 mod method;
 
 mod judge;

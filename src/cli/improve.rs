@@ -2,11 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use serde_json::json;
 
 use super::exit::Status;
 use super::flags::{self, ProjectFlags, Variant};
+use super::mine::MiningFlags;
 use super::output::PageFlag;
 use super::session::{TaskFlags, WorkFlags};
 use super::{output, recipe};
@@ -21,7 +23,9 @@ use crate::method::sweep::TaskRecord;
 use crate::report::{Query, Statement, progress};
 use crate::runtime::JobCount;
 use crate::study::improve::{Improve, MODES, Split};
+use crate::study::mine::{Origin, first_tasks};
 use crate::study::{Destination, Roles, Study, setup};
+use crate::tasks::benchmark::BenchName;
 use crate::tasks::choice::Chosen;
 use crate::tasks::order::Domain;
 use crate::tasks::split::Part;
@@ -63,6 +67,8 @@ pub struct Args {
     page: PageFlag,
     #[command(flatten)]
     work: WorkFlags,
+    #[command(flatten)]
+    mining: MiningFlags,
 }
 
 pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Status> {
@@ -78,9 +84,35 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     let destination =
         args.to.map(|to| Destination::check(&to, args.force, (&layout, *program), settings));
     let destination = destination.transpose()?;
+    let (started, mut settings) = (Instant::now(), settings.clone());
+    let lacks_tasks = *name == BenchName::Custom && first_tasks::are_needed(&settings.tasks_dir());
+    let project = args
+        .bench
+        .project
+        .as_ref()
+        .filter(|dir| lacks_tasks && settings.expand(dir).join(".git").exists());
+    if let Some(project) = project {
+        if args.dry_run {
+            let words = "There are no tasks yet, so it would first mine them from the repository, with up to a quarter of the cap.";
+            console::result(json, &json!({"mines": true}), words);
+            return Ok(Status::Success);
+        }
+        let origin = Origin::open(&settings.expand(project).to_string_lossy(), &settings)?;
+        args.mining
+            .mine_for((&layout, &args.work), (&origin, *program), args.tasks.max_tasks, &settings)
+            .await?;
+        settings = name.for_jobs(settings);
+    }
+    let settings = &settings;
     // It takes the lock of `run`, since it refines as that does.
-    let (setup, options) =
+    let (setup, mut options) =
         args.work.prepare("run", (*name, *program), Roles::SolverAndImprover, settings)?;
+    if project.is_some() {
+        options.caps.seconds = options
+            .caps
+            .seconds
+            .map(|seconds| (seconds - started.elapsed().as_secs_f64()).max(0.0));
+    }
     let setup = setup.with_seed(seed.clone());
     let bench = setup.bench.as_ref();
     let filter = args.tasks.filter(*name, bench, Part::All)?;

@@ -16,6 +16,7 @@ mod init;
 mod init_from;
 mod judge;
 mod key;
+mod mine;
 mod output;
 mod prices;
 mod read;
@@ -74,6 +75,8 @@ enum Command {
     Setup(setup::Args),
     /// Find what would stop a run, before anything is spent
     Check(check::Args),
+    /// Make tasks from a repository: from its commits, from planted bugs, or from your agent's logs
+    Mine(mine::Args),
     /// Learn one harness from some of your tasks, and test it on the others, under one budget
     Improve(improve::Args),
     /// Refine a harness on each task; the same command resumes a run
@@ -163,6 +166,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Check(args) => check::check(args, json).await,
         Command::Run(args) => run::run(args, load_settings()?, json).await,
         Command::Improve(args) => improve::improve(args, load_settings()?, json).await,
+        Command::Mine(args) => mine::mine(args, load_settings()?, json).await,
         Command::Distill(args) => distill::distill(args, load_settings()?, json).await,
         Command::Eval(args) => eval::eval(args, load_settings()?, json).await,
         Command::Rollout(args) => rollout::rollout(args, load_settings()?, json).await,

@@ -13,6 +13,7 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::findings::Findings;
 use crate::base::settings::Settings;
 use crate::base::store::layout::Layout;
+use crate::base::store::scratch;
 use crate::gateway::budget::Caps;
 use crate::rollout::Presentation;
 use crate::runtime::{CommandConditions, Options, Retries, Worker, workers};
@@ -108,6 +109,33 @@ impl WorkFlags {
         Ok((worker, self.options("work", limits, false, settings)?))
     }
 
+    /// Like [`Self::prepare`], for mining. Its one agent, if it `needs_model`, is the improver of the solver's
+    /// `program`. If the command `will_solve` the tasks too, what would keep it from that is found now.
+    pub fn prepare_for_mining(
+        &self,
+        program: Name,
+        (needs_model, will_solve): (bool, bool),
+        settings: &Settings,
+    ) -> Result<(Option<Worker>, Options)> {
+        let mut findings = Findings::default();
+        let solver = will_solve
+            .then(|| workers::solver(program, None, Duration::ZERO, settings, &mut findings))
+            .flatten();
+        let has_model = needs_model && findings.problems.is_empty();
+        let writer = has_model.then(|| workers::writer(program, settings, &mut findings)).flatten();
+        findings.keep(scratch::check_root(&settings.scratch_dir()));
+        let limits =
+            safety::limits(&self.sandbox, &self.budget, Network::Public, settings, &mut findings);
+        if let Some((policy, caps)) = &limits {
+            for worker in writer.iter().chain(&solver) {
+                workers::check_limits(worker, policy, caps, settings, &mut findings);
+            }
+            solver.iter().for_each(|solver| workers::check_offline(solver, policy, &mut findings));
+        }
+        findings.problems.dedup_by(|a, b| a.message == b.message);
+        Ok((writer, self.options("mine", conclude(findings, limits)?, false, settings)?))
+    }
+
     /// The solver and its conditions, for a dry run, which goes on without them if a setting is missing.
     pub fn solver_if_known(
         &self,
@@ -161,7 +189,7 @@ pub struct TaskFlags {
     only_domains: Vec<String>,
     /// Take only the first N tasks of each domain
     #[arg(long, value_name = "N")]
-    max_tasks: Option<NonZeroUsize>,
+    pub max_tasks: Option<NonZeroUsize>,
 }
 
 impl TaskFlags {

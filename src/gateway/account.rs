@@ -48,6 +48,7 @@ struct State {
     /// How the gateway has changed the job's requests.
     changes: BTreeSet<String>,
     ends_at_cutoff: bool,
+    is_offline: bool,
     fault: Option<Error>,
     /// A failure that was left to the agent to retry. The next answer clears it.
     last_failure: Option<Error>,
@@ -66,6 +67,10 @@ impl Drop for Wait {
 }
 
 impl Account {
+    pub fn is_offline(&self) -> bool {
+        lock(&self.state).is_offline
+    }
+
     /// Ends the job if this request shows that it loops. `turn` hashes its latest turn.
     pub fn watch(&self, turn: u64) {
         let mut state = lock(&self.state);
@@ -233,6 +238,11 @@ impl Lease {
     /// Refuses any request after a reply that was cut off. Most programs would ask again and again.
     pub fn end_at_cutoff(&self) {
         lock(&self.account.state).ends_at_cutoff = true;
+    }
+
+    /// Lets neither the provider nor the search engine reach the web for the job.
+    pub fn take_offline(&self) {
+        lock(&self.account.state).is_offline = true;
     }
 
     /// Whether an output limit has cut off any reply.

@@ -62,7 +62,8 @@ pub(super) async fn handle_search(
     query: String,
 ) -> (StatusCode, String) {
     let search = gateway.options.search.as_ref().filter(|_| !query.trim().is_empty());
-    let (Some(account), Some(search)) = (gateway.account(&headers), search) else {
+    let account = gateway.account(&headers).filter(|account| !account.is_offline());
+    let (Some(account), Some(search)) = (account, search) else {
         return (StatusCode::FORBIDDEN, "There is no query, or no search engine.".to_owned());
     };
     search.answer(&account, &gateway.upstream, &query).await
@@ -79,7 +80,8 @@ async fn exchange(
 ) -> Result<Response> {
     let mut model = small_model(account, &request).unwrap_or_else(|| Arc::clone(&account.model));
     let is_capped = gateway.budget.caps.limits_spend();
-    if (is_capped || gateway.options.is_closed) && request.remove_extras(&model) {
+    let is_closed = gateway.options.is_closed || account.is_offline();
+    if (is_capped || is_closed) && request.remove_extras(&model) {
         gateway.notify(account, Notice::RemovedExtras);
     }
     account.restore_opaque_fields(&mut request);

@@ -4,6 +4,7 @@
 
 mod ask;
 mod check;
+mod checked_copy;
 mod checker;
 mod command;
 mod forecast;
@@ -22,9 +23,12 @@ mod subject;
 mod trial;
 mod verifier;
 
+pub use self::ask::{fence, fill};
+pub use self::checked_copy::CheckedCopy;
 pub use self::forecast::Forecast;
 pub use self::grader::{Grader, Submission};
 pub use self::proof::Proof;
 pub use self::score::{Raw, Score};
 pub use self::scoring::Judge;
+pub use self::subject::Subject;
 pub use self::trial::try_verdict;

@@ -1,15 +1,14 @@
 //! What a check is run on, and what that comes to.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::score::Score;
 use super::signs::Sign;
-use crate::base::error::{At, Result};
+use crate::base::error::Result;
 use crate::base::store::files;
 use crate::base::store::scratch::WorkDir;
 use crate::tasks::Solution;
-use crate::tasks::repository::DIFF;
+use crate::tasks::repository::{DIFF, git};
 
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
@@ -37,19 +36,9 @@ impl Subject<'_> {
             Self::Solution(Solution::Files(dir)) => Ok(Some(dir.clone())),
             Self::Solution(Solution::Diff(path)) => {
                 let dir = work.path().join("solution");
-                files::write(&dir.join(DIFF), as_git_wrote(&fs::read(path).at(path)?))?;
+                files::write(&dir.join(DIFF), git::read_diff(path)?)?;
                 Ok(Some(dir))
             }
         }
     }
-}
-
-/// Undoes what an editor does to a diff. Git ends no header with CRLF, so only then are line ends changed.
-fn as_git_wrote(saved: &[u8]) -> Vec<u8> {
-    let saved = saved.strip_prefix("\u{feff}".as_bytes()).unwrap_or(saved);
-    let lines = || saved.split(|byte| *byte == b'\n');
-    let is_converted = lines().any(|line| line.starts_with(b"+++ ") && line.ends_with(b"\r"));
-    let lines =
-        lines().map(|line| line.strip_suffix(b"\r").filter(|_| is_converted).unwrap_or(line));
-    lines.flat_map(|line| [line, b"\n"]).flatten().copied().collect()
 }

@@ -63,6 +63,7 @@ impl Improver<'_> {
             guidance: self.recipe.guidance.clone(),
             lacks_composer: !self.recipe.has(Ablation::Compose),
             locked: self.seed.locked_names(),
+            has_corrections: self.bench.corrections().is_some(),
             always_on_cap: self.seed.always_on_cap(),
             always_on: self
                 .seed

@@ -123,6 +123,12 @@ impl ModeRun<'_> {
     pub fn evidence(&self, start: &Tree, pool: &[Candidate]) -> Result<Evidence> {
         let (task, limits) = (self.task_run.task, self.context.rollouts.limits());
         let mut evidence = Evidence::of_task(task, task.inputs.clone());
+        self.context
+            .improver
+            .bench
+            .corrections()
+            .iter()
+            .for_each(|text| evidence.add("corrections.md", text));
         self.bases.iter().try_for_each(|base| evidence.add_base(base, &limits))?;
         pool.iter().try_for_each(|candidate| evidence.add_candidate(candidate, start, &limits))?;
         self.rollouts(pool).for_each(|rollout| evidence.add_check(rollout.label(), rollout));

@@ -76,6 +76,7 @@ pub struct Facts {
     pub lacks_composer: bool,
     pub has_source: bool,
     pub has_repository: bool,
+    pub has_corrections: bool,
     /// The paths of the harness that may not be edited.
     pub locked: Vec<String>,
     pub always_on_cap: usize,

@@ -23,8 +23,9 @@ pub fn at_revision(tree: &Tree, repository: &Repository, checkout: &Path) -> Tre
         };
         if let Some(ours) = tree.get(path).filter(|_| is_there || is_later()) {
             let theirs = is_there.then(|| files::read_text(&checkout.join(path)).ok()).flatten();
-            let text = with_edits(path, at_import, ours, &theirs.unwrap_or_default());
-            then = if text.is_empty() {
+            let text = with_edits(path, at_import, ours, theirs.as_deref().unwrap_or_default());
+            // A file that is no text at this revision takes no edit, and stays as the revision has it.
+            then = if text.is_empty() || is_there && theirs.is_none() {
                 then.without(|other| other == path)
             } else {
                 then.with(path, text)

@@ -5,6 +5,7 @@ pub mod demo;
 mod figures;
 pub mod forecasts;
 mod line;
+pub mod mining;
 pub mod page;
 pub mod progress;
 mod query;

@@ -7,6 +7,7 @@ use crate::formats::document::reader;
 use crate::formats::harness::Tree;
 use crate::project::revision::at_revision;
 use crate::runtime::{AgentRequest, Attempt, Run};
+use crate::sandbox::Offline;
 use crate::tasks::deliverables::{self, Delivery, OUTPUT};
 
 pub async fn work(
@@ -47,7 +48,10 @@ pub async fn work(
         shown.push(reader::install(&workspace.join(reader::SCRIPT))?);
     }
     let view = task.inputs.place(attempt.sandbox(), workspace.join(places.source)).await?;
+    let hidden_packages =
+        copy.iter().flat_map(|(snapshot, _)| snapshot.python_packages()).collect();
     let request = AgentRequest {
+        offline: task.is_offline.then_some(Offline { hidden_packages }),
         prompt: &runner.assignment(task, &workspace),
         harness: Some(&harness),
         shown,

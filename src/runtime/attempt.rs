@@ -36,6 +36,8 @@ pub struct Attempt<'a> {
     /// The time that it has spent in Slurm's queue.
     waited: Cell<Duration>,
     pub(super) has_lost_node: Cell<bool>,
+    /// Whether its agent has a closed network, whatever the run's is.
+    pub(super) is_offline: Cell<bool>,
     draft: TempDir,
     spend: Cell<Spend>,
     request_changes: RefCell<BTreeSet<String>>,
@@ -54,6 +56,7 @@ impl<'a> Attempt<'a> {
             port,
             waited: Cell::default(),
             has_lost_node: Cell::default(),
+            is_offline: Cell::default(),
             draft,
             spend: Cell::default(),
             request_changes: RefCell::default(),
@@ -81,8 +84,17 @@ impl<'a> Attempt<'a> {
 
     /// The web tools that the run's network and settings allow.
     pub(super) fn web(&self) -> Web {
-        let reads = self.sandbox().terms.policy.network != Network::Model;
-        Web { reads, searches: self.services.gateway.can_search() }
+        let reads = self.network() != Network::Model;
+        Web { reads, searches: reads && self.services.gateway.can_search() }
+    }
+
+    fn network(&self) -> Network {
+        let terms = &self.sandbox().terms;
+        if self.is_offline.get() && terms.confines_files() {
+            Network::Model
+        } else {
+            terms.policy.network
+        }
     }
 
     fn role(&self) -> Role {
@@ -246,7 +258,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) async fn commit<T: Serialize>(self, result: T, started: Instant) -> Result<Done<T>> {
-        let took = self.worked_since(started);
+        let (took, network) = (self.worked_since(started), self.network());
         let Self { services, job, work, draft, spend, request_changes, .. } = self;
         let usage = spend.get();
         let dir = job.dir.clone();
@@ -260,7 +272,7 @@ impl<'a> Attempt<'a> {
             cost_usd: usage.usd(),
             wall_clock_seconds: took.as_micros() as f64 / 1e6,
             confined: terms.confines_files(),
-            network: terms.policy.network,
+            network,
             conditions: job.conditions.clone(),
             request_changes: request_changes.into_inner(),
             completed_at: format!("{:.0}", jiff::Timestamp::now()),

@@ -24,7 +24,7 @@ use crate::gateway::Lease;
 use crate::gateway::model::without_draft;
 use crate::gateway::model::{Effort, Endpoint};
 use crate::runtime::container::Trial;
-use crate::sandbox::{self, Ended, Exit, Program, View};
+use crate::sandbox::{self, Ended, Exit, Offline, Program, View};
 use crate::substrate::{Access, AgentLimits, Route, Session, Substrate};
 
 pub struct Worker {
@@ -51,6 +51,7 @@ pub struct AgentRequest<'a> {
     pub trial: Option<&'a Trial<'a>>,
     /// The task's own deadline.
     pub deadline: Option<Duration>,
+    pub offline: Option<Offline>,
 }
 
 /// How one run of an agent went. Its trajectory is in the job's folder.
@@ -111,6 +112,8 @@ impl Worker {
             Some(_) => {}
             None => attempt.require_room()?,
         }
+        attempt.is_offline.set(request.offline.is_some());
+        lease.iter().filter(|_| request.offline.is_some()).for_each(|lease| lease.take_offline());
         let origin = format!("http://127.0.0.1:{}", attempt.port);
         let mut endpoint = lease.map(|lease| Endpoint { origin, ..lease.endpoint.clone() });
         if let Some((endpoint, model)) = endpoint.as_mut().zip(self.route.model()) {
@@ -125,7 +128,7 @@ impl Worker {
         let (mut program, input) = self.substrate.launch(&session)?;
         program.grants.read.extend(request.shown);
         program.grants.views.extend(request.views);
-        program.is_heavy = true;
+        (program.is_heavy, program.offline) = (true, request.offline);
         let ended = if let Some(trial) = trial {
             let has_fault = || lease.and_then(Lease::fault).is_some();
             let stop = until_ended(lease, deadline);

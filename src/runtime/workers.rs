@@ -39,7 +39,8 @@ pub fn solver(
 
 /// The improver runs in the built-in agent, unless only the `solver` program can reach its model.
 pub fn improver(solver: Name, settings: &Settings, findings: &mut Findings) -> Option<Worker> {
-    let model = model_names(solver, settings).map(|(_, improver)| improver);
+    let named = settings.get("HARNESS2_IMPROVER_MODEL");
+    let model = named.or(model_names(solver, settings).map(|(_, improver)| improver));
     let route = |program: Name| program.route(model?, settings).ok();
     let needs_login =
         matches!(route(solver), Some(Route::SavedLogin(_))) || route(Name::Native).is_none();
@@ -47,6 +48,18 @@ pub fn improver(solver: Name, settings: &Settings, findings: &mut Findings) -> O
         [solver, Name::Pi].into_iter().find(|program| needs_login && route(*program).is_some());
     let program = findings.keep(improver_channel(settings))?.or(with_login).unwrap_or(Name::Native);
     worker(program, model, Part::Improver, settings, findings)
+}
+
+/// The improver, for a command that has no solver whose lack of a model would be reported.
+pub fn writer(solver: Name, settings: &Settings, findings: &mut Findings) -> Option<Worker> {
+    if settings.get("HARNESS2_IMPROVER_MODEL").is_none() && model_names(solver, settings).is_none()
+    {
+        findings.problems.push(
+            Error::fatal("no model is named to write the briefs")
+                .hint("set HARNESS2_SOLVER_MODEL to provider/model, or use --briefs commit"),
+        );
+    }
+    improver(solver, settings, findings)
 }
 
 pub fn improver_channel(settings: &Settings) -> Result<Option<Name>> {
@@ -112,5 +125,21 @@ pub fn check_limits(
     }
     if caps.limits_spend() {
         findings.warnings.push(format!("`{name}` is reached with a saved login, so the cap is checked between jobs, and running ones can pass it"));
+    }
+}
+
+/// Finds what keeps the solver from working on tasks whose network is closed.
+pub fn check_offline(solver: &Worker, policy: &Policy, findings: &mut Findings) {
+    if policy.lifted {
+        findings.warnings.push(
+            "without the sandbox no task's network is closed, so an agent can look up the answer"
+                .to_owned(),
+        );
+    } else if solver.route.model().is_none() {
+        let message = format!(
+            "`{}` is reached with a saved login, which the closed network of a mined task shuts out",
+            solver.route.name()
+        );
+        findings.problems.push(Error::fatal(message).hint("set the provider's key"));
     }
 }

@@ -15,15 +15,17 @@ use super::{AllowedHost, platform, servers};
 pub(super) struct Confinement {
     pub restrictions: Restrictions,
     pub gateway_port: u16,
-    /// `None` if the job has no web proxy.
+    /// `None` if the run has no web proxy.
     pub web: Option<Web>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Web {
-    allowed_hosts: Vec<AllowedHost>,
+    pub allowed_hosts: Vec<AllowedHost>,
     /// The ports of the user's loopback among those hosts.
-    local_ports: Vec<u16>,
+    pub local_ports: Vec<u16>,
+    /// If false, the job reaches those ports alone.
+    pub has_proxy: bool,
 }
 
 impl Web {
@@ -36,7 +38,7 @@ impl Web {
             local_ports.extend(servers::listening_ports().filter(is_meant));
             local_ports.extend(allowed.port.filter(|_| is_interactive));
         }
-        Self { allowed_hosts, local_ports }
+        Self { allowed_hosts, local_ports, has_proxy: true }
     }
 }
 
@@ -65,12 +67,17 @@ impl Confinement {
         if *has_own_network {
             relay_to_gateway(self.gateway_port, sockets_dir).await?;
         }
-        let Some(Web { allowed_hosts, local_ports }) = self.web.take() else { return Ok(()) };
+        let Some(Web { allowed_hosts, local_ports, has_proxy }) = self.web.take() else {
+            return Ok(());
+        };
         for port in local_ports {
             if *has_own_network && !ports.contains(&port) {
                 relay_to_proxy(port, sockets_dir, &Greeting::LocalPort(port)).await?;
             }
             ports.push(port);
+        }
+        if !has_proxy {
+            return Ok(());
         }
         let port = relay_to_proxy(0, sockets_dir, &Greeting::Request(allowed_hosts)).await?;
         command.envs(PROXIES.map(|name| (name, format!("http://127.0.0.1:{port}"))));

@@ -1,6 +1,7 @@
 //! The environment of a job: what programs need in order to run, and no key.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::{Network, Policy};
 use crate::base::settings::Settings;
@@ -60,9 +61,18 @@ pub fn job_variables(settings: &Settings, policy: &Policy) -> Variables {
     if let Some(home) = settings.get("HOME") {
         env.entry("PYTHONUSERBASE".to_owned()).or_insert_with(|| format!("{home}/.local"));
     }
+    if let Some(dir) = rustup_home(settings) {
+        env.insert("RUSTUP_HOME".to_owned(), dir.display().to_string());
+    }
     env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
     let passed = |name: &String| Some((name.clone(), settings.passed(name)?.to_owned()));
     env.extend(policy.pass_env.iter().filter_map(passed));
     env.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), direct.join(","))));
     env
+}
+
+/// Where rustup keeps the toolchains that `cargo` starts. Logins are elsewhere, in Cargo's home.
+pub fn rustup_home(settings: &Settings) -> Option<PathBuf> {
+    let usual = || Some(settings.path("HOME")?.join(".rustup"));
+    settings.path("RUSTUP_HOME").or_else(usual).filter(|dir| dir.join("toolchains").is_dir())
 }

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::environment::{PATH_VARIABLES, Variables};
+use super::environment::{PATH_VARIABLES, rustup_home};
 use super::executable::own_executable;
 use super::policy::AllowedHost;
-use super::python::Packages;
+
 use crate::base::settings::Settings;
 use crate::base::store::files;
 
@@ -61,6 +61,21 @@ pub struct Grants {
 }
 
 impl Grants {
+    /// Takes the files in `dirs` out of what may be read. The names in the folders above them can still be listed.
+    pub(super) fn hide(&mut self, dirs: impl Iterator<Item = PathBuf>) {
+        let hidden = PrivatePaths(dirs.filter_map(|dir| dir.canonicalize().ok()).collect());
+        for path in std::mem::take(&mut self.read) {
+            if hidden.0.iter().any(|dir| dir.starts_with(&path)) {
+                self.read.extend(
+                    hidden.public_parts(&path).into_iter().filter(|part| !hidden.0.contains(part)),
+                );
+                self.list.push(path);
+            } else {
+                self.read.push(path);
+            }
+        }
+    }
+
     /// What this program needs in order to convert a document in a child process.
     pub fn of_converter() -> Self {
         let libraries = ["/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store", "/gnu/store"]
@@ -106,15 +121,10 @@ impl PrivatePaths {
     }
 
     /// What every job may read: the system, and the programs on the PATH with what they load.
-    pub fn common_reads(
-        &self,
-        settings: &Settings,
-        environment: &Variables,
-        packages: Packages,
-    ) -> Vec<PathBuf> {
+    pub fn common_reads(&self, settings: &Settings, python_places: &[PathBuf]) -> Vec<PathBuf> {
         // A PATH or a PYTHONPATH may name the project or the home itself.
         let is_public = |real: PathBuf| real.parent().is_some() && !self.0.contains(&real);
-        let mut programs = program_places(settings, environment, packages);
+        let mut programs = [&program_places(settings), python_places].concat();
         programs.retain(|path| path.is_absolute() && path.canonicalize().is_ok_and(is_public));
         // An editable install names a repository's own sources, as they are today.
         let is_source = |path: &PathBuf| {
@@ -136,11 +146,7 @@ impl PrivatePaths {
     }
 }
 
-fn program_places(
-    settings: &Settings,
-    environment: &Variables,
-    packages: Packages,
-) -> Vec<PathBuf> {
+fn program_places(settings: &Settings) -> Vec<PathBuf> {
     let listed = |name| settings.get(name).into_iter().flat_map(std::env::split_paths);
     let interpreters = ["python3", "python", "node"].map(|name| settings.find_program(name));
     let real_dir = |program: &PathBuf| Some(program.canonicalize().ok()?.parent()?.to_owned());
@@ -156,11 +162,11 @@ fn program_places(
         .chain(interpreters.iter().flatten().filter_map(real_dir))
         .chain(their_pythons)
         .chain(tool_dirs.iter().cloned());
-    let python = interpreters[..2].iter().flatten().next();
+
     program_dirs
         .flat_map(with_libraries)
         .chain(PATH_VARIABLES.into_iter().flat_map(listed))
-        .chain(python.into_iter().flat_map(|python| packages.places(python, environment)))
+        .chain(rustup_home(settings))
         .collect()
 }
 
@@ -169,7 +175,10 @@ fn with_libraries(dir: PathBuf) -> Vec<PathBuf> {
     let mut places = match files::name_of(&dir).as_str() {
         // Version managers such as pyenv keep every version beside their shims.
         "shims" => vec![prefix],
-        "bin" if prefix.join("conda-meta").is_dir() => vec![prefix],
+        // A conda environment and Go's toolchain need all their files.
+        "bin" if ["conda-meta", "pkg/tool"].iter().any(|it| prefix.join(it).is_dir()) => {
+            vec![prefix]
+        }
         "bin" => BESIDE_BIN.map(|name| prefix.join(name)).into(),
         _ => Vec::new(),
     };

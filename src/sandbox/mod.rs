@@ -46,7 +46,7 @@ use self::linux as platform;
 use self::machine::Machine;
 pub use self::platform::confine_thread;
 pub use self::policy::{AllowedHost, Network, Policy};
-pub use self::program::{Ended, Exit, Program};
+pub use self::program::{Ended, Exit, Offline, Program};
 pub use self::python::Packages;
 pub use self::relay::{Greeting, RelaySocket, RelaySockets, relay_to_gateway};
 pub use self::resource::Resource;
@@ -84,6 +84,8 @@ pub struct Sandbox {
     secrets: Secrets,
     private: PrivatePaths,
     common_reads: Vec<PathBuf>,
+    /// The folders from which the user's Python imports.
+    python_places: Vec<PathBuf>,
     pub gateway_port: u16,
 }
 
@@ -98,10 +100,22 @@ impl Sandbox {
         kernel.check(&policy)?;
         let environment = job_variables(settings, &policy);
         let private = PrivatePaths::new(settings);
-        let common_reads = private.common_reads(settings, &environment, packages);
+        let python = ["python3", "python"].iter().find_map(|name| settings.find_program(name));
+        let python_places =
+            python.map(|python| packages.places(&python, &environment)).unwrap_or_default();
+        let common_reads = private.common_reads(settings, &python_places);
         let terms = Terms { policy, kernel };
         let secrets = Secrets::of(settings);
-        Ok(Self { terms, scratch, environment, secrets, private, common_reads, gateway_port })
+        Ok(Self {
+            terms,
+            scratch,
+            environment,
+            secrets,
+            private,
+            common_reads,
+            python_places,
+            gateway_port,
+        })
     }
 
     pub fn work_dir(&self) -> Result<WorkDir> {
@@ -231,14 +245,18 @@ impl Sandbox {
         grants.read = needed.flat_map(|path| self.private.public_parts(path)).collect();
         grants.read.extend([program.path.clone(), work.path().join(supervisor::STDIN)]);
         grants.read.extend(self.common_reads.iter().chain(&policy.allow_read).cloned());
+        let hidden = program.offline.iter().flat_map(|offline| &offline.hidden_packages);
+        grants
+            .hide(hidden.flat_map(|name| self.python_places.iter().map(move |dir| dir.join(name))));
         grants.write.extend(work.own_folders());
         grants.write.extend(DEVICES.map(PathBuf::from));
         grants.write.extend_from_slice(&policy.allow_write);
         let hosts = || [&policy.allow_hosts[..], &grants.hosts].concat();
+        let network = if program.offline.is_some() { Network::Model } else { policy.network };
         let web = policy.network.has_proxy().then(|| Web::with(hosts(), program.is_interactive));
+        let web = web.map(|web| Web { has_proxy: network.has_proxy(), ..web });
         let shared_memory = work.path().join("shm");
-        let restrictions =
-            Restrictions { grants, shared_memory, ..kernel.restrictions(policy.network) };
+        let restrictions = Restrictions { grants, shared_memory, ..kernel.restrictions(network) };
         Some(Confinement { restrictions, gateway_port, web })
     }
 }

@@ -40,6 +40,15 @@ pub struct Program {
     /// Values that the program is given, and that must not be stored with its output.
     #[serde(skip)]
     pub secrets: Vec<String>,
+    #[serde(skip)]
+    pub offline: Option<Offline>,
+}
+
+/// Keeps a program from every other copy of the project that it works on, whatever the run's network is.
+#[derive(Clone, Debug)]
+pub struct Offline {
+    /// The Python packages whose installed releases it may not read.
+    pub hidden_packages: Vec<String>,
 }
 
 impl Program {

@@ -13,6 +13,7 @@ mod history;
 pub mod improve;
 pub mod judging;
 mod live;
+pub mod mine;
 mod sample;
 pub mod setup;
 pub mod single_rollout;

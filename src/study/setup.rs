@@ -122,6 +122,9 @@ impl Setup {
         self.workers()
             .for_each(|worker| workers::check_limits(worker, policy, caps, settings, findings));
         findings.warnings.dedup();
+        if self.bench.tasks().iter().any(|task| task.is_offline) {
+            workers::check_offline(&self.solver, policy, findings);
+        }
         if self.name.has_containers() {
             self.check_containers(policy, caps, findings);
         }

@@ -102,11 +102,12 @@ pub(super) fn source_files(task: &Task, answer_keys: &GlobSet) -> Result<Vec<Pat
 }
 
 pub(super) fn environment(task: &Task) -> Result<String> {
-    match &task.environment {
-        Environment::Folder => Ok(String::new()),
-        Environment::Container(spec) => spec.fingerprint(),
-        Environment::Repository(repository) => Ok(repository.fingerprint()),
-    }
+    let place = match &task.environment {
+        Environment::Folder => String::new(),
+        Environment::Container(spec) => spec.fingerprint()?,
+        Environment::Repository(repository) => repository.fingerprint(),
+    };
+    Ok(if task.is_offline { place + " offline" } else { place })
 }
 
 fn combine(task: &Task, contents: &str, environment: &str) -> String {

@@ -35,6 +35,7 @@ pub use self::inputs::Inputs;
 pub use self::profile::Profile;
 use crate::base::error::Result;
 use crate::formats::harness::{Surface, Tree};
+use crate::formats::test_results::Format;
 use crate::runtime::container;
 use crate::substrate::{AgentLimits, Name};
 use crate::tasks::repository::Repository;
@@ -58,6 +59,12 @@ pub struct Task {
     pub solution: Option<Solution>,
     /// Tasks of one group fall on one side of any split.
     pub group: Option<String>,
+    /// Whether its agent and its check reach no web, whatever the run's network is.
+    pub is_offline: bool,
+    /// When the work was really done. The newest tasks are the ones held out.
+    pub date: Option<jiff::Timestamp>,
+    /// Whether its problem was made up. Such a task is held out only where real ones are too few.
+    pub is_planted: bool,
     /// Kept once it is known, since finding it reads all the task's files.
     pub likeness: Arc<OnceLock<Result<String>>>,
 }
@@ -103,6 +110,12 @@ pub struct CheckCommand {
     /// Files to lay over the work first.
     pub hidden: Option<PathBuf>,
     pub timeout: Duration,
+    /// How the command reports each test.
+    pub results: Option<Format>,
+    /// The file that lists the tests which must pass. Without one, the exit status decides.
+    pub tests: Option<PathBuf>,
+    /// Whether the work's changes to test files are left out.
+    pub ignores_test_edits: bool,
 }
 
 impl Task {
@@ -201,6 +214,11 @@ pub trait Bench {
     fn answer_keys(&self) -> &GlobSet {
         static NONE: GlobSet = GlobSet::empty();
         &NONE
+    }
+
+    /// What the user has had to tell their agent in past work, for the improver to read.
+    fn corrections(&self) -> Option<&str> {
+        None
     }
 
     /// Whether domains with more tasks come first, rather than the order of their names.

@@ -33,6 +33,8 @@ mod keys;
 mod layers;
 mod manual;
 mod method;
+mod mined_logs;
+mod mining;
 mod network;
 mod official;
 mod pages;

@@ -114,6 +114,8 @@ pub struct Layout {
     evaluation: Option<String>,
     /// The one namespace of work that has no modes: a plan, or a single rollout.
     own_namespace: Option<String>,
+    /// The ledger of another run, which pays for this work.
+    payer: Option<PathBuf>,
 }
 
 impl Layout {
@@ -131,6 +133,7 @@ impl Layout {
             library: root.join("library").join(&identity.bench).join(library),
             evaluation: None,
             own_namespace: None,
+            payer: None,
             root,
             identity,
         }
@@ -151,6 +154,24 @@ impl Layout {
     pub fn for_plan(runs: &Path, name: &str) -> Self {
         let layout = Self::new(runs, Identity { bench: "work".to_owned(), ..Identity::default() });
         Self { records: layout.root.join(PLANS), own_namespace: Some(name.to_owned()), ..layout }
+    }
+
+    /// The layout of mining, which keeps its work in `root`, beside the tasks that it makes.
+    pub fn for_mining(root: &Path) -> Self {
+        let own_namespace = Some("mine".to_owned());
+        let (records, jobs) = (root.to_owned(), root.join("jobs"));
+        Self {
+            root: root.to_owned(),
+            records,
+            jobs,
+            own_namespace,
+            ..Self::new(root, Identity::default())
+        }
+    }
+
+    /// The same layout, on the bill of `run` and under its caps.
+    pub fn billed_to(self, run: &Self) -> Self {
+        Self { payer: Some(run.ledger()), ..self }
     }
 
     /// The layout of one `harness2 rollout`. It shares no lock and no bill, so many can run at once.
@@ -246,7 +267,7 @@ impl Layout {
     }
 
     pub fn ledger(&self) -> PathBuf {
-        self.own_file("spend.jsonl")
+        self.payer.clone().unwrap_or_else(|| self.own_file("spend.jsonl"))
     }
 
     pub fn presentation(&self) -> PathBuf {

@@ -24,6 +24,8 @@ pub enum Role {
     Selector,
     Reflector,
     Judge,
+    /// Writes and reviews the briefs of mined tasks.
+    Miner,
 }
 
 /// The job that a call belongs to.

@@ -58,9 +58,8 @@ impl<'a> Split<'a> {
             None => all.div_ceil(2),
         };
         let (tasks, mut held_out, mut held) = (mixed(tasks), BTreeSet::new(), 0);
-        for family in
-            tasks.iter().map(|task| family(task)).filter(|family| !learned.contains(family))
-        {
+        let order = if file.is_some() { tasks.clone() } else { in_order_of_holding_out(&tasks) };
+        for family in order.into_iter().map(family).filter(|family| !learned.contains(family)) {
             let Some(size) = sizes.remove(&family) else { continue };
             if file.is_some() || (size <= 2 * wanted.saturating_sub(held) && held + size < all) {
                 held_out.insert(family);
@@ -115,4 +114,19 @@ fn mixed(mut tasks: Vec<&Task>) -> Vec<&Task> {
         .collect();
     placed.sort_by(|a, b| a.0.total_cmp(&b.0));
     placed.into_iter().map(|(_, task)| task).collect()
+}
+
+/// Real tasks come before planted ones, which are left out if the real ones are enough for a verdict.
+/// Those with a date keep their places among the others, and fill them from the newest to the oldest.
+fn in_order_of_holding_out<'t>(tasks: &[&'t Task]) -> Vec<&'t Task> {
+    let (planted, mut real): (Vec<&Task>, Vec<_>) = tasks.iter().partition(|task| task.is_planted);
+    let dated = real.iter().copied().filter(|task| task.date.is_some());
+    let newest_first = dated.sorted_by_key(|task| (task.date, &task.id)).rev();
+    for (place, task) in real.iter_mut().filter(|task| task.date.is_some()).zip(newest_first) {
+        *place = task;
+    }
+    if real.len() < LEAST_DIFFERING {
+        real.extend(planted);
+    }
+    real
 }

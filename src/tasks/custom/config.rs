@@ -6,13 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::base::text;
-use crate::tasks::repository::{self, Repository};
+use crate::formats::test_results::Format;
+use crate::tasks::repository::{self, Repository, git};
 use crate::tasks::{CheckCommand, Environment, Grading, Solution, Task};
 
 const UNUSED_HARNESS: &str = "the repository's own AGENTS.md or CLAUDE.md is kept from the agent; \
@@ -20,7 +23,9 @@ const UNUSED_HARNESS: &str = "the repository's own AGENTS.md or CLAUDE.md is kep
 pub const FILE: &str = "task.toml";
 pub const CRITERIA: &str = "CRITERIA.md";
 pub const SOLUTIONS: [&str; 2] = ["solution", "solution.diff"];
-const HIDDEN: &str = "hidden";
+pub const HIDDEN: &str = "hidden";
+pub const START: &str = "start.diff";
+pub const TESTS: &str = "tests.txt";
 const CHECK_SECONDS: u32 = 600;
 
 #[derive(Clone, Default, Deserialize)]
@@ -33,6 +38,11 @@ pub struct Config {
     group: Option<String>,
     /// The check's time limit, in seconds.
     timeout: Option<std::num::NonZeroU32>,
+    results: Option<String>,
+    ignore_test_edits: Option<bool>,
+    network: Option<String>,
+    date: Option<toml::Value>,
+    planted: Option<bool>,
     /// The text of each CRITERIA.md from the top folder down to this one.
     #[serde(skip)]
     criteria: Vec<String>,
@@ -62,6 +72,11 @@ impl Config {
             check: pick(own.check, above.check),
             group: pick(own.group, above.group),
             timeout: own.timeout.or(above.timeout),
+            results: pick(own.results, above.results),
+            ignore_test_edits: own.ignore_test_edits.or(above.ignore_test_edits),
+            network: pick(own.network, above.network),
+            date: own.date.or(above.date),
+            planted: own.planted.or(above.planted),
             criteria: above.criteria.into_iter().chain(pick(criteria, None)).collect(),
         })
     }
@@ -90,9 +105,15 @@ impl Config {
         task.criteria = (!self.criteria.is_empty()).then(|| self.criteria.join("\n\n"));
         task.group = self.group.as_ref().map(|name| text::one_line(name).to_lowercase());
         task.solution = self.solution(dir, &task)?;
+        (task.is_offline, task.date) = (self.is_offline()?, self.date()?);
+        task.is_planted = self.planted.unwrap_or_default();
+        let start = files::find_ignoring_case(dir, START);
         if let Some(location) = &self.repo {
-            let repository = repos.get(location, self)?;
-            let own = ["check.py", CRITERIA].into_iter().chain(SOLUTIONS);
+            let mut repository = repos.get(location, self)?;
+            if let Some(start) = &start {
+                repository = Arc::new(repository.starting_from(git::read_diff(start)?));
+            }
+            let own = ["check.py", CRITERIA, START, TESTS].into_iter().chain(SOLUTIONS);
             let own = Vec::from_iter(own.filter_map(|name| files::find_ignoring_case(dir, name)));
             let mut secrets = hidden.iter().chain(&own).filter(|path| path.exists());
             if let Some(secret) = secrets.find(|path| repository.has(path)) {
@@ -104,6 +125,9 @@ impl Config {
                     .hint("keep the tasks outside it, or give an earlier `rev`"));
             }
             task.environment = Environment::Repository(repository);
+        } else if start.is_some() {
+            return Err(Error::fatal("it has a start.diff, but no `repo`")
+                .hint("add `repo` to its task.toml"));
         } else if self.rev.is_some() || self.setup.is_some() {
             return Err(Error::fatal("its task.toml has `rev` or `setup`, but no `repo`")
                 .hint("add `repo`, a path or an address"));
@@ -112,9 +136,50 @@ impl Config {
         if let Some(command) = self.check.clone().filter(|_| task.grading == Grading::Rating) {
             let timeout =
                 Duration::from_secs(self.timeout.map_or(CHECK_SECONDS, Into::into).into());
-            task.grading = Grading::Command(CheckCommand { command, hidden, timeout });
+            let results = self.results()?;
+            let tests = results.and_then(|_| files::find_ignoring_case(dir, TESTS));
+            let ignores_test_edits = self.ignore_test_edits.unwrap_or_default();
+            task.grading = Grading::Command(CheckCommand {
+                command,
+                hidden,
+                timeout,
+                results,
+                tests,
+                ignores_test_edits,
+            });
         }
         Ok(task)
+    }
+
+    fn is_offline(&self) -> Result<bool> {
+        match &self.network {
+            Some(other) if !other.eq_ignore_ascii_case("model") => {
+                Err(Error::fatal(format!("`network` is `{other}`"))
+                    .hint("a task can only close it, with `model`; --network opens it for a run"))
+            }
+            network => Ok(network.is_some()),
+        }
+    }
+
+    fn results(&self) -> Result<Option<Format>> {
+        let named =
+            self.results.as_ref().map(|name| toml::Value::from(name.to_lowercase()).try_into());
+        named.transpose().map_err(|error| {
+            Error::fatal(format!("`results`: {}", text::one_line(&error.to_string())))
+        })
+    }
+
+    fn date(&self) -> Result<Option<Timestamp>> {
+        let written =
+            self.date.as_ref().map(|date| date.as_str().map_or(date.to_string(), str::to_owned));
+        let read = |written: String| {
+            let in_utc = || TimeZone::UTC.to_timestamp(written.parse().ok()?).ok();
+            written.parse().ok().or_else(in_utc).ok_or_else(|| {
+                Error::fatal(format!("`date` is `{written}`"))
+                    .hint("write it as 2026-08-19 or 2026-08-19T14:30:00Z")
+            })
+        };
+        written.filter(|written| !written.trim().is_empty()).map(read).transpose()
     }
 
     fn solution(&self, dir: &Path, task: &Task) -> Result<Option<Solution>> {

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-pub use self::config::{CRITERIA, SOLUTIONS, local_repositories};
+pub use self::config::{
+    CRITERIA, FILE as CONFIG, HIDDEN, SOLUTIONS, START, TESTS, local_repositories,
+};
 use self::config::{Config, Repositories};
 use super::deliverables::OUTPUT;
 use super::{Bench, Grading, Places, Profile, Task, Warned};
@@ -24,6 +26,8 @@ pub const SEED: &str = include_str!("../../../seeds/custom/AGENTS.md");
 /// The domain of the tasks that lie in no domain's folder.
 const LOOSE_DOMAIN: &str = "general";
 pub const ASSIGNMENT: &str = "TASK.md";
+/// Beside the tasks: what the user has had to tell their agent in other work.
+pub const CORRECTIONS: &str = "CORRECTIONS.md";
 const BRIEF: &str = "task_folder/TASK.md";
 const SOURCE: &str = "task_folder/files";
 /// Every job gets its own copy of a task's files.
@@ -37,6 +41,7 @@ pub struct Custom {
     seed: Option<PathBuf>,
     profile: Profile,
     repository_profile: Profile,
+    corrections: Option<String>,
 }
 
 impl Custom {
@@ -44,7 +49,7 @@ impl Custom {
         let profile = Profile::parse(include_str!("../../../benchmarks/custom/profile.toml"))?;
         let repository_profile =
             Profile::parse(include_str!("../../../benchmarks/custom/repository.toml"))?;
-        Ok(Self { tasks, seed, profile, repository_profile })
+        Ok(Self { tasks, seed, profile, repository_profile, corrections: None })
     }
 
     /// Reads the user's tasks, and gives warnings about folders that look like mistakes.
@@ -103,7 +108,12 @@ impl Custom {
         }
         tasks.sort_by(|a, b| a.id.cmp(&b.id));
         require_distinct_slugs(&tasks)?;
-        Ok((Self::new(tasks, settings.path("HARNESS2_CUSTOM_SEED"))?, warnings))
+        let corrections = files::find_ignoring_case(&root, CORRECTIONS);
+        let corrections = corrections.as_deref().map(files::read_text).transpose()?;
+        Ok((
+            Self { corrections, ..Self::new(tasks, settings.path("HARNESS2_CUSTOM_SEED"))? },
+            warnings,
+        ))
     }
 }
 
@@ -157,7 +167,7 @@ fn unseen_files(dir: &Path, task: &Task) -> Result<Option<String>> {
     let is_among_inputs =
         |name: &str| task.source.as_ref().is_some_and(|source| source.join(name).exists());
     let is_ours = |name: &str| {
-        [ASSIGNMENT, CRITERIA, config::FILE]
+        [ASSIGNMENT, CRITERIA, CONFIG, START]
             .iter()
             .chain(&SOLUTIONS)
             .any(|known| name.eq_ignore_ascii_case(known))
@@ -195,6 +205,10 @@ impl Bench for Custom {
 
     fn profile(&self, task: &Task) -> &Profile {
         if task.repository().is_some() { &self.repository_profile } else { &self.profile }
+    }
+
+    fn corrections(&self) -> Option<&str> {
+        self.corrections.as_deref()
     }
 
     fn largest_domain_first(&self) -> bool {

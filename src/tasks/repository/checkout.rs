@@ -22,14 +22,13 @@ pub struct Checkout<'a> {
 }
 
 impl<'a> Checkout<'a> {
-    /// `source` is the user's repository, and `history` our copy of it up to `commit`.
+    /// `source` is the user's repository, with the `revision` that names the submodules. `history` is our own, which ends at `commit`.
     pub async fn of(
-        source: &Path,
-        commit: &'a str,
-        history: &'a Path,
+        (source, revision): (&Path, &str),
+        (history, commit): (&'a Path, &'a str),
         attempt: &'a Attempt<'a>,
     ) -> Result<Self> {
-        let owned = (source.to_owned(), commit.to_owned(), history.to_owned());
+        let owned = (source.to_owned(), revision.to_owned(), history.to_owned());
         let copying = blocking(move || submodules::copy_histories(&owned.0, &owned.1, &owned.2));
         let submodules = attempt.unless_interrupted(copying).await??;
         let checkout = Self { commit, history, work: attempt.sandbox().work_dir()?, attempt };

@@ -58,7 +58,7 @@ pub fn of(ended: &Ended, sandbox: &Sandbox, own: &Path) -> Option<Diagnosis> {
     let no_tool = || {
         let cannot_run = matches!(code, 126 | 127).then(|| ended.stderr.trim());
         let line = lines().find(|line| NO_TOOL.is_match(line)).or(cannot_run)?;
-        Some(found(line, "install it in `setup`; for a tool in your home, add --allow-read with its folder, and --pass-env with a variable that it needs, such as RUSTUP_HOME".to_owned()))
+        Some(found(line, "install it in `setup`; for a tool in your home, add --allow-read with its folder, and --pass-env with a variable that it needs".to_owned()))
     };
     denials.find_map(denial).or_else(offline).or_else(no_tool)
 }

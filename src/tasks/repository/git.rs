@@ -13,7 +13,12 @@ use crate::base::text::{self, pattern};
 pattern!(LOGIN, r"://[^/@\s]+@");
 
 /// Runs git with the user's own settings, which hold their logins.
-fn git(dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+pub fn git(dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+    Ok(text::decode(&bytes_of(dir, args)?).trim_end().to_owned())
+}
+
+/// Like [`git`], for output that must stay as it is.
+pub fn bytes_of(dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Vec<u8>> {
     let mut command = Command::new("git");
     command.arg("-C").arg(dir).args(["-c", "core.hooksPath=/dev/null"]);
     command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]).args(args);
@@ -28,7 +33,7 @@ fn git(dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<
         let why = text::one_line(&text::decode(&output.stderr));
         return Err(Error::fatal(format!("git: {}", LOGIN.replace_all(&why, "://"))));
     }
-    Ok(text::decode(&output.stdout).trim_end().to_owned())
+    Ok(output.stdout)
 }
 
 /// The real path of a repository. A folder within one is refused.
@@ -90,6 +95,11 @@ pub fn stored_submodule(dir: &Path, name: &str) -> Option<PathBuf> {
     Some(dir.join(modules).join(name))
 }
 
+/// An address without the login that a web address may hold.
+pub fn without_password(url: &str) -> String {
+    if url.starts_with("http") { LOGIN.replace(url, "://").into_owned() } else { url.to_owned() }
+}
+
 pub fn origin(dir: &Path) -> Option<String> {
     git(dir, ["config", "remote.origin.url"]).ok()
 }
@@ -116,17 +126,38 @@ pub fn mirror(url: &str, rev: &str, cache: &Path) -> Result<PathBuf> {
     dir.canonicalize().at(dir)
 }
 
-/// Makes `to` a repository of this commit and its ancestors, and of nothing else.
-pub fn copy_history(source: &Path, commit: &str, to: &Path) -> Result<()> {
-    let draft = files::draft_dir(files::create_parent(to)?)?;
+/// Makes `dir` a bare repository that names its objects as that of `commit` does.
+pub fn init(dir: &Path, commit: &str) -> Result<()> {
     let format = if commit.len() > 40 { "--object-format=sha256" } else { "--object-format=sha1" };
-    git(draft.path(), ["init", "--quiet", "--bare", "--template=", format])?;
+    git(dir, ["init", "--quiet", "--bare", "--template=", format]).map(drop)
+}
+
+/// Like [`init`], for one that also reads the objects of `source`, and those in the folders `more`.
+pub fn init_borrowing(dir: &Path, (source, commit): (&Path, &str), more: &[PathBuf]) -> Result<()> {
+    init(dir, commit)?;
+    let own = source.join(git(source, ["rev-parse", "--git-path", "objects"])?);
+    let lines = more.iter().chain([&own]).map(|dir| dir.as_os_str().as_encoded_bytes());
+    files::write(&dir.join("objects/info/alternates"), Vec::from_iter(lines).join(&b'\n'))
+}
+
+/// Makes `commit`, of the repository `source`, the branch `main` of the bare repository `dir`.
+pub fn fetch(dir: &Path, source: &Path, commit: &str) -> Result<()> {
     // Packing large files anew, and unpacking them again, takes minutes and saves little.
     let fetch = ["-c", "protocol.version=2", "-c", "fetch.unpackLimit=1", "fetch"];
     let pack = ["--upload-pack=git -c pack.window=0 -c pack.compression=1 upload-pack"];
     let flags = ["--quiet", "--no-tags", "--update-shallow", "--no-write-fetch-head", "--"];
     let options = fetch.into_iter().chain(pack).chain(flags).map(OsStr::new);
-    let wanted = format!("{commit}:refs/heads/main");
-    git(draft.path(), options.chain([source.as_os_str(), wanted.as_ref()]))?;
-    files::commit_dir(draft, to)
+    let wanted = format!("+{commit}:refs/heads/main");
+    git(dir, options.chain([source.as_os_str(), wanted.as_ref()])).map(drop)
+}
+
+/// Undoes what an editor does to a diff. Git ends no header with CRLF, so only then are line ends changed.
+pub fn read_diff(path: &Path) -> Result<Vec<u8>> {
+    let saved = std::fs::read(path).at(path)?;
+    let saved = saved.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&saved);
+    let lines = || saved.split(|byte| *byte == b'\n');
+    let is_converted = lines().any(|line| line.starts_with(b"+++ ") && line.ends_with(b"\r"));
+    let lines =
+        lines().map(|line| line.strip_suffix(b"\r").filter(|_| is_converted).unwrap_or(line));
+    Ok(lines.flat_map(|line| [line, b"\n"]).flatten().copied().collect())
 }

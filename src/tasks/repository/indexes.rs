@@ -36,7 +36,7 @@ const USUAL: [&str; 6] = [
     "golang.org",
 ];
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Indexes {
     variables: BTreeMap<String, String>,
     /// The settings about indexes in each of the user's files, by the path that it has in a job's home.

@@ -2,7 +2,8 @@
 
 mod checkout;
 pub mod diagnosis;
-mod git;
+pub mod git;
+mod history;
 mod indexes;
 mod kept;
 mod opened;
@@ -10,6 +11,7 @@ mod setup;
 mod snapshot;
 mod steps;
 mod submodules;
+mod test_files;
 mod usage;
 mod workspace;
 
@@ -21,22 +23,26 @@ use tokio::sync::OnceCell;
 
 pub use self::git::{is_ignored, is_url};
 use self::indexes::Indexes;
+pub use self::setup::MEND_SETUP;
 use self::setup::Setup;
 pub use self::snapshot::Snapshot;
 pub use self::steps::shell;
+pub use self::test_files::{INLINE_TESTS, is_test_file};
 pub use self::workspace::{AGENT_FILES, DIFF};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::store::hash::Key;
-use crate::base::store::{FormatVersion, files};
+use crate::base::store::{FormatVersion, blocking, files};
 use crate::runtime::Attempt;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Repository {
     /// A git folder on this machine that has the commit.
     source: PathBuf,
     pub commit: String,
     pub setup: Option<String>,
+    /// A diff to the commit. With one, the agent gets the changed files as one fresh commit, and no history.
+    start: Option<Vec<u8>>,
     indexes: Indexes,
     has_submodules: bool,
     /// A hash of the location and the revision as the user wrote them.
@@ -84,29 +90,56 @@ impl Repository {
             Error::fatal(format!("the repository has no revision `{rev}`"))
                 .hint("`rev` is a commit, a branch or a tag")
         })?;
-        let (indexes, has_submodules) =
-            (Indexes::of(settings), git::has(&source, &commit, ".gitmodules".as_ref()));
-        Ok((
-            Self {
-                source,
-                commit,
-                setup,
-                indexes,
-                has_submodules,
-                name,
-                cache,
-                snapshot: OnceCell::new(),
-            },
-            notice,
-        ))
+        Ok((Self { name, ..Self::at(source, commit, setup, settings) }, notice))
+    }
+
+    /// A commit of a repository on this machine.
+    pub fn at(source: PathBuf, commit: String, setup: Option<String>, settings: &Settings) -> Self {
+        Self {
+            has_submodules: git::has(&source, &commit, ".gitmodules".as_ref()),
+            name: commit.clone(),
+            source,
+            commit,
+            setup,
+            start: None,
+            indexes: Indexes::of(settings),
+            cache: settings.cache_dir(),
+            snapshot: OnceCell::new(),
+        }
+    }
+
+    /// The same revision with `diff` applied, as one fresh commit.
+    pub fn starting_from(&self, diff: Vec<u8>) -> Self {
+        Self { start: Some(diff), snapshot: OnceCell::new(), ..self.clone() }
+    }
+
+    /// Makes the history that jobs see, unless the cache has it. Gives its folder there, and its last commit.
+    async fn history(&self, attempt: &Attempt<'_>) -> Result<(PathBuf, String)> {
+        let Self { source, commit, start, cache, .. } = self.clone();
+        let name = start.as_ref().map(|diff| format!("{commit}+{}", Key::of([diff]).finish()));
+        let dir = cache.join(name.as_ref().unwrap_or(&commit));
+        let making = blocking(move || {
+            let to = dir.join(history::FOLDER);
+            match &start {
+                _ if to.exists() => {}
+                Some(diff) => history::make_fresh(&source, &commit, diff, &to)?,
+                None => history::make(&source, &commit, &cache)?,
+            }
+            let fresh = start.map(|_| git::git(&to, ["rev-parse", "main"])).transpose()?;
+            Ok((dir, fresh.unwrap_or(commit)))
+        });
+        attempt.unless_interrupted(making).await?
     }
 
     /// The revision, checked out and set up. The first call of any process makes it.
     pub async fn snapshot(&self, attempt: &Attempt<'_>) -> Result<&Snapshot> {
         let Self { source, commit, setup, indexes, .. } = self;
         let setup = setup.as_deref().map(|command| Setup { command, indexes, cache: &self.cache });
-        let dir = self.cache.join(commit).join(self.fingerprint());
-        let make = || Snapshot::find_or_make(dir, (source, commit), setup, attempt);
+        let make = async || {
+            let (dir, last) = self.history(attempt).await?;
+            let dir = dir.join(self.fingerprint());
+            Snapshot::find_or_make(dir, (source, commit), &last, setup, attempt).await
+        };
         // A failed set-up is kept, so that it runs once. One that met a passing fault is tried again.
         let lasting = async || match make().await {
             Err(error) if error.is_shortage() || error.kind == Kind::Transient => Err(error),
@@ -125,7 +158,8 @@ impl Repository {
 
     pub fn fingerprint(&self) -> String {
         let submodules = self.has_submodules.then_some("submodules");
-        Key::of([&*self.commit].into_iter().chain(self.setup.as_deref()).chain(submodules)).finish()
+        let parts = [&*self.commit].into_iter().chain(self.setup.as_deref()).chain(submodules);
+        self.start.iter().fold(Key::of(parts), Key::with).finish()
     }
 
     /// Whether the repository's latest commit has this path, or a submodule that it lies in.

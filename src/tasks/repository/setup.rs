@@ -18,6 +18,7 @@ use crate::base::store::hash::Key;
 use crate::base::store::{FormatVersion, blocking, files};
 use crate::base::text::{self, pattern};
 
+pub const MEND_SETUP: &str = "mend `setup` in task.toml";
 const RECORD: &str = "setup.json";
 const CHANGES: &str = "changes.diff";
 
@@ -123,7 +124,7 @@ impl Setup<'_> {
         let ended = ended?;
         self.indexes.withdraw(&work.home())?;
         let hint = diagnosis::of(&ended, checkout.attempt.sandbox(), work.path())
-            .map_or("mend `setup` in task.toml".to_owned(), |found| found.advice);
+            .map_or(MEND_SETUP.to_owned(), |found| found.advice);
         succeeded("`setup`", ended).map_err(|error| error.hint(hint))?;
         Ok(opened)
     }

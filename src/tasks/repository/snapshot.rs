@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::checkout::{Checkout, lock};
-use super::git;
+use super::history;
 use super::kept::{self, FOLDERS, Kept};
 use super::setup::{Products, Setup};
 use super::steps::step;
@@ -33,27 +33,23 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Finds the snapshot in `dir`, or makes it there from the repository `source`.
+    /// Finds the snapshot in `dir`, or makes it there. The history beside it must be there, and end at `commit`.
     pub(super) async fn find_or_make(
         dir: PathBuf,
-        (source, commit): (&Path, &str),
+        origin: (&Path, &str),
+        commit: &str,
         setup: Option<Setup<'_>>,
         attempt: &Attempt<'_>,
     ) -> Result<Self> {
-        let history = dir.with_file_name("history.git");
+        let history = dir.with_file_name(history::FOLDER);
         let _lock = lock(&dir, attempt).await?;
-        if !history.exists() {
-            let (source, commit, to) = (source.to_owned(), commit.to_owned(), history.clone());
-            let copying = blocking(move || git::copy_history(&source, &commit, &to));
-            attempt.unless_interrupted(copying).await??;
-        }
         match files::read_json::<Snapshot>(&dir.join(RECORD))? {
             Some(found) if found.products.iter().all(|products| dir.join(products).exists()) => {
                 return Ok(Snapshot { dir, history, ..found });
             }
             _ => files::remove_dir(&dir)?,
         }
-        let checkout = Checkout::of(source, commit, &history, attempt).await?;
+        let checkout = Checkout::of(origin, (&history, commit), attempt).await?;
         let products = match setup {
             Some(setup) => Some(setup.find_or_run(&checkout).await?),
             None => None,
@@ -78,6 +74,20 @@ impl Snapshot {
         self.dir.join(FOLDERS[0])
     }
 
+    /// The names by which Python imports the revision's packages.
+    pub fn python_packages(&self) -> Vec<String> {
+        let roots = ["", "src", "lib"].map(|dir| self.files().join(dir));
+        let dirs = roots.iter().flat_map(|root| files::folders(root).unwrap_or_default());
+        dirs.filter(|dir| dir.join("__init__.py").exists())
+            .map(|dir| files::name_of(&dir))
+            .collect()
+    }
+
+    /// The folder of what the set-up has made, if there is one.
+    pub fn products(&self) -> Option<PathBuf> {
+        self.products.as_ref().map(|products| self.dir.join(products))
+    }
+
     pub(super) fn git_dir(&self) -> PathBuf {
         self.files().join(".git")
     }
@@ -86,8 +96,8 @@ impl Snapshot {
     pub async fn copy_to(&self, work: &WorkDir) -> Result<()> {
         let (snapshot, to) = (self.clone(), work.path().to_owned());
         blocking(move || {
-            if let Some(products) = &snapshot.products {
-                Products::copy(&snapshot.dir.join(products), &to)?;
+            if let Some(products) = snapshot.products() {
+                Products::copy(&products, &to)?;
             }
             snapshot.kept.copy_to(&snapshot.dir, &to)
         })

@@ -98,7 +98,7 @@ take_diff() {
 }
 
 apply_diff() {
-    git apply --binary --whitespace=nowarn "$1"
+    git apply --binary --whitespace=nowarn "$@"
 }
 
 "$step" "$@"

@@ -37,7 +37,7 @@ pub fn copy_histories(source: &Path, commit: &str, history: &Path) -> Result<Vec
                 }
             };
             if !own_history.exists() {
-                git::copy_history(&own_source, &entry.id, &own_history)?;
+                super::history::copy(&own_source, &entry.id, &own_history, None)?;
             }
             pending.push((own_source, entry.id.clone(), format!("{whole}/"), depth + 1));
             found.push(Submodule { path: whole, commit: entry.id, history: own_history });

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::Snapshot;
 use super::steps::{step, succeeded};
+use super::{Snapshot, test_files};
 use crate::base::error::{At, Result};
 use crate::base::store::files;
 use crate::base::store::scratch::WorkDir;
@@ -129,11 +129,17 @@ impl Snapshot {
         Ok((dir, oversized.iter().map(|path| format!("{path}: {why}")).collect()))
     }
 
-    /// Applies a diff to the copy in `work`.
-    pub async fn apply(&self, attempt: &Attempt<'_>, work: &WorkDir, diff: &Path) -> Result<()> {
-        self.run(attempt, work, step("apply_diff").arg(diff).reading([diff.to_owned()]))
-            .await
-            .map(drop)
+    /// Applies a diff to the copy in `work`, but for its changes to tests if it `keeps_tests`.
+    pub async fn apply(
+        &self,
+        attempt: &Attempt<'_>,
+        work: &WorkDir,
+        diff: &Path,
+        keeps_tests: bool,
+    ) -> Result<()> {
+        let kept = test_files::patterns().filter(|_| keeps_tests);
+        let program = step("apply_diff").args(kept.map(|pattern| format!("--exclude={pattern}")));
+        self.run(attempt, work, program.arg(diff).reading([diff.to_owned()])).await.map(drop)
     }
 
     async fn run(&self, attempt: &Attempt<'_>, work: &WorkDir, program: Program) -> Result<String> {

@@ -21,6 +21,8 @@ pub enum Role {
     Reflector,
     Distiller,
     Judge,
+    BriefWriter,
+    BriefReviewer,
     Other,
 }
 
@@ -252,6 +254,8 @@ fn role_of(prompt: &str) -> Role {
         ("# Role: selector", Role::Selector),
         ("# Role: distiller", Role::Distiller),
         ("# Role: reflector", Role::Reflector),
+        ("# Role: brief writer", Role::BriefWriter),
+        ("# Role: brief reviewer", Role::BriefReviewer),
         ("Rate a piece of work", Role::Judge),
         ("Judge the ", Role::Judge),
     ];

@@ -11,6 +11,11 @@ pub fn standard(request: &Request) -> Reply {
         (Role::Solver, true) => Reply::shell(solve(request)),
         (Role::Solver, false) => Reply::say("Done."),
         (Role::Judge, _) => Reply::say(r#"{"rationale": "Sound.", "score": 80}"#),
+        (Role::BriefWriter, _) => {
+            let names = request.prompt.lines().find(|line| line.contains("These new words"));
+            Reply::say(format!("<brief>It is wrong. {}</brief>", names.unwrap_or_default()))
+        }
+        (Role::BriefReviewer, _) => Reply::say("FAIR"),
         (Role::Other, _) => Reply::say("OK"),
         (Role::Selector, true) => Reply::shell("cat context/candidates/*.md"),
         (Role::Selector, false) => Reply::say("<why>It sums.</why>\n```choice\nA\n```"),

@@ -37,7 +37,7 @@ fn own(call: &Call, target: i32) -> Decision {
         _ => descendants::includes(pid),
     };
     // In a namespace of its own the caller numbers processes otherwise, and sees none but the job's.
-    let is_nested = || read(call.in_proc("status")).lines().any(has_several_numbers);
+    let is_nested = || depth(&read(call.in_proc("status"))) > depth(&read("/proc/self/status"));
     if is_own || is_nested() {
         return Ok(Answer::Proceed);
     }
@@ -51,6 +51,8 @@ fn by_descriptor(call: &Call) -> Decision {
     proceed_if(descendants::includes(pid.ok_or(Errno::SRCH)?), Errno::PERM)
 }
 
-fn has_several_numbers(status_line: &str) -> bool {
-    status_line.strip_prefix("NSpid:").is_some_and(|numbers| numbers.split_whitespace().count() > 1)
+/// How many nested namespaces give a number to the process of this status file.
+fn depth(status: &str) -> usize {
+    let numbers = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+    numbers.map_or(0, |numbers| numbers.split_whitespace().count())
 }

@@ -1,0 +1,100 @@
+//! A change, split into its tests and its fix.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::history::Commit;
+use super::reason::Reason;
+use super::revision::{Revision, is_code};
+use crate::base::error::Result;
+use crate::base::text;
+use crate::formats::source;
+use crate::tasks::repository::{INLINE_TESTS, git, is_test_file};
+
+/// The text of one file's code, or of its tests, before and after a change.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub path: String,
+    pub old: String,
+    pub new: String,
+}
+
+impl Edit {
+    pub fn diff(&self) -> String {
+        let diff = similar::TextDiff::from_lines(&self.old, &self.new);
+        let names = ["a", "b"].map(|side| format!("{side}/{}", self.path));
+        diff.unified_diff().context_radius(6).header(&names[0], &names[1]).to_string()
+    }
+
+    /// The lines of code that only the new text has, without their indentation.
+    pub fn added_lines(&self) -> Vec<String> {
+        let [old, new] =
+            [&self.old, &self.new].map(|text| source::without_comments(&self.path, text));
+        let old = HashSet::<_>::from_iter(old.lines().map(str::trim));
+        let added =
+            new.lines().map(str::trim).filter(|line| !line.is_empty() && !old.contains(line));
+        added.map(str::to_owned).collect()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Change {
+    pub fix: Vec<Edit>,
+    pub tests: Vec<Edit>,
+    /// A diff of all that is no test file.
+    pub solution: Vec<u8>,
+    /// The files that are laid over the work before it is checked.
+    pub hidden: BTreeMap<String, Vec<u8>>,
+}
+
+impl Change {
+    /// `before` is the commit's first parent.
+    pub fn of(
+        commit: &Commit,
+        before: &Revision,
+        after: &Revision,
+    ) -> Result<Result<Self, Reason>> {
+        let (mut change, mut others) = (Self::default(), Vec::new());
+        for (path, _) in &commit.files {
+            let edit = |old: String, new: String| {
+                (old != new).then(|| Edit { path: path.clone(), old, new })
+            };
+            if is_test_file(path) {
+                let Some(content) = after.bytes(path) else { continue };
+                change.tests.extend(edit(before.text(path), text::decode(&content)));
+                change.hidden.insert(path.clone(), content);
+                continue;
+            }
+            others.push(format!(":(literal){path}"));
+            if is_code(path) {
+                let [(old, old_tests), (new, new_tests)] =
+                    [before, after].map(|it| source::split_inline_tests(path, &it.text(path)));
+                change.fix.extend(edit(old, new).filter(|it| it.old.trim() != it.new.trim()));
+                if let Some(tests) = edit(old_tests, new_tests).filter(|it| !it.new.is_empty()) {
+                    change.hidden.insert(format!("{path}{INLINE_TESTS}"), tests.new.clone().into());
+                    change.tests.push(tests);
+                }
+            }
+        }
+        if change.fix.is_empty() {
+            return Ok(Err(Reason::NoFix));
+        } else if change.hidden.is_empty() {
+            return Ok(Err(Reason::NoTests));
+        }
+        let diff = [
+            "diff-tree",
+            "-r",
+            "-p",
+            "--binary",
+            "--no-renames",
+            "--ignore-submodules",
+            &before.commit,
+            &after.commit,
+            "--",
+        ];
+        change.solution = git::bytes_of(
+            &before.source,
+            diff.into_iter().chain(others.iter().map(String::as_str)),
+        )?;
+        Ok(Ok(change))
+    }
+}
