@@ -12,23 +12,24 @@ use super::mine::MiningFlags;
 use super::output::PageFlag;
 use super::session::{TaskFlags, WorkFlags};
 use super::{output, recipe};
+use crate::base::console;
 use crate::base::error::Result;
 use crate::base::settings::Settings;
-use crate::base::store::layout::{Identity, Layout, Protocol};
-use crate::base::{console, stats, text};
+use crate::base::store::layout::{Identity, Layout, Mode, Protocol};
 use crate::method::config::Config;
 use crate::method::recipe::Recipe;
-use crate::method::records::{self, Summary};
-use crate::method::sweep::TaskRecord;
-use crate::report::{Query, Statement, progress};
-use crate::runtime::JobCount;
-use crate::study::improve::{Improve, MODES, Split};
+use crate::report::{Query, Statement, climb};
+use crate::study::climb::Round;
+use crate::study::improve::next::Next;
+use crate::study::improve::{Improve, Split, Terms, forecast};
 use crate::study::mine::{Origin, first_tasks};
 use crate::study::{Destination, Roles, Study, setup};
 use crate::tasks::benchmark::BenchName;
 use crate::tasks::choice::Chosen;
-use crate::tasks::order::Domain;
 use crate::tasks::split::Part;
+
+/// More rounds at once would mostly mend the same causes twice.
+const MAX_WINDOW: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,19 +41,28 @@ pub struct Args {
     force: bool,
     #[command(flatten)]
     bench: ProjectFlags,
-    /// Compositions for each task that is refined
+    /// Pairs of proposers in each round
     #[arg(long, default_value = "1", value_parser = flags::k)]
     k: usize,
     /// Rollouts of each harness on each held-out task
     #[arg(long, value_name = "N", default_value = "1", value_parser = flags::k)]
     repeats: usize,
+    /// End the search after so many rounds
+    #[arg(long, value_name = "N")]
+    rounds: Option<NonZeroUsize>,
+    /// The most rollouts of the whole run, the verdict's included
+    #[arg(long, value_name = "N")]
+    max_rollouts: Option<NonZeroUsize>,
+    /// Go on from the last adopted harness and its record, and hold out tasks that no verdict has seen
+    #[arg(long)]
+    next: bool,
     /// Tell the improver what to aim for or to leave alone
     #[arg(long, value_name = "TEXT|FILE")]
     guidance: Option<String>,
     /// Show the improver the checks' results on the tasks that it learns from
     #[arg(long)]
     use_checks: bool,
-    /// Tasks of a domain at once [default: enough to fill the slots]
+    /// Rounds under way at once [default: as many as --jobs, up to 6]
     #[arg(long, value_name = "N")]
     window: Option<NonZeroUsize>,
     /// The name of its run, to keep several side by side
@@ -60,7 +70,7 @@ pub struct Args {
     variant: Variant,
     #[command(flatten)]
     tasks: TaskFlags,
-    /// Show the split and what it could detect, and spend nothing
+    /// Show the split, what it could detect and what it will take, and spend nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -81,11 +91,18 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     };
     let layout = Layout::new(&settings.runs_dir(), identity);
     let guidance = args.guidance.map(|given| recipe::guidance(&given, settings)).transpose()?;
-    let destination =
-        args.to.map(|to| Destination::check(&to, args.force, (&layout, *program), settings));
-    let destination = destination.transpose()?;
+    let check_destination = |layout: &Layout, settings: &Settings| {
+        args.to
+            .as_ref()
+            .map(|to| Destination::check(to, args.force, (layout, *program), settings))
+            .transpose()
+    };
+    if !args.next {
+        check_destination(&layout, settings)?;
+    }
     let (started, mut settings) = (Instant::now(), settings.clone());
-    let lacks_tasks = *name == BenchName::Custom && first_tasks::are_needed(&settings.tasks_dir());
+    let lacks_tasks =
+        *name == BenchName::Custom && !args.next && first_tasks::are_needed(&settings.tasks_dir());
     let project = args
         .bench
         .project
@@ -114,50 +131,51 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
             .map(|seconds| (seconds - started.elapsed().as_secs_f64()).max(0.0));
     }
     let setup = setup.with_seed(seed.clone());
+    let Next { layout, seed, earlier, used } = match args.next {
+        true => Next::after(&layout, &setup, settings)?,
+        false => Next::first(layout),
+    };
+    seed.iter().for_each(|seed| console::talk(format!("Going on from {}.", seed.name(settings))));
+    let (setup, destination) = (setup.with_seed(seed), check_destination(&layout, settings)?);
     let bench = setup.bench.as_ref();
     let filter = args.tasks.filter(*name, bench, Part::All)?;
-    let split = Split::of(bench, &filter, &layout, &setup.seed)?;
-    let mut recipe = Recipe { use_checks: args.use_checks, guidance, ..Recipe::default() };
+    let split = Split::of(bench, &filter, &layout, &setup.seed, &used).map_err(|error| match args.next {
+        true => error.hint("--next holds out only tasks that are new; add some, such as with `harness2 mine commits`"),
+        false => error,
+    })?;
+    let window = args
+        .window
+        .or_else(|| Config::recorded_window(&layout))
+        .or(NonZeroUsize::new(options.slots.min(MAX_WINDOW)));
+    let recipe = Recipe { use_checks: args.use_checks, guidance, window, ..Recipe::default() };
     recipe.check(bench, split.train[0], program.surface())?;
     setup::require_judges_price(setup.judge.as_ref(), bench, &options.caps)?;
+    let terms = Terms {
+        repeats: args.repeats,
+        rounds: args.rounds.map(Into::into),
+        max_rollouts: args.max_rollouts.map(Into::into),
+    };
+    terms.shares(split.test.len(), args.k)?;
 
-    let filling = Recipe::window_for(options.slots, split.train_domains(), args.k);
-    recipe.window = args.window.or_else(|| Config::recorded_window(&layout)).or(filling);
-
-    let say = |line: String| console::say(json, line);
-    let (train, test) = (text::count(split.train.len(), "task"), split.test.len());
-    say(format!("{train} to learn from, and {test} held out. {}", stats::reach(test)));
+    console::say(json, climb::split(&split));
     if args.dry_run {
-        let JobCount { rollouts, improver_calls } =
-            split.most_jobs(&recipe, &layout.identity, args.repeats);
-        say(format!(
-            "Without a cap, and retries and judging aside: at most {rollouts} rollouts and {improver_calls} improver calls."
-        ));
-        if json {
-            let train = Vec::from_iter(split.train.iter().map(|task| &task.id));
-            let test = Vec::from_iter(split.test.iter().map(|task| &task.id));
-            console::json(
-                &json!({"train": train, "test": test, "rollouts": rollouts, "improver_calls": improver_calls}),
-            );
+        let forecast = forecast::of(&setup, (&split, &layout), terms, &options, settings)?;
+        let (mut record, (learn, gate)) = (json!(forecast), split.learn_and_gate());
+        for (part, tasks) in
+            [("learn", &learn), ("gate", &gate), ("train", &split.train), ("test", &split.test)]
+        {
+            record[part] = tasks.iter().map(|task| task.id.as_str()).collect();
         }
+        console::result(json, &record, climb::forecast(&forecast));
         return Ok(Status::Success);
     }
 
     let study = Study::open(&setup, &layout, settings, options).await?;
     let chosen = Chosen { split: Part::Train, ..filter.record(split.train.iter().copied()) };
-    let config = study.begin_run(&study.refining(&recipe, &MODES), chosen).await?;
-    let listener = |domain: &Domain, position: usize, record: &TaskRecord, summary: &Summary| {
-        if record.status != records::Status::Skipped {
-            say(progress::task_line(domain, position, record, summary, &MODES));
-        }
-    };
-    let improve = Improve {
-        study: &study,
-        recipe: &recipe,
-        split: &split,
-        repeats: args.repeats,
-        listener: &listener,
-    };
+    let config = study.begin_run(&study.refining(&recipe, &[Mode::Parallel]), chosen).await?;
+    let listener = &|round: &Round| console::say(json, climb::round(round));
+    let improve =
+        Improve { study: &study, recipe: &recipe, split: &split, terms, earlier, listener };
     let verdict = improve.run(destination, settings).await?;
     let path = output::word_verdict(&verdict, &layout)?;
     drop(study);

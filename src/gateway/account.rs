@@ -11,11 +11,13 @@ use super::clock::Clock;
 use super::output_limit::Lowered;
 use super::replay::Replay;
 use super::request::Request;
+use super::transcript::Exchange;
 use super::watchdog::Watchdog;
 use crate::base::error::Error;
 use crate::base::store::lock::lock;
 use crate::formats::trajectory::Outcome;
 use crate::gateway::budget::{Amount, Payer, Reservation};
+use crate::gateway::model::Wire;
 use crate::gateway::model::{Endpoint, Model, Spend};
 use crate::gateway::translate::Memory;
 use crate::sandbox;
@@ -45,6 +47,7 @@ struct State {
     cut_at: Option<Lowered>,
     saw_cutoff: bool,
     replay: Replay,
+    exchange: Exchange,
     /// How the gateway has changed the job's requests.
     changes: BTreeSet<String>,
     ends_at_cutoff: bool,
@@ -100,7 +103,15 @@ impl Account {
     }
 
     pub fn remember_reply(&self, message: &Value) {
-        lock(&self.state).replay.remember(message);
+        let state = &mut *lock(&self.state);
+        state.replay.remember(message);
+        if self.model.wire == Wire::Chat || message["type"].is_string() {
+            state.exchange.answered(message);
+        }
+    }
+
+    pub fn note_request(&self, request: &Request) {
+        lock(&self.state).exchange.asked(&request.body);
     }
 
     pub fn restore_opaque_fields(&self, request: &mut Request) {
@@ -228,6 +239,10 @@ impl Lease {
 
     pub fn spend(&self) -> Spend {
         lock(&self.account.state).calls.iter().map(|(spend, _)| *spend).sum()
+    }
+
+    pub fn exchange(&self) -> Exchange {
+        lock(&self.account.state).exchange.clone()
     }
 
     /// How the job ended, if it was the watchdog that ended it.

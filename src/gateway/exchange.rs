@@ -84,6 +84,7 @@ async fn exchange(
     if (is_capped || is_closed) && request.remove_extras(&model) {
         gateway.notify(account, Notice::RemovedExtras);
     }
+    account.note_request(&request);
     account.restore_opaque_fields(&mut request);
     request.adapt_to(&model);
     let mut fitting = Fitting::start(&mut request, &model, &gateway.needs, is_capped);

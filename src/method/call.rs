@@ -43,6 +43,8 @@ pub enum CallLabel {
     Vote(VoteLabel),
     #[display("experience.{}{k}", mode.tag())]
     Reflect { mode: Mode, k: usize },
+    #[display("diagnose")]
+    Diagnose,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

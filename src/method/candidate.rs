@@ -6,6 +6,7 @@ use super::call::Call;
 use crate::base::text;
 use crate::formats::harness::Tree;
 use crate::gateway::model::Spend;
+use crate::judge::Score;
 use crate::rollout::{Label, LabelKind, Rollout};
 
 const MAX_ERROR: usize = 400;
@@ -16,6 +17,11 @@ pub struct Observed {
     pub rollout: Rollout,
     /// The page that gives the result of its check, under `--use-checks`.
     pub check: Option<String>,
+}
+
+pub fn check_page(score: &Score) -> String {
+    let (percent, said) = (100.0 * score.fraction(), &score.raw.reason);
+    format!("The check gave {percent:.0} out of 100, and said:\n\n{said}\n")
 }
 
 impl Deref for Observed {

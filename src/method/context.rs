@@ -17,6 +17,8 @@ pub struct RunContext<'a> {
     pub recipe: &'a Recipe,
     pub modes: &'a [Mode],
     pub has_control: bool,
+    /// The tasks that are kept for a verdict. Not even the leak guard reads them.
+    pub sealed: &'a [&'a Task],
     pub rollouts: Runner<'a>,
     pub improver: Improver<'a>,
     /// Asked only under `--use-checks`, which is the one way by which a score reaches the method.

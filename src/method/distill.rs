@@ -29,8 +29,6 @@ pub struct Distilled {
     pub notes: String,
     /// Why the distiller brought no valid tree. It is asked again by the next command.
     pub rejection: Option<String>,
-    /// Whether the leak guard sent an edit back, and no other took its place.
-    pub leaked: bool,
 }
 
 /// Gives `None` if no task adopted an edit. Each summary must be of its task as it is now.
@@ -81,12 +79,7 @@ pub async fn distill(
     if let Some(error) = &stage.error {
         context.improver.forget(&stage.calls, error)?;
     }
-    Ok(Some(Distilled {
-        tree: stage.tree,
-        notes: stage.notes,
-        rejection: stage.error,
-        leaked: stage.leaked,
-    }))
+    Ok(Some(Distilled { tree: stage.tree, notes: stage.notes, rejection: stage.error }))
 }
 
 fn load(context: &RunContext, answer: &Selection) -> Result<Tree> {

@@ -141,6 +141,21 @@ impl Evidence {
         Ok(())
     }
 
+    /// Adds a task and one rollout of it, in a folder of their own.
+    pub fn add_run(
+        &mut self,
+        dir: &str,
+        task: &Task,
+        rollout: &Observed,
+        limits: &Limits,
+    ) -> Result<()> {
+        self.add(format!("{dir}/task.md"), &task.text);
+        self.add(format!("{dir}/rollout.md"), &trajectory_text(rollout, limits.trajectory)?);
+        self.add(format!("{dir}/produced.md"), &deliverables_page(rollout, limits)?);
+        rollout.check.iter().for_each(|page| self.add(format!("{dir}/check.md"), page));
+        Ok(())
+    }
+
     pub fn add_check(&mut self, name: impl Display, rollout: &Observed) {
         rollout.check.iter().for_each(|page| self.add(format!("{CHECKS}/{name}.md"), page));
     }

@@ -66,7 +66,8 @@ impl Workload<'_> {
             |domain: &Domain| domain.tasks.iter().map(|task| self.left_of(task)).collect();
         let by_domain: Vec<Vec<_>> = self.domains.iter().map(left_in).collect();
         let left = by_domain.iter().flatten().copied().sum();
-        let averages = models.map(|models| self.measure(&models, settings)).unwrap_or_default();
+        let averages =
+            models.map(|models| measure(self.layout, &models, settings)).unwrap_or_default();
         let estimate = averages.estimate(left);
         let chains = by_domain.iter().filter_map(|tasks| averages.estimate(self.chain(tasks)));
         let longest = chains.map(|chain| chain.seconds).fold(0.0, f64::max);
@@ -160,32 +161,32 @@ impl Workload<'_> {
         let base = JobCount { rollouts: needs_base.into(), improver_calls: 0 };
         each.step_by(self.recipe.window()).chain([base]).sum()
     }
+}
 
-    /// Averages the stored jobs of the same models, in this run first and then in any other.
-    fn measure(&self, models: &ModelNames, settings: &Settings) -> Averages {
-        let own = self.layout.own_jobs_dirs();
-        let mut namespaces = files::folders(self.layout.jobs_dir()).unwrap_or_default();
-        namespaces.sort_by_key(|dir| !own.contains(dir));
-        let samples = namespaces.into_iter().flat_map(stored_results::<Sample>).take(MAX_READ);
-        let mut averages = Averages::default();
-        for mut sample in samples.flatten().take(MAX_SAMPLES) {
-            let is_alike = match sample.kind {
-                JobKind::Rollout => {
-                    sample.model == models.solver && sample.runner == self.layout.identity.substrate
-                }
-                _ => sample.model == models.improver,
-            };
-            let usage = &mut sample.usage;
-            // The model's price may have been set after the job ran.
-            if usage.unpriced_calls == usage.calls
-                && let Ok(Some(price)) = Price::find(settings, &sample.model)
-            {
-                (usage.known_usd, usage.unpriced_calls) = (price.of(&usage.tokens), 0);
+/// Averages the stored jobs of the same models, in this run first and then in any other.
+pub fn measure(layout: &Layout, models: &ModelNames, settings: &Settings) -> Averages {
+    let own = layout.own_jobs_dirs();
+    let mut namespaces = files::folders(layout.jobs_dir()).unwrap_or_default();
+    namespaces.sort_by_key(|dir| !own.contains(dir));
+    let samples = namespaces.into_iter().flat_map(stored_results::<Sample>).take(MAX_READ);
+    let mut averages = Averages::default();
+    for mut sample in samples.flatten().take(MAX_SAMPLES) {
+        let is_alike = match sample.kind {
+            JobKind::Rollout => {
+                sample.model == models.solver && sample.runner == layout.identity.substrate
             }
-            if is_alike {
-                averages.add(sample.kind, sample.usage, sample.wall_clock_seconds);
-            }
+            _ => sample.model == models.improver,
+        };
+        let usage = &mut sample.usage;
+        // The model's price may have been set after the job ran.
+        if usage.unpriced_calls == usage.calls
+            && let Ok(Some(price)) = Price::find(settings, &sample.model)
+        {
+            (usage.known_usd, usage.unpriced_calls) = (price.of(&usage.tokens), 0);
         }
-        averages
+        if is_alike {
+            averages.add(sample.kind, sample.usage, sample.wall_clock_seconds);
+        }
     }
+    averages
 }

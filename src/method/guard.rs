@@ -45,7 +45,9 @@ impl<'a> Guard<'a> {
 
     pub fn check_evidence(&self, evidence: &Evidence) -> Result<(), String> {
         // The user asked for the results of checks to be shown.
-        let mut files = evidence.files().filter(|(path, _)| !Path::new(path).starts_with(CHECKS));
+        let mut files = evidence.files().filter(|(path, _)| {
+            !Path::new(path).starts_with(CHECKS) && !path.ends_with("/check.md")
+        });
         files.try_for_each(|(path, text)| {
             if self.answer_keys.is_match(path) {
                 return Err(format!(

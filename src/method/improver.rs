@@ -163,10 +163,14 @@ impl Improver<'_> {
         let key = self.worker.key().with(&prompt).with(request.evidence.fingerprint());
         let job = Job {
             role: Some(match request.role {
-                Role::General | Role::Domain | Role::Sole => budget::Role::Proposer,
-                Role::Composer | Role::Distiller => budget::Role::Composer,
+                Role::General | Role::Domain | Role::Sole | Role::RoundProposer { .. } => {
+                    budget::Role::Proposer
+                }
+                Role::Composer | Role::Distiller | Role::RoundComposer | Role::Shortener => {
+                    budget::Role::Composer
+                }
                 Role::Selector => budget::Role::Selector,
-                Role::Reflector => budget::Role::Reflector,
+                Role::Reflector | Role::Diagnoser => budget::Role::Reflector,
             }),
             urgency: request.urgency,
             // Retries are not in the count of jobs that the progress display expects.

@@ -39,6 +39,13 @@ pub enum Role {
     Selector,
     Reflector,
     Distiller,
+    /// The roles of `improve`'s rounds. A proposer `may_use_code` unless it is the domain's.
+    RoundProposer {
+        may_use_code: bool,
+    },
+    RoundComposer,
+    Shortener,
+    Diagnoser,
 }
 
 const ROLES: [(Role, &str); 7] = [
@@ -50,6 +57,18 @@ const ROLES: [(Role, &str); 7] = [
     (Role::Reflector, "reflect.md"),
     (Role::Distiller, "distill.md"),
 ];
+
+impl Role {
+    fn template(self) -> &'static str {
+        match self {
+            Self::RoundProposer { .. } => "rounds/propose.md",
+            Self::RoundComposer => "rounds/compose.md",
+            Self::Shortener => "rounds/shorten.md",
+            Self::Diagnoser => "rounds/diagnose.md",
+            _ => ROLES.iter().find(|(known, _)| *known == self).expect("all others are listed").1,
+        }
+    }
+}
 
 /// An environment for templates of plain text, in which a missing variable is an error.
 pub fn environment() -> Environment<'static> {
@@ -96,6 +115,13 @@ pub struct Facts {
     pub restarted: bool,
     pub ids: Vec<String>,
     pub chosen: String,
+    /// The cause that a round is aimed at, if a model has named it.
+    pub cause: Option<String>,
+    /// The causes that have been named so far.
+    pub causes: Vec<String>,
+    /// How many runs on other tasks the role is shown.
+    pub related: usize,
+    pub has_record: bool,
 }
 
 /// The user's templates, by file name. The built-in ones are used for the rest.
@@ -134,8 +160,9 @@ impl Templates {
 
     /// Writes the built-in templates that `dir` lacks, and counts them.
     pub fn write_built_in(dir: &Path) -> Result<usize> {
-        let missing =
-            BUILT_IN.iter().filter(|(name, _)| dir.join(name).symlink_metadata().is_err());
+        // `improve` takes no templates of the user's.
+        let own = BUILT_IN.iter().filter(|(name, _)| !name.starts_with("rounds/"));
+        let missing = own.filter(|(name, _)| dir.join(name).symlink_metadata().is_err());
         missing.map(|(name, text)| files::write(&dir.join(name), text).map(|()| 1)).sum()
     }
 
@@ -188,7 +215,8 @@ impl Templates {
             "always_on_cap": facts.always_on_cap,
             "is_imported": surface.imported.is_some(),
         });
-        context["may_use_code"] = json!(role != Role::Domain);
+        context["may_use_code"] =
+            json!(!matches!(role, Role::Domain | Role::RoundProposer { may_use_code: false }));
         context["proposers"] = json!(if role == Role::Sole { 2 * facts.k } else { facts.k });
         let hints = [(Role::Domain, "general_hints"), (Role::General, "domain_hints")];
         let hints = hints.iter().filter(|(other, _)| role != *other);
@@ -196,8 +224,7 @@ impl Templates {
             hints.flat_map(|(_, name)| items(&context["profile"][name])).cloned().collect();
         context["diff_base"] =
             json!(if role == Role::Reflector { "the base" } else { "the one that you start from" });
-        let (_, template) = ROLES.iter().find(|(known, _)| *known == role).expect("all are listed");
-        self.fill(template, &context).map_err(|error| {
+        self.fill(role.template(), &context).map_err(|error| {
             let mut cause: &dyn std::error::Error = &error;
             while let Some(source) = cause.source() {
                 cause = source;

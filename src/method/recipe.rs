@@ -59,11 +59,6 @@ impl Recipe {
         self.window.map_or(1, NonZeroUsize::get)
     }
 
-    /// The least window that keeps `slots` busy, given that about k and a half jobs of a task can run at once.
-    pub fn window_for(slots: usize, domains: usize, k: usize) -> Option<NonZeroUsize> {
-        NonZeroUsize::new(slots.saturating_mul(2).div_ceil(domains.max(1) * (2 * k + 1)))
-    }
-
     pub fn shows_check(&self, task: &Task) -> bool {
         self.use_checks && task.has_check()
     }

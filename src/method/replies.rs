@@ -1,14 +1,46 @@
-//! Reads the improver's replies: notes, a choice, and a reflection.
+//! Reads the improver's replies: notes, causes, a choice, and a reflection.
 
 use super::records::Experience;
 use crate::base::text::{self, pattern};
 
 const MAX_NOTES: usize = 8_000;
+const MAX_CAUSE: usize = 300;
 const MAX_WHY: usize = 2_000;
 const MAX_FIELD: usize = 2_000;
 
 pattern!(CHOICE, r"(?is)```[ \t]*choice\b(.*?)```");
 pattern!(FIELD, r"(?im)^[ \t>*-]*(cue|lesson|evidence|confidence)[* \t]*:\**");
+
+pattern!(CAUSE, r"(?s)<cause\b([^>]*)>(.*?)</cause>");
+pattern!(ATTRIBUTE, r#"(\w+)\s*=\s*(?:["']([^"']*)["']|(\d+))"#);
+pattern!(NUMBER, r"\d+");
+
+/// A cause that the diagnoser has named.
+pub struct NamedCause {
+    pub name: String,
+    pub promise: Option<usize>,
+    /// The numbers of its failures, from 1.
+    pub failures: Vec<usize>,
+}
+
+pub fn causes(reply: &str) -> Vec<NamedCause> {
+    let read = |found: regex::Captures| {
+        let numbers = |name: &str| -> Vec<usize> {
+            let value =
+                ATTRIBUTE.captures_iter(&found[1]).find(|it| it[1].eq_ignore_ascii_case(name));
+            let value = value.map(|it| it.get_match().as_str()).unwrap_or_default();
+            NUMBER.find_iter(value).flat_map(|number| number.as_str().parse()).collect()
+        };
+        let name =
+            text::head(&text::one_line(&found[2]), MAX_CAUSE).trim_end_matches('.').to_owned();
+        NamedCause {
+            name,
+            promise: numbers("promise").first().copied(),
+            failures: numbers("failures"),
+        }
+    };
+    CAUSE.captures_iter(reply).map(read).filter(|cause| !cause.name.is_empty()).collect()
+}
 
 fn block<'a>(reply: &'a str, tag: &str) -> Option<&'a str> {
     let (_, rest) = reply.split_once(&format!("<{tag}>"))?;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::candidate::Observed;
+use super::candidate::{Observed, check_page};
 use super::context::RunContext;
 use super::guard::Guard;
 use super::prompts::Facts;
@@ -78,8 +78,7 @@ impl<'a> TaskRun<'a> {
             return Ok(page);
         }
         let score = self.context.judge.score(self.task, draw, rollout).await?;
-        let (percent, said) = (100.0 * score.fraction(), score.raw.reason);
-        let page = Some(format!("The check gave {percent:.0} out of 100, and said:\n\n{said}\n"));
+        let page = Some(check_page(&score));
         files::write_json(&path, &page).map(|()| page)
     }
 }

@@ -27,6 +27,7 @@ pattern!(
     r#"(?x) ^((pub(\(\w+\))?|export|default|async|static|public)\s+)*(def|fn|func|function|class|struct|enum|trait|type|interface|import|from|use)\s
     | ^[@\#] | ^\w?["'`].*["'`][,;)]*$ | ^(pub\s+)?[\w.]+\??(\(\))?[,;:]?$ | ^(pub\s+)?\w+\??:\s.*[,;]$"#
 );
+pattern!(PARAMETERS, r"\bdef \w+\(([^)]*)\)");
 pattern!(TEST_NAME, r"\b(?:def|fn|func)\s+((?i:test)\w{4,})");
 
 pub struct Fairness {
@@ -58,8 +59,12 @@ impl Fairness {
         let [fix, tests] = [&change.fix, &change.tests]
             .map(|it| Vec::from_iter(it.iter().flat_map(Edit::added_lines)));
         let bound = tests.iter().filter_map(|line| BOUND.captures(line));
-        let bound =
+        let mut bound =
             BTreeSet::from_iter(bound.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str())));
+        let parameters = change.tests.iter().flat_map(|edit| PARAMETERS.find_iter(&edit.new));
+        bound.extend(
+            parameters.flat_map(|list| WORD.find_iter(list.as_str())).map(|word| word.as_str()),
+        );
         let (in_fix, in_tests) = (words(&fix), words(&tests));
         let shared = in_fix.intersection(&in_tests).filter(|word| !bound.contains(*word));
         let is_known = |word: &&str| change.fix.iter().any(|edit| has_word(&edit.old, word));

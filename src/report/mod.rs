@@ -1,5 +1,6 @@
 //! Words and views of records.
 
+pub mod climb;
 mod csv;
 pub mod demo;
 mod figures;

@@ -36,7 +36,7 @@ impl Statement {
                 "No new harness"
             };
             let (sentence, caveats) =
-                (format!("{opening}: {reason}."), Vec::from_iter(unrefined(verdict)));
+                (format!("{opening}: {reason}."), of_search(verdict).collect());
             return Self {
                 conclusion: Some(Conclusion::Unclear),
                 sentence,
@@ -58,7 +58,7 @@ impl Statement {
             format!("about {tasks} would settle a difference of {points:.0} points")
         }));
         Self {
-            caveats: caveats(measured).into_iter().chain(unrefined(verdict)).collect(),
+            caveats: caveats(measured).into_iter().chain(of_search(verdict)).collect(),
             ..statement
         }
     }
@@ -129,6 +129,12 @@ fn caveats(measured: &Measurement) -> Vec<String> {
             count(*compared_blind, "task")
         ));
     }
+    if measured.tasks_spared > 0 {
+        caveats.push(format!(
+            "The result was clear early, so {} did not count. The interval allows for that; the difference itself is likely to be a little large.",
+            count(measured.tasks_spared, "more task")
+        ));
+    }
     if tasks < planned_tasks {
         caveats.push(format!(
             "Not counted, for lack of a score in both arms: {} of {}.",
@@ -157,6 +163,11 @@ count(measured.earlier_looks.len(), "other verdict"), latest.harness, count(late
         ));
     }
     caveats
+}
+
+fn of_search(verdict: &Verdict) -> impl Iterator<Item = String> {
+    let search = verdict.search.and_then(|search| super::climb::search(&search, &verdict.rounds));
+    search.into_iter().chain(unrefined(verdict))
 }
 
 fn unrefined(verdict: &Verdict) -> Option<String> {

@@ -25,6 +25,10 @@ pub enum LabelKind {
     /// The edit of a composer in sequential mode, which the next round starts from.
     #[strum(serialize = "c")]
     Checkpoint,
+    /// A round's candidate, on a task that it is meant to mend.
+    Screen,
+    /// The edit of a round that shortens the harness.
+    Cut,
     /// The harness under test.
     Harness,
     /// The harness that an evaluation holds the one under test against.

@@ -91,7 +91,7 @@ pub struct Done<T> {
     pub result: T,
     pub usage: Spend,
     pub(super) cost_usd: Option<f64>,
-    pub(super) wall_clock_seconds: f64,
+    pub wall_clock_seconds: f64,
     #[serde(default)]
     pub confined: bool,
     #[serde(default)]

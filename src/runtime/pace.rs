@@ -108,7 +108,7 @@ impl Pace {
         })
     }
 
-    fn time_left(&self) -> Option<Duration> {
+    pub fn time_left(&self) -> Option<Duration> {
         Some(self.ends_at.get()?.saturating_duration_since(Instant::now()))
     }
 

@@ -102,10 +102,25 @@ impl Runtime {
     /// Keeps `reserve` of the caps for later steps, in place of any earlier reserve. If the run had
     /// halted for lack of money, jobs may start again.
     pub fn hold_back(&self, reserve: Amount) {
-        self.services.budget.hold_back(reserve);
+        self.set_reserve(reserve);
         if self.services.stop.lift_halt_for_money() {
             self.reporter.write(|status| status.stopped = None);
         }
+    }
+
+    /// Like [`Self::hold_back`], but a halt stays.
+    pub fn set_reserve(&self, reserve: Amount) {
+        self.services.budget.hold_back(reserve);
+    }
+
+    /// What is left of the time cap.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.pace.time_left()
+    }
+
+    /// The mean time of this step's jobs of a kind.
+    pub fn seconds_of(&self, kind: JobKind) -> Option<f64> {
+        self.pace.averages.borrow().seconds_of(kind)
     }
 
     /// Starts no more jobs. Those that are running are paid for, and may finish.

@@ -21,6 +21,7 @@ use crate::formats::trajectory::{
     FinalMetrics, Outcome, RunFacts, Source, Step, Trajectory, render,
 };
 use crate::gateway::Lease;
+use crate::gateway::budget::Role;
 use crate::gateway::model::without_draft;
 use crate::gateway::model::{Effort, Endpoint};
 use crate::runtime::container::Trial;
@@ -71,6 +72,8 @@ pub struct Run {
 
 impl Run {
     pub const TRAJECTORY: &str = super::job::TRAJECTORY;
+    /// The solver's first request, and its model's raw replies.
+    pub const EXCHANGE: &str = "exchange.json";
 }
 
 impl Worker {
@@ -175,6 +178,12 @@ impl Worker {
         files::write(&attempt.dir().join(STREAM), &ended.stdout)?;
         files::write(&attempt.dir().join(STDERR), &ended.stderr)?;
         let workspace = attempt.work.workspace();
+        if let Some(lease) = lease.filter(|_| attempt.job.role == Some(Role::Solver)) {
+            let path = attempt.dir().join(Run::EXCHANGE);
+            let text =
+                attempt.sandbox().redact(serde_json::to_string(&lease.exchange()).at(&path)?);
+            files::write(&path, render::without_workspace(&text, &workspace.to_string_lossy()))?;
+        }
         Ok(Run {
             outcome,
             detail,

@@ -84,7 +84,7 @@ pub struct Sandbox {
     secrets: Secrets,
     private: PrivatePaths,
     common_reads: Vec<PathBuf>,
-    /// The folders from which the user's Python imports.
+    /// The folders in which the user's Python has its installed packages.
     python_places: Vec<PathBuf>,
     pub gateway_port: u16,
 }
@@ -101,9 +101,11 @@ impl Sandbox {
         let environment = job_variables(settings, &policy);
         let private = PrivatePaths::new(settings);
         let python = ["python3", "python"].iter().find_map(|name| settings.find_program(name));
-        let python_places =
+        let mut python_places =
             python.map(|python| packages.places(&python, &environment)).unwrap_or_default();
         let common_reads = private.common_reads(settings, &python_places);
+        // A project's folder may have the name of a module of the standard library.
+        python_places.retain(|dir| dir.is_absolute() && !dir.join("os.py").exists());
         let terms = Terms { policy, kernel };
         let secrets = Secrets::of(settings);
         Ok(Self {

@@ -47,7 +47,7 @@ pub struct Program {
 /// Keeps a program from every other copy of the project that it works on, whatever the run's network is.
 #[derive(Clone, Debug)]
 pub struct Offline {
-    /// The Python packages whose installed releases it may not read.
+    /// The Python packages and modules whose installed releases it may not read.
     pub hidden_packages: Vec<String>,
 }
 

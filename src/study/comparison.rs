@@ -38,6 +38,14 @@ pub struct Cost {
 impl Comparison {
     /// `None` if no task has a score in both arms.
     pub fn of_tasks(tasks: &[TaskResult], costs: [Cost; 2]) -> Option<Self> {
+        Self::by_test(Paired::of, tasks, costs)
+    }
+
+    pub fn by_test(
+        test: fn(&[f64]) -> Option<Paired>,
+        tasks: &[TaskResult],
+        costs: [Cost; 2],
+    ) -> Option<Self> {
         let pairs = Vec::from_iter(tasks.iter().filter_map(|task| task.scores));
         let gaps = |tasks: &mut dyn Iterator<Item = &TaskResult>| {
             Vec::from_iter(
@@ -46,7 +54,7 @@ impl Comparison {
         };
         let one_arm_only = tasks.iter().filter(|task| task.is_one_sided).count();
         let others = gaps(&mut tasks.iter().filter(|task| !task.is_one_sided));
-        let paired = Paired::of(&gaps(&mut tasks.iter()))?.with_losses(&others, one_arm_only);
+        let paired = test(&gaps(&mut tasks.iter()))?.with_losses(&others, one_arm_only);
         let scores =
             [percent(pairs.iter().map(|pair| pair.0))?, percent(pairs.iter().map(|pair| pair.1))?];
         Some(Self::new(paired, scores, costs))

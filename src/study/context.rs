@@ -83,6 +83,7 @@ impl<'a> Study<'a> {
             recipe,
             modes,
             has_control: false,
+            sealed: &[],
             rollouts: self.rollouts(),
             improver: self.improver(recipe),
             judge: self.judge(),

@@ -13,6 +13,7 @@ use super::harness::Harness;
 use super::sample::Sample;
 use crate::base::console;
 use crate::base::error::{Error, Result};
+use crate::base::stats::{betting, mean};
 use crate::base::store::files;
 use crate::gateway::model::Spend;
 use crate::method::recipe::Recipe;
@@ -60,6 +61,8 @@ pub struct Evaluation<'a> {
     pub drawn: BTreeSet<String>,
     /// What ended it before all pairs were done.
     pub stop: Option<Error>,
+    /// For one that was allowed to end early: how many tasks that has spared.
+    pub spared: Option<usize>,
 }
 
 /// `study` must have the layout of an evaluation. `recipe` is for tasks that are compared blind.
@@ -70,34 +73,52 @@ pub async fn evaluate<'a>(
     sample: Sample<'a>,
     repeats: usize,
 ) -> Evaluation<'a> {
-    let (rollouts, judge) = (study.rollouts(), study.judge());
-    let jobs = |task: &Task| JobCount {
-        rollouts: 2,
-        improver_calls: if judge.can_score(task) { 0 } else { 2 },
-    };
-    let pairing =
-        Pairing { study, recipe, arms, one_sided: RefCell::default(), drawn: RefCell::default() };
+    let pairing = Pairing::new(study, recipe, arms);
     let (mut pairs, mut unscored, mut stop) = (Vec::new(), Vec::new(), None);
     // Another task tells more than another repeat, so each repeat goes through them all.
     for repeat in 1..=repeats {
-        let batch = rollouts
-            .for_each(&sample.tasks, jobs, async |position, task| {
-                // Neither arm is always the first to start.
-                pairing.pair(task, repeat, (position + repeat) % 2 == 0).await
-            })
-            .await;
+        let work =
+            async |position: usize, task: &FrozenTask| pairing.pair(task, repeat, position).await;
+        let batch =
+            study.rollouts().for_each(&sample.tasks, |task| pairing.jobs(task, 1), work).await;
         pairs.extend(batch.done.into_iter().map(|(_, pair)| pair));
-        for (task, fault) in batch.faults {
-            console::warn(format!("{} has no score: {}", task.id, fault.with_hint()));
-            unscored.push((task.id.clone(), fault.message));
-        }
+        unscored.extend(batch.faults);
         stop = stop.or(batch.stop);
     }
-    let (mut one_sided, drawn) = (pairing.one_sided.take(), pairing.drawn.take());
-    pairs.sort_by(|a, b| a.task.cmp(&b.task));
-    unscored.sort();
-    one_sided.sort();
-    Evaluation { sample, repeats, pairs, unscored, one_sided, drawn, stop }
+    pairing.into_evaluation(sample, repeats, (pairs, unscored), stop)
+}
+
+/// Like [`evaluate`], but it ends once the first tasks, in the sample's order, settle the verdict. A fault
+/// among them keeps it from ending early. Tasks beyond those count for nothing, so timing decides nothing.
+pub async fn until_clear<'a>(
+    study: &Study<'_>,
+    recipe: &Recipe,
+    arms: [&Harness; 2],
+    mut sample: Sample<'a>,
+    repeats: usize,
+) -> Evaluation<'a> {
+    let (pairing, gaps) =
+        (Pairing::new(study, recipe, arms), RefCell::new(vec![None; sample.tasks.len()]));
+    let needed = || betting::stop(&Vec::from_iter(gaps.borrow().iter().map_while(|gap| *gap)));
+    let work = async |position: usize, task: &FrozenTask| {
+        let wanted = (1..=repeats).filter(|_| needed().is_none());
+        let pairs = many::all(
+            Vec::from_iter(wanted).into_iter().map(|repeat| pairing.pair(task, repeat, position)),
+        )
+        .await?;
+        gaps.borrow_mut()[position] =
+            mean(pairs.iter().map(|pair| pair.scores[0] - pair.scores[1]));
+        Ok(pairs)
+    };
+    let batch =
+        study.rollouts().for_each(&sample.tasks, |task| pairing.jobs(task, repeats), work).await;
+    let spared = needed().map_or(0, |needed| sample.tasks.drain(needed..).count());
+    let pairs = batch.done.into_iter().flat_map(|(_, pairs)| pairs).collect();
+    let stop = batch.stop.filter(|stop| !stop.is_capped() || needed().is_none());
+    Evaluation {
+        spared: Some(spared),
+        ..pairing.into_evaluation(sample, repeats, (pairs, batch.faults), stop)
+    }
 }
 
 struct Pairing<'a> {
@@ -105,10 +126,50 @@ struct Pairing<'a> {
     recipe: &'a Recipe,
     arms: [&'a Harness; 2],
     one_sided: RefCell<Vec<OneSided>>,
-    drawn: RefCell<BTreeSet<String>>,
+    /// The id of each task with the name of each of its jobs.
+    drawn: RefCell<Vec<(String, String)>>,
 }
 
-impl Pairing<'_> {
+impl<'p> Pairing<'p> {
+    fn new(study: &'p Study<'p>, recipe: &'p Recipe, arms: [&'p Harness; 2]) -> Self {
+        Self { study, recipe, arms, one_sided: RefCell::default(), drawn: RefCell::default() }
+    }
+
+    fn jobs(&self, task: &Task, repeats: usize) -> JobCount {
+        let improver_calls = if self.study.judge().can_score(task) { 0 } else { 2 * repeats };
+        JobCount { rollouts: 2 * repeats, improver_calls }
+    }
+
+    /// Keeps what is about the tasks of `sample`.
+    fn into_evaluation<'a>(
+        self,
+        sample: Sample<'a>,
+        repeats: usize,
+        (mut pairs, faults): (Vec<Pair>, Vec<(&Task, Error)>),
+        stop: Option<Error>,
+    ) -> Evaluation<'a> {
+        let ids = BTreeSet::from_iter(sample.tasks.iter().map(|task| &task.id));
+        let mut unscored = Vec::new();
+        for (task, fault) in faults.into_iter().filter(|(task, _)| ids.contains(&task.id)) {
+            console::warn(format!("{} has no score: {}", task.id, fault.with_hint()));
+            unscored.push((task.id.clone(), fault.message));
+        }
+        let mut one_sided = self.one_sided.take();
+        let drawn = self
+            .drawn
+            .take()
+            .into_iter()
+            .filter(|(task, _)| ids.contains(task))
+            .map(|(_, job)| job)
+            .collect();
+        pairs.retain(|pair| ids.contains(&pair.task));
+        one_sided.retain(|tried| ids.contains(&tried.task));
+        pairs.sort_by(|a, b| a.task.cmp(&b.task));
+        unscored.sort();
+        one_sided.sort();
+        Evaluation { sample, repeats, pairs, unscored, one_sided, drawn, stop, spared: None }
+    }
+
     /// How one arm's try has ended: with a score, or with the reason for having none. `None` if a stop
     /// kept it from ever starting, which says nothing of its harness.
     fn ending(&self, job: &Job, error: Option<&Error>) -> Result<Option<Result<(), String>>> {
@@ -121,7 +182,9 @@ impl Pairing<'_> {
         Ok(files::read_json(&note)?.map(Err))
     }
 
-    async fn pair(&self, task: &FrozenTask<'_>, repeat: usize, is_swapped: bool) -> Result<Pair> {
+    async fn pair(&self, task: &FrozenTask<'_>, repeat: usize, position: usize) -> Result<Pair> {
+        // Neither arm is always the first to start.
+        let is_swapped = (position + repeat).is_multiple_of(2);
         let Self { study, arms, .. } = *self;
         let (rollouts, judge) = (study.rollouts(), study.judge());
         let draws = [LabelKind::Harness, LabelKind::Against]
@@ -141,7 +204,9 @@ impl Pairing<'_> {
         let jobs = [0, 1].map(|arm| rollouts.job(task, &arms[arm].tree, &draws[arm]));
         let [ours, theirs] = [0, 1].map(|arm| self.ending(&jobs[arm], results[arm].as_ref().err()));
         if let (Some(ours), Some(theirs)) = (ours?, theirs?) {
-            self.drawn.borrow_mut().extend(jobs.iter().map(|job| files::name_of(&job.dir)));
+            self.drawn
+                .borrow_mut()
+                .extend(jobs.iter().map(|job| (task.id.clone(), files::name_of(&job.dir))));
             let unfinished = match (ours, theirs) {
                 (Err(reason), Ok(())) => Some((Side::Harness, reason)),
                 (Ok(()), Err(reason)) => Some((Side::Against, reason)),

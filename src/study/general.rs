@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::store::layout::{Layout, Mode};
 use crate::base::{console, text};
 use crate::formats::harness::Tree;
-use crate::formats::harness::export::{self, Ancestry};
+use crate::formats::harness::export::{self, Ancestry, Learned};
 use crate::method::distill::Distilled;
 use crate::method::records::Summary;
 use crate::method::{RunContext, distill};
@@ -47,9 +47,14 @@ pub fn keep(
     summaries: &[Summary],
     ancestry: &Ancestry,
 ) -> Result<Harness> {
-    let (mut ancestry, run_dir) =
-        (ancestry.clone().through(context.seed), context.layout.run_dir());
-    ancestry.learned.add(Summary::learned(summaries));
+    let seed = Harness { tree: context.seed.clone(), dir: None, ancestry: ancestry.clone() };
+    export(context.layout, tree, &seed, Summary::learned(summaries))
+}
+
+/// Writes a harness that was made from `seed` into the run's folder, with the record of what it has `learned` from.
+pub fn export(layout: &Layout, tree: Tree, seed: &Harness, learned: Learned) -> Result<Harness> {
+    let (mut ancestry, run_dir) = (seed.ancestry.clone().through(&seed.tree), layout.run_dir());
+    ancestry.learned.add(learned);
     let dir = run_dir.join("distilled").join(tree.fingerprint());
     // The same text may have come of other tasks before.
     ancestry.learned.add(export::Manifest::load(&dir)?.ancestry.learned);

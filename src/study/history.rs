@@ -15,6 +15,7 @@ use crate::base::store::files;
 use crate::base::store::hash::Key;
 use crate::base::store::layout::Layout;
 use crate::base::store::lock::Lock;
+use crate::formats::harness::export::Learned;
 
 /// Allows for the earlier looks, and stores the verdict as the latest of its run or evaluation.
 pub fn keep(mut verdict: Verdict, layout: &Layout) -> Result<Verdict> {
@@ -41,6 +42,21 @@ pub fn keep(mut verdict: Verdict, layout: &Layout) -> Result<Verdict> {
         }
     }
     files::write_atomically(&path, record).map(|()| verdict)
+}
+
+/// The tasks that any verdict has been on, other than those stored in the folder `but`.
+pub fn seen(layout: &Layout, but: Option<&Path>) -> Learned {
+    let paths = layout
+        .all_verdicts()
+        .into_iter()
+        .filter(|path| but.is_none_or(|dir| !path.starts_with(dir)));
+    let mut seen = Learned::default();
+    for verdict in paths.filter_map(|path| files::read_json::<Verdict>(&path).ok()?) {
+        let Some(measured) = verdict.measurement() else { continue };
+        seen.kin.extend(measured.look.iter().flat_map(|look| look.tasks.clone()));
+        seen.kin.extend(measured.pairs.iter().map(|pair| Learned::mark_of_id(&pair.task)));
+    }
+    seen
 }
 
 /// The looks before this one that share a task with it, and when this one was first taken.

@@ -2,6 +2,7 @@
 //! is given a [`Study`].
 
 pub mod check;
+pub mod climb;
 mod comparison;
 mod context;
 pub mod demo;
@@ -17,7 +18,7 @@ pub mod mine;
 mod sample;
 pub mod setup;
 pub mod single_rollout;
-mod survey;
+
 pub mod sweep;
 mod verdict;
 
@@ -26,4 +27,4 @@ pub use self::context::Study;
 pub use self::harness::{Destination, Harness};
 pub use self::sample::Sample;
 pub use self::setup::{Roles, Setup};
-pub use self::verdict::{Cause, Measurement, Verdict};
+pub use self::verdict::{Cause, Measurement, Search, Verdict};

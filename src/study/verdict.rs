@@ -6,6 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::climb::{Ending, Round};
 use super::comparison::{Comparison, Cost, TaskResult};
 use super::context::Study;
 use super::evaluation::{Evaluation, OneSided, Pair};
@@ -37,12 +38,30 @@ pub struct Verdict {
     /// Each task that `improve` was to learn from and could not, with its fault.
     #[serde(default)]
     pub unrefined: Vec<(String, String)>,
+    /// The rounds of `improve`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rounds: Vec<Round>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<Search>,
     /// All that the command's run has paid.
     #[serde(default)]
     pub bill: Bill,
     /// The cap that ended the test early, which decides the command's exit status.
     #[serde(skip)]
     pub cap: Option<Error>,
+}
+
+/// How `improve` has searched.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Search {
+    /// The number of tasks in each part.
+    pub learn: usize,
+    pub gate: usize,
+    pub sealed: usize,
+    /// The rollouts that it took before the verdict.
+    pub rollouts: usize,
+    /// `None` if faults have ended it.
+    pub ended: Option<Ending>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,6 +96,9 @@ pub struct Measurement {
     /// How many tasks have a score in both arms.
     pub tasks: usize,
     pub planned_tasks: usize,
+    /// How many further tasks were not needed, since the verdict was clear without them.
+    #[serde(default)]
+    pub tasks_spared: usize,
     pub repeats: usize,
     pub harness: Arm,
     pub against: Arm,
@@ -169,6 +191,8 @@ impl Verdict {
             recommended: measured.recommends(),
             cause: None,
             unrefined: Vec::new(),
+            rounds: Vec::new(),
+            search: None,
             finding: Finding::Measured(Box::new(measured)),
             diff: arms[1].tree.diff("against", &arms[0].tree, "harness"),
             stopped: stop.as_ref().map(|stop| stop.message.clone()),
@@ -195,6 +219,8 @@ impl Verdict {
             stopped: Some(reason),
             cause: Some(cause),
             unrefined: Vec::new(),
+            rounds: Vec::new(),
+            search: None,
             bill,
             cap: None,
         }
@@ -231,14 +257,21 @@ impl Measurement {
         look: Look,
         settings: &Settings,
     ) -> Option<Self> {
-        let Evaluation { sample, repeats, pairs, unscored, one_sided, .. } = evaluation;
+        let Evaluation { sample, repeats, pairs, unscored, one_sided, spared, .. } = evaluation;
         let means = task_means(&pairs);
-        let results = sample.tasks.iter().map(|task| &task.id).sorted().map(|id| TaskResult {
+        // A verdict that may end early takes its tasks in the order in which they were drawn.
+        let ids = sample
+            .tasks
+            .iter()
+            .map(|task| &task.id)
+            .sorted_by_key(|id| spared.is_none().then_some(*id));
+        let test = if spared.is_some() { Paired::of_sequence } else { Paired::of };
+        let results = ids.map(|id| TaskResult {
             scores: means.get(id.as_str()).copied(),
             is_one_sided: one_sided.iter().any(|tried| tried.task == *id),
         });
         let cost = |arm: usize| Cost::of(pairs.iter().map(|pair| pair.usage[arm]));
-        let comparison = Comparison::of_tasks(&Vec::from_iter(results), [cost(1), cost(0)])?;
+        let comparison = Comparison::by_test(test, &Vec::from_iter(results), [cost(1), cost(0)])?;
         let arm =
             |arm: usize, score| Arm { name: arms[arm].name(settings), score, cost: cost(arm) };
         let by_task = pairs.chunk_by(|a, b| a.task == b.task);
@@ -246,6 +279,7 @@ impl Measurement {
             held_out: sample.held_out,
             tasks: comparison.tasks,
             planned_tasks: sample.tasks.len(),
+            tasks_spared: spared.unwrap_or_default(),
             repeats,
             harness: arm(0, comparison.refined),
             against: arm(1, comparison.base),

@@ -8,6 +8,7 @@ use globset::GlobSet;
 use super::{Bench, Inputs, Task, likeness};
 use crate::base::error::Result;
 use crate::base::store::blocking;
+use crate::base::store::hash::Key;
 use crate::formats::harness::export::Learned;
 
 pub struct Kinship<'a>(HashMap<&'a str, Member>);
@@ -59,6 +60,22 @@ impl<'a> Kinship<'a> {
         &self.0[task.id.as_str()]
     }
 
+    /// The record of having learned from these tasks.
+    pub fn learned<'t>(&self, tasks: impl IntoIterator<Item = &'t Task>) -> Learned {
+        let mut learned = Learned::default();
+        for task in tasks {
+            let Member { fingerprint, marks, .. } = self.member(task);
+            learned.tasks.insert(fingerprint.clone(), task.id.clone());
+            learned.kin.extend(marks.iter().cloned());
+        }
+        learned
+    }
+
+    /// A hash of all tasks' contents.
+    pub fn fingerprint(&self) -> String {
+        Key::of(BTreeSet::from_iter(self.0.values().map(|member| &member.fingerprint))).finish()
+    }
+
     /// The families of the tasks whose id `is_wanted`.
     pub fn families_of(&self, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<usize> {
         self.0.iter().filter(|(id, _)| is_wanted(id)).map(|(_, member)| member.family).collect()
@@ -69,6 +86,7 @@ impl<'a> Kinship<'a> {
         self.families_of(|id| {
             let Member { fingerprint, marks, .. } = &self.0[id];
             learned.tasks.contains_key(fingerprint)
+                || learned.kin.contains(&Learned::mark_of_id(id))
                 || marks.iter().any(|mark| learned.kin.contains(mark))
         })
     }

@@ -82,14 +82,17 @@ fn a_real_gain_is_called_better_and_can_be_applied() {
         (ids(&project, "--max-tasks 4", "train"), ids(&project, "--max-tasks 4", "test"));
     assert!(project.model.requests().is_empty());
     let ran = project.harness2("improve --max-tasks 4 --to best").ok();
-    assert!(ran.stdout.starts_with("6 tasks to learn from, and 6 held out. That is too few"));
+    assert!(
+        ran.stdout
+            .starts_with("4 tasks to learn from, 2 to gate on, and 6 held out. That is too few")
+    );
     assert!(
         ran.stdout.ends_with("To use it: harness2 apply best --to YOUR_PROJECT\n"),
         "{}",
         ran.stdout
     );
     ran.says("better: 0.00 -> 100.00 on 6 shared tasks").says(&format!("+{RULE}"));
-    project.harness2("status").ok().says("Step 4 of 4 (evaluating): 100% done");
+    project.harness2("status").ok().says("Step 2 of 2 (evaluating): 100% done");
     project.harness2("report").exits(1).says("`harness2 report --html` shows it");
     let records = "runs/custom/adapt/custom-native-agg1+improve-guarded";
     let log = project.read(format!("{records}/decisions.jsonl"));
@@ -129,9 +132,9 @@ fn a_harmful_harness_is_not_recommended() {
     let known = Arc::clone(&helped);
     let project = on_examples(move |id, has_rule| has_rule == (id == *known.lock().unwrap()));
     *helped.lock().unwrap() = ids(&project, "--max-tasks 4", "train").remove(3);
-    let ran = project.harness2("improve --max-tasks 4").ok().says("room on 1 of 6 tasks");
+    let ran = project.harness2("improve --max-tasks 4").ok().says("gate: 100 -> 0");
     assert_lacks(&ran.stdout, "harness2 apply");
-    ran.says("worse: 100.00 -> 0.00").says("Keep yours");
+    ran.says("no edit beat the base").says("Keep your harness");
     assert_eq!(project.model.begun(Role::Composer), 1);
 }
 
@@ -166,7 +169,7 @@ fn it_stops_early_when_the_base_leaves_no_room() {
 
     let check = format!("custom_tasks/{}/check.py", ids(&project, "--max-tasks 2", "train")[1]);
     project.write(&check, "import no_such_library");
-    project.harness2("improve --max-tasks 2").exits(2).says("1 task could not be run and scored");
+    project.harness2("improve --max-tasks 2").exits(2).says("1 task could not be run, scored");
 
     // Without a check or a judge, the same answer twice may be wrong twice.
     std::fs::remove_file(project.path(&check)).unwrap();
@@ -186,8 +189,8 @@ fn under_a_tight_cap_it_reaches_a_verdict_and_a_killed_one_reaches_the_same() {
     project.harness2("improve --max-usd 0.5").exits(3).says("at least --max-usd 0.79");
     assert_eq!(project.model.begun(Role::Solver), 1);
     let whole =
-        project.harness2("improve --max-usd 1.3 --json").ok().says("The pilot task took").json();
-    assert_eq!(counts(&whole), json!(["better", true, true, 8, 8, 0]));
+        project.harness2("improve --max-usd 1.3 --json").ok().says("The limits cover").json();
+    assert_eq!(counts(&whole), json!(["better", true, true, 9, 9, 0]));
     assert!(project.model.requests().len() <= 130);
 
     let killed = priced();

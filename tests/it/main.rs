@@ -11,6 +11,7 @@ mod blame;
 mod briefs;
 mod broken_checks;
 mod budgets;
+mod climbing;
 mod commands;
 mod components;
 mod conditions;

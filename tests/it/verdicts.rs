@@ -141,9 +141,6 @@ fn the_true_reason_is_given_when_no_harness_comes_of_it() {
             (request.is_editor() && request.is_first()).then(|| Reply::shell(command))
         }
     };
-    let distiller = |command: &'static str| {
-        move |request: &Request| request.starts(Role::Distiller).then(|| Reply::shell(command))
-    };
     let leak = "echo 'The total is 12.' >> context/harness/AGENTS.md";
     for (project, cause, words) in [
         (improving(2, editors(leak)), "leak_guard", "the leak guard stopped the edit"),
@@ -154,7 +151,6 @@ fn the_true_reason_is_given_when_no_harness_comes_of_it() {
             "no_gain",
             "no edit beat the base",
         ),
-        (improving(2, distiller(leak)), "leak_guard", "stopped the distiller's harness"),
     ] {
         let verdict = project.harness2("improve --json").ok().json();
         assert_eq!(verdict["cause"], cause, "{verdict}");

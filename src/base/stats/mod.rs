@@ -1,5 +1,6 @@
 //! Whether one arm is better than another, from the difference between their scores on each task.
 
+pub mod betting;
 mod power;
 mod sign_flip;
 #[cfg(test)]
@@ -12,6 +13,8 @@ pub use self::power::{reach, to_settle};
 use self::sign_flip::TIE;
 
 const LEVEL: f64 = 0.05;
+/// The part of `LEVEL` that a verdict which may end early spends on doing so.
+const EARLY_LEVEL: f64 = 2.0 / betting::DECISIVE;
 /// With fewer tasks that differ between the arms, no p-value can be below `LEVEL`.
 pub const LEAST_DIFFERING: usize = 6;
 
@@ -84,6 +87,26 @@ impl Paired {
         })
     }
 
+    /// Like [`Self::of`], for differences in a fixed order that were to end where [`betting::stop`] says.
+    pub fn of_sequence(differences: &[f64]) -> Option<Self> {
+        let whole = Self::of(differences)?;
+        let evidence = betting::for_either(differences).last()?;
+        Some(match evidence >= betting::DECISIVE {
+            true => Self {
+                p: 2.0 / evidence,
+                interval: betting::interval(differences).map(|end| 100.0 * end),
+                verdict: if whole.difference > 0.0 {
+                    Conclusion::Better
+                } else {
+                    Conclusion::Worse
+                },
+                level: EARLY_LEVEL,
+                ..whole
+            },
+            false => Self { level: LEVEL - EARLY_LEVEL, ..whole }.settled(),
+        })
+    }
+
     /// Lets a verdict stand only if it does with each task that one arm alone finished as a whole loss.
     /// `others` are the differences on the other tasks.
     pub fn with_losses(self, others: &[f64], one_arm_only: usize) -> Self {
@@ -98,7 +121,7 @@ impl Paired {
 
     /// Divides the level by the number of looks at these tasks, as each is a chance of a lucky result.
     pub fn at_look(self, number: usize) -> Self {
-        Self { level: LEVEL / number as f64, ..self }.settled()
+        Self { level: self.level / number as f64, ..self }.settled()
     }
 
     /// Whether the scores alone would have given a verdict.

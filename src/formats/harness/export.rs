@@ -41,6 +41,11 @@ pub struct Learned {
 }
 
 impl Learned {
+    /// Stands in `kin` for a task of which only the id is known.
+    pub fn mark_of_id(id: &str) -> String {
+        format!("id {id}")
+    }
+
     pub fn add(&mut self, other: Self) {
         self.tasks.extend(other.tasks);
         self.kin.extend(other.kin);
@@ -51,7 +56,7 @@ impl Learned {
 #[serde(default)]
 pub struct Manifest {
     format_version: FormatVersion,
-    exported_at: String,
+    pub exported_at: String,
     pub source: String,
     pub substrate: Option<String>,
     pub fingerprint: String,

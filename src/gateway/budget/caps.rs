@@ -89,6 +89,11 @@ impl Caps {
         limits.map(|(room, price)| room / price).fold(f64::INFINITY, f64::min)
     }
 
+    /// The part of `amount` that the caps allow, from 0 to 1.
+    pub fn share_covered(&self, amount: Amount) -> f64 {
+        self.covers(Amount::default(), amount).min(1.0)
+    }
+
     /// The flags that would raise the caps by `more`.
     pub fn raised_by(&self, more: Amount) -> String {
         let usd = self.usd.map(|usd| ((usd + more.usd) * 100.0).ceil() / 100.0);

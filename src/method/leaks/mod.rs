@@ -136,7 +136,9 @@ async fn search(
         Vec::from_iter(finder.leaks().into_iter().filter(|leak| !is_repository_path(leak)))
     };
     let mut peers = 0;
-    for other in others(bench, task) {
+    for other in
+        others(bench, task).filter(|other| context.sealed.iter().all(|it| it.id != other.id))
+    {
         if peers == MAX_PEERS || leaks(&finder).is_empty() {
             break;
         }

@@ -1,42 +1,41 @@
-//! How `improve` shares a cap between learning and the evaluation.
+//! How `improve` shares its limits between learning and the verdict.
 
-use crate::base::error::Result;
 use crate::base::stats::LEAST_DIFFERING;
 
-/// Estimates are widened by this, since running out during the evaluation costs the verdict.
+/// Estimates are widened by this, since running out during the verdict costs it.
 pub const MARGIN: f64 = 1.25;
-/// The price of refining a task and distilling, in rollouts, until a task has been priced.
-const FIRST_GUESS: f64 = 10.0;
-/// The evaluation gets at most this share of the cap, unless it needs more to give a verdict at all.
-const EVALUATION_SHARE: f64 = 0.5;
-/// The survey's share of what the cap leaves for learning.
-const SURVEY_SHARE: f64 = 0.25;
+/// The least that a round costs under a cap, in rollouts, with its improver calls.
+const LEAST_ROUND: f64 = 10.0;
+/// The verdict's share of a limit, unless it needs more to be one at all. It also gets what learning leaves.
+const VERDICT_SHARE: f64 = 0.3;
+/// The part of a cap's share for learning that goes to rollouts. The rest is for the improver.
+const ROLLOUTS_SHARE: f64 = 0.7;
 
 #[derive(Debug, PartialEq)]
 pub struct Shares {
-    pub test_tasks: usize,
-    pub base_runs: usize,
+    pub sealed_tasks: usize,
+    pub learning_rollouts: usize,
 }
 
-/// `rollouts` is how many scored rollouts the cap still covers, and `pair` how many one held-out
-/// task takes. The error is how many it would have to cover.
-pub fn share(rollouts: f64, test_tasks: usize, pair: f64) -> Result<Shares, f64> {
-    let (each, least) = (MARGIN * pair, test_tasks.min(LEAST_DIFFERING));
-    let needed = least as f64 * each + FIRST_GUESS;
+/// `rollouts` is how many the limit allows, `pair` how many one sealed task takes, and `least_round` how
+/// many one round does. The error is how many the limit would have to allow.
+pub fn of_count(rollouts: f64, sealed: usize, pair: f64, least_round: f64) -> Result<Shares, f64> {
+    let least = sealed.min(LEAST_DIFFERING);
+    let needed = least as f64 * pair + least_round;
     if rollouts < needed {
         return Err(needed);
     }
-    let for_evaluation = (EVALUATION_SHARE * rollouts).min(rollouts - FIRST_GUESS);
-    let test_tasks = ((for_evaluation / each) as usize).clamp(least, test_tasks);
-    let for_learning = rollouts - test_tasks as f64 * each;
-    let base_runs = (SURVEY_SHARE * for_learning).min(for_learning - FIRST_GUESS) as usize;
-    Ok(Shares { test_tasks, base_runs })
+    let sealed_tasks = ((VERDICT_SHARE * rollouts / pair) as usize).clamp(least, sealed);
+    Ok(Shares { sealed_tasks, learning_rollouts: (rollouts - sealed_tasks as f64 * pair) as usize })
 }
 
-/// How many of the `test_tasks` still fit beside one refinement, once prices are better known.
-pub fn refit(rollouts: f64, test_tasks: usize, pair: f64) -> usize {
-    let fitting = ((rollouts - FIRST_GUESS) / (MARGIN * pair)).round() as usize;
-    fitting.clamp(test_tasks.min(LEAST_DIFFERING), test_tasks)
+/// The same for a cap that covers so many scored rollouts.
+pub fn of_cap(rollouts: f64, sealed: usize, pair: f64) -> Result<Shares, f64> {
+    let shares = of_count(rollouts, sealed, MARGIN * pair, LEAST_ROUND)?;
+    Ok(Shares {
+        learning_rollouts: (ROLLOUTS_SHARE * shares.learning_rollouts as f64) as usize,
+        ..shares
+    })
 }
 
 #[cfg(test)]
@@ -44,13 +43,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_evaluation_shrinks_with_the_cap_but_never_below_a_verdict() {
-        let test_tasks = |rollouts| share(rollouts, 12, 2.0).map(|shares| shares.test_tasks);
-        assert_eq!(
-            [f64::INFINITY, 60.0, 45.0, 25.0, 24.0].map(test_tasks),
-            [Ok(12), Ok(12), Ok(9), Ok(6), Err(25.0)]
-        );
-        assert_eq!(share(25.0, 12, 2.0).unwrap().base_runs, 0);
-        assert_eq!([f64::INFINITY, 30.0, 5.0].map(|rollouts| refit(rollouts, 12, 2.0)), [12, 8, 6]);
+    fn the_verdict_gets_its_share_but_never_less_than_it_takes_or_more_than_there_is() {
+        let shares =
+            |sealed_tasks, learning_rollouts| Ok(Shares { sealed_tasks, learning_rollouts });
+        assert_eq!(of_count(300.0, 60, 2.0, 4.0), shares(45, 210));
+        assert_eq!(of_count(300.0, 10, 2.0, 4.0), shares(10, 280));
+        assert_eq!(of_count(16.0, 60, 2.0, 4.0), shares(6, 4));
+        assert_eq!(of_count(15.0, 60, 2.0, 4.0), Err(16.0));
+        assert_eq!(of_cap(f64::INFINITY, 60, 2.0).unwrap().sealed_tasks, 60);
     }
 }

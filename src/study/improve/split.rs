@@ -4,20 +4,27 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::record::Record;
 use crate::base::error::{Error, Result};
 use crate::base::stats::LEAST_DIFFERING;
 use crate::base::store::hash::Key;
-use crate::base::store::layout::{Identity, Layout};
-use crate::method::recipe::Recipe;
+use crate::base::store::layout::Layout;
+use crate::formats::harness::export::Learned;
 use crate::method::records::Summary;
-use crate::runtime::JobCount;
+
 use crate::study::harness::Harness;
 use crate::tasks::choice::TaskFilter;
 use crate::tasks::kinship::Kinship;
 use crate::tasks::{Bench, Task};
 
+/// With fewer tasks beside the sealed ones, candidates are gated on those that are learned from.
+const LEAST_FOR_A_GATE: usize = 6;
+const MAX_GATE: usize = 24;
+
 pub struct Split<'a> {
+    /// The tasks to learn from and to gate on.
     pub train: Vec<&'a Task>,
+    /// The tasks that are sealed for the verdict.
     pub test: Vec<&'a Task>,
     pub kinship: Kinship<'a>,
     /// The fingerprint of both parts' contents.
@@ -25,12 +32,13 @@ pub struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
-    /// A family of tasks stays whole, and is never held out once the seed or this run has learned from it.
+    /// A family of tasks stays whole, and is never held out once the seed or this run has learned from it, or if it is among the `used`.
     pub fn of(
         bench: &'a dyn Bench,
         filter: &TaskFilter,
         layout: &Layout,
         seed: &Harness,
+        used: &Learned,
     ) -> Result<Self> {
         let (kinship, file) = (Kinship::of(bench)?, filter.split.as_ref());
         let family = |task: &Task| kinship.member(task).family;
@@ -42,7 +50,11 @@ impl<'a> Split<'a> {
         }
         filter.limit(&mut tasks);
 
-        // Once refined, a task has taught others through the library, whatever the split is now.
+        learned.extend(kinship.families_in(used));
+        learned.extend(
+            Record::load(layout)?.iter().flat_map(|record| kinship.families_in(&record.learned)),
+        );
+        // The tasks that an earlier release has refined in this run.
         learned.extend(kinship.families_in(&Summary::learned(&Summary::all(layout)?)));
         let to_train: BTreeSet<_> =
             file.iter().flat_map(|file| &file.train).map(String::as_str).collect();
@@ -85,19 +97,24 @@ impl<'a> Split<'a> {
         Ok(split)
     }
 
-    pub fn train_domains(&self) -> usize {
-        self.train.iter().map(|task| &task.domain).collect::<BTreeSet<_>>().len()
+    /// Parts `train` into the tasks to learn from and those to gate on, which are real ones where they can be.
+    pub fn learn_and_gate(&self) -> (Vec<&'a Task>, Vec<&'a Task>) {
+        let (all, family) = (self.train.len(), |task: &Task| self.kinship.member(task).family);
+        let mut left = if all < LEAST_FOR_A_GATE { 0 } else { (all / 3).min(MAX_GATE) };
+        let (mut sizes, mut gated) =
+            (self.train.iter().copied().counts_by(family), BTreeSet::new());
+        for task in self.train.iter().rev().sorted_by_key(|task| task.is_planted) {
+            if let Some(size) = sizes.remove(&family(task)).filter(|size| *size <= left) {
+                gated.insert(family(task));
+                left -= size;
+            }
+        }
+        self.train.iter().partition(|task| !gated.contains(&family(task)))
     }
 
-    /// The most that `improve` does on these tasks, retries and judging aside.
-    pub fn most_jobs(&self, recipe: &Recipe, identity: &Identity, repeats: usize) -> JobCount {
-        let (each, train) = (recipe.jobs(identity, 1, false), self.train.len());
-        // The survey draws the seed twice, and at k=1 refining uses only one of those.
-        let learning = train * (each.rollouts + usize::from(identity.k == 1));
-        JobCount {
-            rollouts: learning + 2 * repeats * self.test.len(),
-            improver_calls: train * each.improver_calls + 1,
-        }
+    pub fn learned_from<'i>(&self, ids: impl Iterator<Item = &'i String>) -> Learned {
+        let ids = BTreeSet::from_iter(ids);
+        self.kinship.learned(self.train.iter().copied().filter(|task| ids.contains(&task.id)))
     }
 }
 

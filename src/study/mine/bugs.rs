@@ -114,6 +114,9 @@ async fn make_task(
                     .await?
             )
         }
+        None if trial.suite.results.is_none() => {
+            message::of_bug(std::slice::from_ref(&trial.suite.test))
+        }
         None => message::of_bug(&found.failing),
     };
     let folder = Folder {

@@ -74,13 +74,16 @@ impl Snapshot {
         self.dir.join(FOLDERS[0])
     }
 
-    /// The names by which Python imports the revision's packages.
+    /// The names that the revision's Python packages and modules have where they are installed.
     pub fn python_packages(&self) -> Vec<String> {
-        let roots = ["", "src", "lib"].map(|dir| self.files().join(dir));
-        let dirs = roots.iter().flat_map(|root| files::folders(root).unwrap_or_default());
-        dirs.filter(|dir| dir.join("__init__.py").exists())
-            .map(|dir| files::name_of(&dir))
-            .collect()
+        let is_package = |dir: &Path| dir.join("__init__.py").exists();
+        let roots = ["", "src", "lib"].map(|dir| self.files().join(dir)).into_iter();
+        let paths = roots
+            .filter(|root| !is_package(root))
+            .flat_map(|root| files::list(&root).unwrap_or_default());
+        let names =
+            paths.filter(|path| is_package(path) || path.extension().is_some_and(|it| it == "py"));
+        names.map(|path| files::name_of(&path)).collect()
     }
 
     /// The folder of what the set-up has made, if there is one.

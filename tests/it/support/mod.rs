@@ -14,6 +14,7 @@ mod system;
 pub mod terminal;
 pub mod web;
 mod wire;
+pub mod world;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

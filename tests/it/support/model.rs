@@ -23,6 +23,8 @@ pub enum Role {
     Judge,
     BriefWriter,
     BriefReviewer,
+    Diagnoser,
+    Shortener,
     Other,
 }
 
@@ -256,6 +258,8 @@ fn role_of(prompt: &str) -> Role {
         ("# Role: reflector", Role::Reflector),
         ("# Role: brief writer", Role::BriefWriter),
         ("# Role: brief reviewer", Role::BriefReviewer),
+        ("# Role: diagnoser", Role::Diagnoser),
+        ("# Role: shortener", Role::Shortener),
         ("Rate a piece of work", Role::Judge),
         ("Judge the ", Role::Judge),
     ];

@@ -16,7 +16,7 @@ pub fn standard(request: &Request) -> Reply {
             Reply::say(format!("<brief>It is wrong. {}</brief>", names.unwrap_or_default()))
         }
         (Role::BriefReviewer, _) => Reply::say("FAIR"),
-        (Role::Other, _) => Reply::say("OK"),
+        (Role::Other | Role::Diagnoser | Role::Shortener, _) => Reply::say("OK"),
         (Role::Selector, true) => Reply::shell("cat context/candidates/*.md"),
         (Role::Selector, false) => Reply::say("<why>It sums.</why>\n```choice\nA\n```"),
         (Role::Reflector, true) => Reply::shell("cat context/adoption.json"),

@@ -1,0 +1,68 @@
+//! How many rollouts a climb may take, and how many of them each step gets.
+
+use super::state::Climb;
+
+/// The rollouts that a screen takes at most, for all of a round's candidates.
+pub const SCREEN: usize = 5;
+/// The rollouts that a gate takes as a rule.
+const GATE: usize = 8;
+/// The most rollouts that are kept for holding the result against the seed.
+const LAST_CHECK: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub rounds: Option<usize>,
+    /// `None` ties the rollouts to the number of tasks: two for each, and two more for each that the seed fails.
+    pub rollouts: Option<usize>,
+    /// How many rounds may be under way at once.
+    pub window: usize,
+    /// How many pairs of proposers a round has.
+    pub k: usize,
+}
+
+impl Limits {
+    /// The most rollouts that learning from so many tasks takes, where nothing else limits it.
+    pub fn most_for(tasks: usize, k: usize) -> usize {
+        tasks * (2 + 2 * k)
+    }
+
+    fn all(&self, climb: &Climb) -> usize {
+        let (tasks, (tried, failed)) = (climb.learn.len() + climb.gate.len(), climb.seed_failures);
+        self.rollouts.unwrap_or_else(|| {
+            // However few fail, one round must fit.
+            let for_failures = (2 * self.k * tasks * failed).div_ceil(tried.max(1));
+            (2 * tasks + for_failures.max(self.probes() + 1)).min(Self::most_for(tasks, self.k))
+        })
+    }
+
+    /// The rollouts of a round's proposers and its composer.
+    pub fn probes(&self) -> usize {
+        2 * self.k + 1
+    }
+
+    /// The rollouts that are neither spent, nor promised to a round that is under way.
+    pub fn left(&self, climb: &Climb) -> usize {
+        let promised = climb.pending.iter().map(|aim| aim.rollouts + GATE).sum::<usize>();
+        self.all(climb).saturating_sub(climb.rollouts.saturating_add(promised))
+    }
+
+    /// The rollouts that may go into looking for failures, so that a round still fits.
+    pub fn spare(&self, climb: &Climb) -> usize {
+        match climb.begun() == 0 {
+            true => self.left(climb),
+            false => self.left(climb).saturating_sub(self.least_round(climb)),
+        }
+    }
+
+    fn least_round(&self, climb: &Climb) -> usize {
+        let last_check = LAST_CHECK.min(self.all(climb) / 8);
+        self.probes() + 2 + GATE.min(climb.gate.len()) + last_check
+    }
+
+    /// The rollouts for the probes and the screen of one more round, if it fits. The first is begun with whatever is left.
+    pub fn for_round(&self, climb: &Climb) -> Option<usize> {
+        let (left, is_first) = (self.left(climb), climb.begun() == 0);
+        let fits = left >= if is_first { self.probes() } else { self.least_round(climb) };
+        fits.then(|| self.probes() + SCREEN.min((left - self.probes()) / 2))
+    }
+}

@@ -1,0 +1,265 @@
+//! Holds a candidate against the best harness so far, on tasks that no editor has seen. Tasks are run
+//! a few at a time, and only until the decision is clear.
+
+use itertools::Itertools;
+
+use super::allowance::Limits;
+use super::attempt::Candidate;
+use super::ground::{Ground, each};
+use super::lead::Lead;
+use super::round::{Decision, GateScore, Round};
+use super::standing::Sample;
+use super::state::{Aim, Climb};
+use super::surveying;
+use crate::base::error::Result;
+use crate::base::stats::mean;
+use crate::rollout::LabelKind;
+
+const BATCH: usize = 6;
+/// A candidate that has passed its screen is kept with this lead after one batch, and with a tie after two.
+const CLEAR_LEAD: f64 = 0.5;
+/// Two whole losses more than wins end the gate.
+const CLEAR_LOSS: f64 = -1.4;
+/// A loss of more than this on one task is looked at a second time.
+const LARGE_LOSS: f64 = -0.5;
+/// A smaller rise in the gate's mean is no progress.
+const LEAST_PROGRESS: f64 = 0.02;
+/// A lead that chance seldom gives.
+const SURE_LEAD: f64 = 2.0;
+const MAX_LAST_CHECKS: usize = 24;
+
+/// The candidate's rollouts on one task. `None` after a fault, which counts as a loss and is no score.
+type Tried = (String, Option<Vec<Sample>>);
+
+/// Makes the candidate the best harness if it earns that, and notes its gate in `round`.
+pub async fn decide(
+    ground: &impl Ground,
+    climb: &mut Climb,
+    limits: &Limits,
+    (aim, candidate): (&Aim, Candidate),
+    round: &mut Round,
+) -> Result<Decision> {
+    let Some(harness) = ground.rebase(&aim.start, &candidate.harness, &climb.best)? else {
+        return Ok(Decision::Conflict);
+    };
+    round.harness = Some(harness.clone());
+    if harness == climb.best || is_mended_since(ground, climb, limits, aim).await? {
+        return Ok(Decision::Needless);
+    }
+    let mut tried = Vec::<Tried>::new();
+    let (tasks, least) = tasks_for(climb, aim);
+    for batch in tasks.chunks(BATCH) {
+        tried.extend(run_batch(ground, climb, limits, &harness, batch).await?);
+        let strength = lead(climb, &tried).strength();
+        let is_ahead = strength >= if tried.len() > BATCH { 0.0 } else { CLEAR_LEAD };
+        if strength <= CLEAR_LOSS || is_ahead && tried.len() >= least {
+            break;
+        }
+    }
+    for (task, _) in &tried {
+        climb.standings.entry(task.clone()).and_modify(|standing| standing.gated_in = aim.number);
+    }
+    round.gate = score(climb, &tried);
+    let lead = lead(climb, &tried);
+    // A shorter harness has passed no screen, so it needs all its tasks.
+    if lead.strength() < 0.0 || aim.cause.is_none() && tried.len() < least {
+        return Ok(Decision::Gated);
+    }
+    climb.lead = climb.lead.and(lead);
+    adopt(climb, aim, harness, candidate.samples, tried);
+    Ok(Decision::Kept)
+}
+
+/// Whether a round that ended meanwhile has mended the same task. Once may be luck.
+async fn is_mended_since(
+    ground: &impl Ground,
+    climb: &mut Climb,
+    limits: &Limits,
+    aim: &Aim,
+) -> Result<bool> {
+    let Some(lead) = aim.targets.first().filter(|_| aim.cause.is_some() && aim.start != climb.best)
+    else {
+        return Ok(false);
+    };
+    for _ in 0..2 {
+        if limits.left(climb) <= BATCH || lead.standing.latest.is_blind {
+            return Ok(false);
+        }
+        surveying::draw(ground, climb, std::slice::from_ref(&lead.task)).await?;
+        if climb.standings[&lead.task].is_failing {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The tasks to gate on, those that have waited longest first, and how many of them must be run.
+fn tasks_for(climb: &Climb, aim: &Aim) -> (Vec<String>, usize) {
+    let targets = Vec::from_iter(aim.targets.iter().map(|target| &target.task));
+    let others = climb
+        .gating()
+        .iter()
+        .filter(|task| !targets.contains(task) && !climb.faults.contains_key(*task));
+    let others = others
+        .sorted_by_key(|task| climb.standings.get(*task).map(|it| it.gated_in).unwrap_or_default());
+    match aim.cause {
+        Some(_) => (others.cloned().collect(), 0),
+        None => {
+            let least = targets.len() + others.len().min(BATCH);
+            (targets.into_iter().chain(others).cloned().collect(), least)
+        }
+    }
+}
+
+/// Runs as many of `tasks` as the rollouts allow. The best harness is run only where it has not been, and again where the candidate loses.
+async fn run_batch(
+    ground: &impl Ground,
+    climb: &mut Climb,
+    limits: &Limits,
+    harness: &str,
+    tasks: &[String],
+) -> Result<Vec<Tried>> {
+    let mut left = limits.left(climb);
+    let fits = |task: &&String| {
+        let needed = 1 + usize::from(!climb.standings.contains_key(*task));
+        left.checked_sub(needed).map(|rest| left = rest).is_some()
+    };
+    let mut tasks = Vec::from_iter(tasks.iter().take_while(fits).cloned());
+    let unseen =
+        Vec::from_iter(tasks.iter().filter(|task| !climb.standings.contains_key(*task)).cloned());
+    surveying::draw(ground, climb, &unseen).await?;
+    tasks.retain(|task| climb.standings.contains_key(task));
+    let mut tried = run_candidate(ground, climb, harness, &tasks).await?;
+
+    let lost =
+        tried.iter().filter(|tried| gap(climb, tried) < LARGE_LOSS).map(|(task, _)| task.clone());
+    let lost = Vec::from_iter(lost.take(limits.left(climb) / 2));
+    // So many losses are no bad luck.
+    if lost.len() <= BATCH / 2 {
+        for (task, again) in run_candidate(ground, climb, harness, &lost).await? {
+            let first =
+                tried.iter_mut().find(|(other, _)| *other == task).map(|(_, samples)| samples);
+            first
+                .into_iter()
+                .zip(again)
+                .for_each(|(first, again)| first.get_or_insert_default().extend(again));
+        }
+        surveying::draw(ground, climb, &lost).await?;
+    }
+    Ok(tried)
+}
+
+async fn run_candidate(
+    ground: &impl Ground,
+    climb: &mut Climb,
+    harness: &str,
+    tasks: &[String],
+) -> Result<Vec<Tried>> {
+    let draws =
+        Vec::from_iter(tasks.iter().map(|task| LabelKind::Harness.numbered(climb.next_draw(task))));
+    let runs = tasks
+        .iter()
+        .zip(draws)
+        .map(|(task, draw)| ground.run(task, harness, draw, Some(&climb.standings[task].latest)));
+    let samples = each(runs).await?;
+    climb.book(
+        samples.iter().flatten().count(),
+        samples.iter().flatten().map(|sample| sample.usage).sum(),
+    );
+    Ok(tasks
+        .iter()
+        .cloned()
+        .zip(samples.into_iter().map(|sample| sample.ok().map(|sample| vec![sample])))
+        .collect())
+}
+
+fn gap(climb: &Climb, (task, samples): &Tried) -> f64 {
+    mean(samples.iter().flatten().map(|sample| climb.standings[task].gap(sample))).unwrap_or(-1.0)
+}
+
+fn lead(climb: &Climb, tried: &[Tried]) -> Lead {
+    Lead::of(tried.iter().map(|tried| gap(climb, tried)))
+}
+
+fn score(climb: &Climb, tried: &[Tried]) -> Option<GateScore> {
+    let scored = tried
+        .iter()
+        .filter_map(|(task, samples)| Some((&climb.standings[task], samples.as_ref()?)));
+    let candidate =
+        scored.clone().filter_map(|(_, samples)| mean(samples.iter().map(|sample| sample.score)));
+    Some(GateScore {
+        best: 100.0 * mean(scored.clone().map(|(standing, _)| standing.mean))?,
+        candidate: 100.0 * mean(candidate)?,
+        tasks: scored.count(),
+    })
+}
+
+fn adopt(
+    climb: &mut Climb,
+    aim: &Aim,
+    harness: String,
+    screened: Vec<(String, Sample)>,
+    tried: Vec<Tried>,
+) {
+    climb.best = harness;
+    let mended = aim.cause.as_ref().map(|(place, _)| *place);
+    for (task, standing) in &mut climb.standings {
+        standing.age();
+        // The other tasks of the cause count as mended, until a later survey finds otherwise.
+        if mended.is_some() && standing.cause == mended {
+            (standing.is_failing, standing.cause) = (false, None);
+        }
+        if screened.iter().any(|(screened, _)| screened == task) {
+            standing.forget();
+        }
+    }
+    let gated = tried.into_iter().flat_map(|(task, samples)| {
+        samples.into_iter().flatten().map(move |it| (task.clone(), it))
+    });
+    screened.into_iter().chain(gated).for_each(|(task, sample)| climb.add(&task, sample));
+    let level =
+        mean(climb.gating().iter().filter_map(|task| Some(climb.standings.get(task)?.mean)));
+    if let Some(level) = level.filter(|level| *level > climb.peak.0 + LEAST_PROGRESS) {
+        climb.peak = (level, climb.rounds.len());
+    }
+}
+
+/// Whether the best harness's lead over the seed is more than the luck that the gates have picked out.
+pub async fn beats_seed(ground: &impl Ground, climb: &mut Climb, limits: &Limits) -> Result<bool> {
+    // Each gate keeps only what is ahead, which alone adds to the lead.
+    if climb.lead.strength() >= SURE_LEAD + (climb.kept().count() as f64).sqrt() {
+        return Ok(true);
+    }
+    // Half are the gate's tasks, and the others begin with those that were mended.
+    let mended = climb.kept().filter_map(|round| round.task.as_ref());
+    let tasks = climb.gate.iter().interleave(mended.chain(&climb.learn).unique());
+    let tasks = tasks
+        .filter(|task| !climb.faults.contains_key(*task))
+        .take(MAX_LAST_CHECKS.min(limits.left(climb) / 2));
+    let (tasks, mut gaps) = (Vec::from_iter(tasks.cloned()), Vec::new());
+    for batch in tasks.chunks(BATCH - 2) {
+        let draws = Vec::from_iter(batch.iter().map(|task| climb.next_draw(task)));
+        let pairs = batch.iter().zip(draws).map(async |(task, draw)| {
+            let theirs =
+                ground.run(task, &climb.seed, LabelKind::Against.numbered(draw), None).await?;
+            Ok([
+                ground
+                    .run(task, &climb.best, LabelKind::Harness.numbered(draw), Some(&theirs))
+                    .await?,
+                theirs,
+            ])
+        });
+        let pairs = each(pairs).await?;
+        climb.book(
+            2 * pairs.len(),
+            pairs.iter().flatten().flatten().map(|sample| sample.usage).sum(),
+        );
+        gaps.extend(pairs.iter().flatten().map(|[ours, theirs]| ours.score - theirs.score));
+        if Lead::of(gaps.iter().copied()).strength() >= SURE_LEAD {
+            return Ok(true);
+        }
+    }
+    // A few tasks can show little, so there it is enough not to lose.
+    let needed = if gaps.len() < MAX_LAST_CHECKS / 2 { 0.0 } else { 1.0 };
+    Ok(Lead::of(gaps).strength() >= needed)
+}
