@@ -1,7 +1,7 @@
 //! A fresh copy of some work, with the task's hidden files over it, in which a command checks it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use super::subject::Subject;
 use crate::base::error::{At, Result};
@@ -12,7 +12,7 @@ use crate::formats::source;
 use crate::formats::test_results::Results;
 use crate::runtime::Attempt;
 use crate::sandbox::{self, Ended, Program};
-use crate::tasks::repository::{self, DIFF, INLINE_TESTS};
+use crate::tasks::repository::{self, DELETED, DIFF, INLINE_TESTS};
 use crate::tasks::{CheckCommand, Solution, Task};
 
 /// The variable that names the file in which a test runner is to write its report.
@@ -45,6 +45,9 @@ impl<'a> CheckedCopy<'a> {
                     (_, Some(output)) => {
                         let diff = output.join(DIFF);
                         snapshot.apply(attempt, &work, &diff, check.ignores_test_edits).await?;
+                        if check.ignores_test_edits {
+                            restore_inline_tests(&diff, &snapshot.files(), &copy)?;
+                        }
                     }
                     (_, None) => {}
                 }
@@ -73,25 +76,51 @@ impl<'a> CheckedCopy<'a> {
         let report = self.attempt.sandbox().redact(text::decode(&report));
         let printed = format!("{}\n{}", ended.stdout, ended.stderr);
         // A test's name may hold the path of this copy, which the next one will not have.
-        let own = format!("{}/", self.work.workspace().display());
-        let results = format.read(&printed.replace(&own, ""), &report.replace(&own, ""));
+        let (workspace, own) =
+            (format!("{}/", self.work.workspace().display()), self.work.path().to_string_lossy());
+        let [printed, report] =
+            [printed, report].map(|text| text.replace(&workspace, "").replace(&*own, ".."));
+        let results = format.read(&printed, &report);
         Ok((ended, results))
     }
 }
 
 fn lay_over(dir: &Path, copy: &Path) -> Result<()> {
     for name in files::walk(dir)? {
-        let mut content = fs::read(dir.join(&name)).at(&name)?;
-        let rust_file = name.to_str().and_then(|name| name.strip_suffix(INLINE_TESTS));
-        let rust_file = rust_file.filter(|name| name.ends_with(".rs"));
-        if let Some(name) = rust_file {
-            let own = files::is_within(copy, name).then(|| files::read_text(&copy.join(name)).ok());
-            let Some(own) = own.flatten() else { continue };
-            content = [source::split_inline_tests(name, &own).0.into_bytes(), content].concat();
+        let content = fs::read(dir.join(&name)).at(&name)?;
+        let without = |ending: &str| name.to_str()?.strip_suffix(ending);
+        if let Some(rust_file) = without(INLINE_TESTS).filter(|name| name.ends_with(".rs")) {
+            put_inline_tests(copy, rust_file, &text::decode(&content))?;
+        } else if let Some(deleted) = without(DELETED).filter(|_| content.is_empty()) {
+            files::clear_way(copy, deleted.as_ref())?;
+        } else {
+            files::clear_way(copy, &name)?;
+            files::write_runnable(&copy.join(&name), &content)?;
         }
-        let name = rust_file.map_or(name.as_path(), Path::new);
-        files::clear_way(copy, name)?;
-        files::write_runnable(&copy.join(name), &content)?;
     }
     Ok(())
+}
+
+/// Gives each Rust file that `diff` has changed the inline tests that it has in `original`.
+fn restore_inline_tests(diff: &Path, original: &Path, copy: &Path) -> Result<()> {
+    let diff = text::decode(&fs::read(diff).at(diff)?);
+    for name in diff.lines().filter_map(|line| line.strip_prefix("+++ b/")).map(str::trim_end) {
+        if name.ends_with(".rs") && !repository::is_test_file(name) {
+            let before = text_within(original, name).unwrap_or_default();
+            put_inline_tests(copy, name, &source::split_inline_tests(name, &before).1)?;
+        }
+    }
+    Ok(())
+}
+
+fn put_inline_tests(copy: &Path, name: &str, tests: &str) -> Result<()> {
+    let own = text_within(copy, name).map(|text| source::split_inline_tests(name, &text));
+    let Some((code, _)) = own.filter(|(_, own_tests)| own_tests != tests) else { return Ok(()) };
+    files::clear_way(copy, name.as_ref())?;
+    files::write(&copy.join(name), format!("{code}\n{tests}"))
+}
+
+fn text_within(dir: &Path, name: &str) -> Option<String> {
+    let is_plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+    (is_plain && files::is_within(dir, name)).then(|| files::read_text(&dir.join(name)).ok())?
 }

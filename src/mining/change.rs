@@ -6,9 +6,10 @@ use super::history::Commit;
 use super::reason::Reason;
 use super::revision::{Revision, is_code};
 use crate::base::error::Result;
+use crate::base::store::hash::Key;
 use crate::base::text;
 use crate::formats::source;
-use crate::tasks::repository::{INLINE_TESTS, git, is_test_file};
+use crate::tasks::repository::{DELETED, INLINE_TESTS, git, is_test_file};
 
 /// The text of one file's code, or of its tests, before and after a change.
 #[derive(Clone, Debug)]
@@ -59,7 +60,10 @@ impl Change {
                 (old != new).then(|| Edit { path: path.clone(), old, new })
             };
             if is_test_file(path) {
-                let Some(content) = after.bytes(path) else { continue };
+                let Some(content) = after.bytes(path) else {
+                    change.hidden.insert(format!("{path}{DELETED}"), Vec::new());
+                    continue;
+                };
                 change.tests.extend(edit(before.text(path), text::decode(&content)));
                 change.hidden.insert(path.clone(), content);
                 continue;
@@ -69,7 +73,7 @@ impl Change {
                 let [(old, old_tests), (new, new_tests)] =
                     [before, after].map(|it| source::split_inline_tests(path, &it.text(path)));
                 change.fix.extend(edit(old, new).filter(|it| it.old.trim() != it.new.trim()));
-                if let Some(tests) = edit(old_tests, new_tests).filter(|it| !it.new.is_empty()) {
+                if let Some(tests) = edit(old_tests, new_tests) {
                     change.hidden.insert(format!("{path}{INLINE_TESTS}"), tests.new.clone().into());
                     change.tests.push(tests);
                 }
@@ -77,7 +81,7 @@ impl Change {
         }
         if change.fix.is_empty() {
             return Ok(Err(Reason::NoFix));
-        } else if change.hidden.is_empty() {
+        } else if change.tests.iter().all(|edit| edit.new.is_empty()) {
             return Ok(Err(Reason::NoTests));
         }
         let diff = [
@@ -96,5 +100,33 @@ impl Change {
             diff.into_iter().chain(others.iter().map(String::as_str)),
         )?;
         Ok(Ok(change))
+    }
+
+    /// A hash of the lines that it adds and removes, which stays the same on another parent.
+    pub fn likeness(&self) -> String {
+        let diffs = String::from_iter(self.fix.iter().chain(&self.tests).map(Edit::diff));
+        Key::of(diffs.lines().filter(|line| line.starts_with(['+', '-']))).finish()
+    }
+
+    /// Whether the history up to `before` has had the fix's longest line, as that of a revert or a second landing has.
+    pub fn is_in_history(&self, before: &Revision) -> bool {
+        let lines = self
+            .fix
+            .iter()
+            .flat_map(|edit| edit.added_lines().into_iter().map(move |line| (line, &edit.path)));
+        let Some((line, path)) = lines.max_by_key(|(line, _)| line.len()) else { return false };
+        let (line, path) = (format!("-S{}", text::head(&line, 200)), format!(":(literal){path}"));
+        let search = [
+            "log",
+            "-1",
+            "--format=%H",
+            "--no-textconv",
+            "--no-show-signature",
+            &line,
+            &before.commit,
+            "--",
+            &path,
+        ];
+        git::git(&before.source, search).is_ok_and(|found| !found.is_empty())
     }
 }

@@ -1,6 +1,6 @@
 //! The changes in a repository's history. A merged branch is one change, unless it holds several.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -68,15 +68,11 @@ pub fn changes(source: &Path, head: &str) -> Result<Vec<(Commit, Option<Reason>)
     let mut changes = as_changes(&commits, head);
     let order: HashMap<_, _> = commits.iter().map(|commit| &commit.id).zip(0..).collect();
     changes.sort_by_key(|change| order[&change.id]);
-    // A commit that was copied to another branch has the same subject and the same sizes.
-    let mut seen = HashSet::new();
-    let judged = changes.into_iter().map(|change| {
-        let is_repeat = !seen.insert((change.subject().to_owned(), change.files.clone()));
-        let is_told_apart = change.subject().split_whitespace().count() > 2;
-        let flaw = change.flaw().or((is_repeat && is_told_apart).then_some(Reason::Repeat));
-        (change, flaw)
-    });
-    Ok(judged.collect())
+    Ok(changes
+        .into_iter()
+        .map(|change| (change.flaw(), change))
+        .map(|(flaw, change)| (change, flaw))
+        .collect())
 }
 
 /// The newest first, and none before a commit that descends from it.

@@ -11,6 +11,7 @@ const MAX_DIFF: usize = 40_000;
 const MAX_LISTED: usize = 30;
 
 pattern!(BRIEF, r"(?s).*<brief>(.*)</brief>");
+pattern!(REFUSAL, r"(?s)<unfair>(.*?)</unfair>");
 pattern!(PROBLEM, r"(?s)<problem>(.*?)</problem>");
 
 /// All that is known of a candidate.
@@ -21,6 +22,8 @@ pub struct Material {
     pub fix: String,
     pub tests: String,
     pub failing: Vec<String>,
+    /// How many more tests fail.
+    pub unlisted: usize,
     /// What the tests print without the fix.
     pub output: String,
     pub needed: Vec<String>,
@@ -39,8 +42,9 @@ impl Material {
             tests.contains(last.unwrap_or_default().trim())
         };
         let (own, others): (Vec<_>, Vec<_>) = failing.iter().partition(is_own);
+        let unlisted = failing.len().saturating_sub(MAX_LISTED);
         let failing = own.into_iter().chain(others).take(MAX_LISTED).cloned().collect();
-        Self { fix, tests, failing, output: output.to_owned(), ..Self::default() }
+        Self { fix, tests, failing, unlisted, output: output.to_owned(), ..Self::default() }
     }
 
     pub fn for_writer(&self) -> Result<String> {
@@ -68,6 +72,11 @@ pub fn brief_in(reply: &str) -> String {
         .map_or(reply, |found| found.get(1).map_or("", |it| it.as_str()))
         .trim()
         .to_owned()
+}
+
+/// Why the writer holds that the change has no fair brief, if it does.
+pub fn refusal_in(reply: &str) -> Option<String> {
+    Some(REFUSAL.captures(reply).filter(|_| !BRIEF.is_match(reply))?[1].trim().to_owned())
 }
 
 pub fn problems_in(reply: &str) -> Vec<String> {

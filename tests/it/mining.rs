@@ -138,6 +138,24 @@ fn only_a_right_change_to_the_code_passes_and_the_answer_is_out_of_reach() {
 }
 
 #[test]
+fn a_fix_that_lands_again_is_one_task_without_history_also_after_a_rebase() {
+    let project = with_history(
+        "native",
+        "feature 2; git revert --no-edit HEAD; git mv tests/test_same.py tests/test_kept.py; feature 2",
+    );
+    let mined = mine(&project, "commits repo --briefs commit --jobs 1");
+    assert_eq!(tasks(&mined).len(), 2, "{mined}");
+    let again = tasks(&mined)[1];
+    assert!(
+        project.path(format!("custom_tasks/{again}/hidden/tests/test_same.py.deleted")).exists()
+    );
+    assert_lacks(&attempt(&project, again, "git log -p").1, "times_2");
+    history(&project, "git commit -q --amend -m 'Offer it once more'");
+    let later = mine(&project, "commits repo --briefs commit");
+    assert_eq!((&later["added"], &later["dropped"]["repeat"]), (&json!([]), &json!(1)));
+}
+
+#[test]
 fn an_unfair_brief_is_sent_back_and_at_last_dropped() {
     let project = with_history("native", "feature 2; feature 3");
     project.model.switch_to(except(|request| {
@@ -166,6 +184,14 @@ fn an_unfair_brief_is_sent_back_and_at_last_dropped() {
     );
     assert_eq!(mine(&project, "commits repo")["test_runs"], 0);
     assert!(project.model.requests().is_empty());
+}
+
+#[test]
+fn the_writer_may_find_that_a_change_has_no_fair_brief() {
+    let project = with_history("native", "feature 2");
+    project.model.switch_to(|_| Reply::say("<unfair>Its test patches a helper.</unfair>"));
+    project.harness2("mine commits repo").exits(1).says("1  dropped: no fair brief was written");
+    assert_eq!(project.model.requests().len(), 1);
 }
 
 #[test]
@@ -264,6 +290,8 @@ fn rusts_inline_tests_are_hidden_and_laid_over_the_agents_file() {
         [attempt(&project, &task, &work("2 * n")).0, attempt(&project, &task, &work("n")).0],
         [100.0, 0.0]
     );
+    let bug = mine(&project, "bugs repo --briefs commit --max-tasks 1");
+    assert_eq!(attempt(&project, tasks(&bug)[0], "sed -i 's/assert_eq.*4)//' src/lib.rs").0, 0.0);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::base::store::files;
 use crate::base::text::pattern;
 use crate::sandbox::Secrets;
 
-const SECRET_NAME: &str = r"(?:passw(?:or)?d|passphrase|pwd|secret|token|api[ _-]?key|access[_-]?key|private[_-]?key|[_-]key|credentials?)";
+const SECRET_NAME: &str = r"(?:passw(?:or)?d|passphrase|(?:\b|_)pass\b|pwd|secret|token|api[ _-]?key|access[_-]?key|private[_-]?key|[_-]key|credentials?)";
 
 pattern!(
     KNOWN_SHAPE,
@@ -23,13 +23,15 @@ pattern!(
     &format!(
         r#"(?ix) ://[^\s/:@]*:(\S+)@ | \b(?:bearer|authorization:\ *(?:basic|token))\ +([\w.~+/=-]{{8,}})
         | {SECRET_NAME}\w*["']? \s*(?::=|=>|[:=]|\ is\b:?)\s* (?: "([^"\n]{{4,}})" | '([^'\n]{{4,}})' )
-        | \b(?-i:[A-Z0-9_]*(?:PASS|PWD|SECRET|TOKEN|KEY)[A-Z0-9_]*)=([^\s"']{{4,}})
+        | \b(?-i:[A-Z0-9_]*(?:PASS|PWD|SECRET|TOKEN|KEY)[A-Z0-9_]*)=["']?([^\s"']{{4,}}) | \b(?:mysql|mariadb)\w*\ [^\n]*?(?-i:-p)([^\s"']{{4,}}) | sshpass\ -p\ ?(\S+)
         | --(?:password|token|secret|api-key)[=\ ]([^\s"']{{4,}}) | \ (?:-u|--user)\ [\w.@-]+:(\S+)"#
     )
 );
 pattern!(
     AFTER_NAME,
-    &format!(r"(?i){SECRET_NAME}\w*(?:\s*[:=]\s*| (?:is|to):? | )`?([^\s`]{{6,}})")
+    &format!(
+        r"(?i){SECRET_NAME}\w*(?:\s*[:=]\s*|(?: (?:for|of|on|to)(?: [\w.-]+){{1,3}})? (?:is|to):? | )`?([^\s`]{{6,}})"
+    )
 );
 pattern!(LONG_WORD, r"[A-Za-z0-9+/_=-]{24,}");
 pattern!(
@@ -81,7 +83,7 @@ fn masked(found: &Captures, is_secret: fn(&str) -> bool) -> String {
 fn is_no_word(value: &str) -> bool {
     let value = value.trim_end_matches(['.', ',', '!', '?', ':', ';']);
     let is_phrase = value.matches('-').count() >= 2;
-    !value.contains(['(', '['])
+    !value.ends_with([')', ']'])
         && (is_phrase || value.contains(|c: char| c.is_ascii_digit() || "!@#$%^&*+".contains(c)))
 }
 
@@ -122,6 +124,11 @@ mod tests {
             ("", "eyJhbGciOi.eyJzdWIiOi.c2ln", ""),
             ("", "-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----", "\nrest"),
             ("log in with ", "plainword", ""),
+            ("export DB_PASS=\"", "Tr0ub4dor&3", "\""),
+            ("{\"pass\": \"", "S3cr3t!x", "\"}"),
+            ("mysql -u root -p", "S3cr3t!x", ""),
+            ("the password for staging is ", "Xy7!kq92", ""),
+            ("password: ", "Xk9(a7!qz", ""),
         ] {
             assert_eq!(
                 scrub(&format!("{before}{secret}{after}")),

@@ -35,8 +35,8 @@ pub struct Session {
     pub commit: Option<String>,
     /// The folders of git objects that may hold the working files, and their tree.
     pub snapshot: Option<(Vec<PathBuf>, String)>,
-    /// What the user typed, in order.
-    pub requests: Vec<String>,
+    /// What the user typed, in order, each with the number of the calls before it.
+    pub requests: Vec<(String, usize)>,
     pub calls: Vec<Call>,
 }
 
@@ -60,7 +60,7 @@ impl Session {
         if self.requests.is_empty() {
             self.started = at.unwrap_or(self.started);
         }
-        self.requests.push(text.to_owned());
+        self.requests.push((text.to_owned(), self.calls.len()));
     }
 
     pub(super) fn called(&mut self, id: &Value, tool: &Value, input: Value) {
@@ -79,11 +79,11 @@ pub(super) fn time_of(record: &Value) -> Option<Timestamp> {
     string(&record["timestamp"]).parse().ok()
 }
 
-/// Whether `dir` is in the repository `project`, and not in another one within it.
+/// Whether `dir` is in the repository `project`, and not in another one or a worktree within it.
 pub(super) fn is_in(project: &Path, dir: &Path) -> bool {
     let real = files::resolve(dir);
     let mut between = real.ancestors().take_while(|dir| *dir != project);
-    dir.is_absolute() && real.starts_with(project) && !between.any(|dir| dir.join(".git").is_dir())
+    dir.is_absolute() && real.starts_with(project) && !between.any(|dir| dir.join(".git").exists())
 }
 
 /// Reads each file of JSON lines down to `depth` in `place` whose records name a folder of `project` at `cwd`.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::scrubber::Scrubber;
 use super::session::{Call, Session};
-use crate::base::error::{At, Result};
+use crate::base::error::{At, Error, Result};
 use crate::base::json::items;
 use crate::base::store::files;
 use crate::base::text::{self, pattern};
@@ -36,7 +36,7 @@ impl Call {
         items(command).last().unwrap_or(command).as_str().unwrap_or_default().trim()
     }
 
-    fn only_looks(&self) -> bool {
+    pub(super) fn only_looks(&self) -> bool {
         LOOKING_TOOL.is_match(&self.tool) || LOOKING_COMMAND.is_match(self.command())
     }
 
@@ -146,8 +146,8 @@ pub fn of(
     Ok(Err(Reason::NoStart.because(detail)))
 }
 
-/// The diff from `commit` to a snapshot, without the files that hold a secret. A snapshot leaves files
-/// out by rules of its own, so none counts as deleted.
+/// The diff from `commit` to a snapshot, without the new files that hold a secret or are no text. A snapshot
+/// leaves files out by rules of its own, so none counts as deleted.
 fn uncommitted(
     project: &Path,
     commit: &str,
@@ -173,15 +173,16 @@ fn uncommitted(
     };
     let mut diff = Vec::new();
     for path in text::decode(&compare(&["--name-only", "-z"], &[])?).split_terminator('\0') {
-        let part = compare(&["-p", "--binary"], &[path])?;
-        let shown = text::decode(&part);
-        let lines = shown.lines().filter(|line| !line.starts_with("index ")).join("\n");
-        if scrubber.scrub(&lines) == lines
-            && !files::name_of(path.as_ref()).starts_with(".env")
-            && diff.len() <= MAX_DIFF_BYTES
+        let part = compare(&["-p"], &[path])?;
+        let added = text::decode(&part).lines().filter(|line| line.starts_with('+')).join("\n");
+        let may_be_secret = added.is_empty()
+            || scrubber.scrub(&added) != added
+            || files::name_of(path.as_ref()).starts_with(".env");
+        if diff.len() > MAX_DIFF_BYTES || may_be_secret && git::has(project, commit, path.as_ref())
         {
-            diff.extend(part);
+            return Err(Error::failed("the changes that were not committed cannot be kept"));
         }
+        diff.extend(part.into_iter().filter(|_| !may_be_secret));
     }
     Ok(diff)
 }

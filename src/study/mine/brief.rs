@@ -26,6 +26,9 @@ impl Miner<'_> {
         for draft in 1..=DRAFTS {
             let reply =
                 self.ask(writer, scope, &format!("brief{draft}"), &material.for_writer()?).await?;
+            if let Some(why) = prompts::refusal_in(&reply) {
+                return Ok(Err(Reason::UnfairBrief.because(why)));
+            }
             material.brief = prompts::brief_in(&reply);
             material.problems = fairness.problems(&material.brief);
             material.problems.extend(material.brief.is_empty().then(|| "It is empty".to_owned()));

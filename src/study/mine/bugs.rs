@@ -162,6 +162,8 @@ async fn try_bug(
     if failing.len() < RUNS {
         keep!(runs.repeat(2).await?);
     }
+    // The task is set up with the bug in place, which a set-up that builds the code may not survive.
+    trial.repository.starting_from(planting.into()).snapshot(attempt).await?;
     let failing =
         Vec::from_iter(failing.into_iter().filter(|name| runs.always_fails(name)).cloned());
     Ok(match failing.is_empty() {

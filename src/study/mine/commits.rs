@@ -1,5 +1,6 @@
 //! Makes a task of each change that has a test which fails before it and passes after.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::record::Source;
@@ -86,6 +87,7 @@ struct Studied {
     change: Change,
     suite: Suite,
     task: String,
+    is_in_history: bool,
 }
 
 fn study(
@@ -101,7 +103,7 @@ fn study(
     // The number of commits up to this one sorts the tasks from old to new.
     let depth = git::git(source, ["rev-list", "--count", &commit.id])?;
     let task = format!("{}/{depth:0>5}-{:.7}", Source::Commits, commit.id);
-    Ok(Ok(Studied { before, change, suite, task }))
+    Ok(Ok(Studied { is_in_history: change.is_in_history(&before), before, change, suite, task }))
 }
 
 async fn make_task(
@@ -111,17 +113,22 @@ async fn make_task(
 ) -> Result<Result<String, Dropped>> {
     let miner = run.miner;
     let owned = (miner.origin.source.clone(), commit.clone(), miner.overrides.clone());
-    let Studied { before, change, mut suite, task } =
+    let Studied { before, change, mut suite, task, is_in_history } =
         keep!(blocking(move || study(&owned.0, &owned.1, &owned.2)).await?);
-    let dir = miner.dir.join(&task);
-    if dir.exists() {
+    let likeness = change.likeness();
+    if miner.dir.join(&task).exists() {
         return Ok(Ok(task));
+    } else if run.has_like(&likeness) {
+        return Ok(Err(Reason::Repeat.into()));
     }
     suite.results = suite.results.filter(|_| !first.goes_by_status);
     let (scope, repository) = (
         miner.scope(Source::Commits, &commit.id),
         miner.repository(&before.commit, suite.setup.clone()),
     );
+    // The agent then gets the files without their history.
+    let repository =
+        if is_in_history { Arc::new(repository.starting_from(Vec::new())) } else { repository };
     let trial = Trial { miner, repository, suite, timeout: first.timeout };
     let comparing = async |attempt: &Attempt| compare(&trial, attempt, &change).await;
     let mut found = keep!(trial.job((&scope, "tests"), Key::of([&commit.id]), comparing).await?);
@@ -145,10 +152,11 @@ async fn make_task(
         brief: &brief,
         config: Config { date: Some(commit.date), ..trial.config(&task, found.seconds) },
         change: Some(&change),
+        start: is_in_history.then_some(b"\n"),
         tests: trial.suite.results.map(|_| [&*found.failing, &found.passing]),
         ..Folder::default()
     };
-    folder.write(&dir).map(|()| Ok(task))
+    run.write(task, likeness, &folder)
 }
 
 /// Runs the commit's tests with its fix and without. Most candidates that are dropped take one run of each.

@@ -8,7 +8,7 @@ use super::miner::Miner;
 use super::record::{STATE_DIR, Source};
 use super::run::Mined;
 use crate::base::console;
-use crate::base::error::Result;
+use crate::base::error::{Error, Kind, Result};
 use crate::base::stats::LEAST_DIFFERING;
 use crate::base::store::files;
 use crate::gateway::budget::{Amount, Caps};
@@ -38,7 +38,8 @@ pub async fn mine(miner: &Miner<'_>, wanted: usize, show: impl Fn(&Mined)) -> Re
     miner.runtime.hold_back(whole.times(1.0 - SHARE));
     files::write(&marker(miner.dir), "")?;
 
-    let mut mined = miner.mine(Source::Commits, wanted).await?;
+    let mut mined =
+        miner.mine(Source::Commits, wanted).await.or_else(|error| give_up(miner.dir, error))?;
     show(&mined);
     let mut tasks = mined.record.tasks().len();
     if tasks < ENOUGH.min(wanted) && mined.stop.is_none() {
@@ -50,7 +51,7 @@ pub async fn mine(miner: &Miner<'_>, wanted: usize, show: impl Fn(&Mined)) -> Re
             Err(error) if tasks > 0 && miner.runtime.require_running().is_ok() => {
                 console::warn(format!("no bugs are planted: {error}"));
             }
-            Err(error) => return Err(error),
+            Err(error) => return give_up(miner.dir, error),
         }
     }
     match mined.stop {
@@ -61,4 +62,12 @@ pub async fn mine(miner: &Miner<'_>, wanted: usize, show: impl Fn(&Mined)) -> Re
         None => {}
     }
     files::remove(&marker(miner.dir))
+}
+
+/// Where nothing can be mined, the user may make tasks in another way, and the next command must take those.
+fn give_up<T>(dir: &Path, error: Error) -> Result<T> {
+    if error.kind == Kind::Fatal {
+        files::remove(&marker(dir))?;
+    }
+    Err(error)
 }

@@ -1,7 +1,7 @@
 //! Makes a task of each logged session whose starting state can be rebuilt, and keeps the corrections of the others.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -43,23 +43,20 @@ pub async fn mine(run: &Run<'_>) -> Result<()> {
         "{} logged in this repository.",
         text::count(found.sessions.len(), "session")
     ));
-    let mut seen = HashSet::new();
+
     let entries = found.sessions.iter().map(|session| {
         let requests = Requests::of(session, project, &scrubber);
         let title =
             format!("{}: {}", session.program, requests.as_ref().map_or("", |it| &it.first));
-        // A session that was forked begins as its parent does.
-        let is_repeat = !seen.insert((session.started, title.clone()));
-        (Key::of([session.program, &session.id]).finish(), title, (session, requests, is_repeat))
+
+        (Key::of([session.program, &session.id]).finish(), title, (session, requests))
     });
     let evidence = RefCell::new(Vec::new());
-    run.go_through(entries, 0, async |(session, requests, is_repeat)| {
+    run.go_through(entries, 0, async |(session, requests)| {
         let requests = keep!(requests.ok_or(Reason::NoRequest));
-        if is_repeat {
-            return Ok(Err(Reason::Repeat.into()));
-        }
+
         let made = make_task(run, session, &requests, &scrubber).await?;
-        let is_evidence = made.is_err();
+        let is_evidence = made.as_ref().is_err_and(|dropped| dropped.reason != Reason::Repeat);
         evidence.borrow_mut().extend(
             requests.as_evidence().filter(|_| is_evidence).map(|text| (session.started, text)),
         );
@@ -76,7 +73,7 @@ async fn make_task(
     scrubber: &Scrubber,
 ) -> Result<Result<String, Dropped>> {
     let miner = run.miner;
-    if session.only_looked() && requests.first.ends_with('?') {
+    if requests.follows_work || session.only_looked() && requests.first.ends_with('?') {
         return Ok(Err(Reason::NoRequest.into()));
     }
     let start = keep!(start::of(session, &miner.origin.source, scrubber)?);
@@ -87,8 +84,7 @@ async fn make_task(
         session.started.strftime("%Y-%m-%d"),
         session.program
     );
-    let dir = miner.dir.join(&task);
-    if dir.exists() {
+    if miner.dir.join(&task).exists() {
         return Ok(Ok(task));
     }
     let revision = Revision::of(&miner.origin.source, &start.commit)?;
@@ -119,7 +115,12 @@ async fn make_task(
         criteria: requests.as_criteria(),
         ..Folder::default()
     };
-    folder.write(&dir).map(|()| Ok(task))
+    // A session that was forked begins as its parent does.
+    run.write(
+        task,
+        Key::of([session.started.to_string(), requests.first.clone()]).finish(),
+        &folder,
+    )
 }
 
 /// Adds to the file, so that what the user has written there stays, and so do the corrections of logs that are gone.

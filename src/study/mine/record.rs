@@ -52,6 +52,8 @@ pub struct Record {
     pub candidates: Vec<Candidate>,
     /// The tests that have both passed and failed on the same code.
     pub flaky: BTreeSet<String>,
+    /// For each task, a hash that the same change or request has under any other id too.
+    pub likenesses: BTreeSet<String>,
 }
 
 impl Record {

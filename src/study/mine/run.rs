@@ -13,7 +13,7 @@ use super::record::{Candidate, Outcome, Record, STATE_DIR, Source};
 use crate::base::error::{At, Error, Result};
 use crate::base::store::files;
 use crate::base::{console, text};
-use crate::mining::folder;
+use crate::mining::folder::{self, Folder};
 use crate::mining::reason::{Dropped, Reason};
 
 /// Mining ends when the tests of so many candidates in a row cannot run, since those of older ones will not either.
@@ -65,6 +65,26 @@ impl<'a> Run<'a> {
         self.state.borrow().record.tasks()
     }
 
+    /// Whether a task of this `likeness` has been made, as of a commit that was since rebased or copied.
+    pub fn has_like(&self, likeness: &str) -> bool {
+        self.state.borrow().record.likenesses.contains(likeness)
+    }
+
+    /// Writes a task, unless one like it has been made meanwhile. Gives its id.
+    pub fn write(
+        &self,
+        task: String,
+        likeness: String,
+        folder: &Folder,
+    ) -> Result<Result<String, Dropped>> {
+        if self.has_like(&likeness) {
+            return Ok(Err(Reason::Repeat.into()));
+        }
+        folder.write(&self.miner.dir.join(&task))?;
+        self.state.borrow_mut().record.likenesses.insert(likeness);
+        Ok(Ok(task))
+    }
+
     /// Notes tests that were seen to be flaky, and takes all known ones out of `lists`.
     pub fn leave_out_flaky(&self, seen: &BTreeSet<String>, lists: [&mut Vec<String>; 2]) {
         let flaky = &mut self.state.borrow_mut().record.flaky;
@@ -94,7 +114,7 @@ impl<'a> Run<'a> {
                 && !self.has_ended()
             {
                 match entries.next() {
-                    Some((id, ..)) if known.contains_key(&id) => tasks += 1,
+                    Some((id, ..)) if known.contains_key(&id) => (tasks, unusable) = (tasks + 1, 0),
                     Some((id, title, entry)) => {
                         open.push(async move { (id, title, work(entry).await) })
                     }
@@ -113,7 +133,12 @@ impl<'a> Run<'a> {
             };
             match &outcome {
                 Outcome::Task(_) => (tasks, unusable) = (tasks + 1, 0),
-                Outcome::Dropped(dropped) => unusable += usize::from(is_unusable(dropped.reason)),
+                Outcome::Dropped(Dropped {
+                    reason: Reason::NoSuite | Reason::SetupFails | Reason::TestsFail,
+                    ..
+                }) => unusable += 1,
+                Outcome::Dropped(dropped) if dropped.reason <= Reason::Repeat => {}
+                Outcome::Dropped(_) => unusable = 0,
             }
             if unusable == MAX_UNUSABLE {
                 let why = format!(
@@ -178,8 +203,4 @@ impl<'a> Run<'a> {
         }
         Ok(())
     }
-}
-
-fn is_unusable(reason: Reason) -> bool {
-    matches!(reason, Reason::NoSuite | Reason::SetupFails | Reason::TestsFail)
 }

@@ -57,7 +57,7 @@ pub fn make_fresh(source: &Path, commit: &str, diff: &[u8], to: &Path) -> Result
     let (dir, patch) = (draft.path(), draft.path().join("start.diff"));
     git::init_borrowing(dir, (source, commit), &[])?;
     git::git(dir, ["read-tree", commit])?;
-    if !diff.trim_ascii().is_empty() {
+    if !diff.is_empty() {
         files::write(&patch, diff)?;
         git::git(dir, ["apply", "--cached", "--whitespace=nowarn", "start.diff"]).map_err(
             |error| Error::failed(format!("start.diff does not fit the revision: {error}")),

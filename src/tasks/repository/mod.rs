@@ -27,7 +27,7 @@ pub use self::setup::MEND_SETUP;
 use self::setup::Setup;
 pub use self::snapshot::Snapshot;
 pub use self::steps::shell;
-pub use self::test_files::{INLINE_TESTS, is_test_file};
+pub use self::test_files::{DELETED, INLINE_TESTS, is_test_file};
 pub use self::workspace::{AGENT_FILES, DIFF};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
@@ -110,6 +110,7 @@ impl Repository {
 
     /// The same revision with `diff` applied, as one fresh commit.
     pub fn starting_from(&self, diff: Vec<u8>) -> Self {
+        let diff = if diff.trim_ascii().is_empty() { Vec::new() } else { diff };
         Self { start: Some(diff), snapshot: OnceCell::new(), ..self.clone() }
     }
 

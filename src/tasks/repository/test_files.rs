@@ -7,6 +7,9 @@ use globset::{Glob, GlobSet};
 /// A hidden file with this ending holds the inline tests of the Rust file that has the rest of its name.
 pub const INLINE_TESTS: &str = ".tests";
 
+/// A hidden file with this ending deletes the file that has the rest of its name.
+pub const DELETED: &str = ".deleted";
+
 /// Each holds at the top and in any folder. A `*` also crosses a `/`, as it does for git.
 const PATTERNS: [&str; 17] = [
     "test/*",
