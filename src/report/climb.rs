@@ -31,7 +31,7 @@ pub fn forecast(forecast: &Forecast) -> String {
         jobs => format!("This goes by {}", count(jobs, "stored job")),
     };
     format!(
-        "It takes up to {} and about {}: about {}{} tokens, and {}.\n{basis}. Retries and a judge's calls come on top, and it ends sooner if rounds stop paying.",
+        "It is likely to take at most {} and {}: about {}{} tokens, and {}.\n{basis}. Retries and a judge's calls come on top, and it ends sooner if rounds stop paying.",
         count(jobs.rollouts, "rollout"),
         count(jobs.improver_calls, "improver call"),
         usd.map(|usd| format!("{}, ", dollars(usd))).unwrap_or_default(),
@@ -66,14 +66,18 @@ pub fn round(round: &Round) -> String {
 
 /// How the search went, for the caveats of its verdict.
 pub fn search(search: &Search, rounds: &[Round]) -> Option<String> {
-    let kept = rounds.iter().filter(|round| round.decision == Decision::Kept).count();
+    let kept = Vec::from_iter(rounds.iter().filter(|round| round.decision == Decision::Kept));
     let ended = search.ended.filter(|_| !rounds.is_empty())?;
     let gate = match search.gate {
+        _ if kept.iter().any(|round| round.gate.is_none()) => {
+            " Too few tasks or rollouts were left to gate every edit, so only the verdict has tested them all."
+        }
         0 => " With so few tasks, edits were gated on the other tasks that were learned from.",
         _ => "",
     };
     Some(format!(
-        "The search kept {kept} of {} in {}, and ended since {ended}.{gate}",
+        "The search kept {} of {} in {}, and ended since {ended}.{gate}",
+        kept.len(),
         count(rounds.len(), "round"),
         count(search.rollouts, "rollout")
     ))

@@ -140,7 +140,7 @@ fn killed_at_ten_points_it_ends_the_same_and_pays_for_no_finished_job_again() {
 #[test]
 fn next_goes_on_from_the_adopted_harness_and_seals_only_new_tasks() {
     let world = World { weights: &[60, 40], useful: 1.0, ..SURE };
-    let project = world.project(24);
+    let mut project = world.project(24);
     project.harness2("improve --next").exits(1).says("no finished `improve`");
     let first = project.harness2("improve --rounds 1 --json").ok().json();
     assert_eq!(
@@ -163,6 +163,13 @@ fn next_goes_on_from_the_adopted_harness_and_seals_only_new_tasks() {
     assert_has(editor.last_result(), "## Edit 1: kept");
     assert_eq!(project.harness2(line).ok().json()["look"], second["look"]);
     assert!(project.model.requests().is_empty());
+    // Once its harness is in use, the run is over, and its sealed tasks are not used again.
+
+    project
+        .set("HARNESS2_CUSTOM_SEED", "second")
+        .harness2("improve --next")
+        .exits(1)
+        .says("only tasks that are new");
 }
 
 #[test]
@@ -170,6 +177,9 @@ fn a_limit_that_cannot_cover_a_round_and_a_verdict_is_refused() {
     let project = SURE.project(24);
     project.harness2("improve --max-rollouts 15").exits(2).says("give at least 16");
     assert!(project.model.requests().is_empty());
-    project.harness2("improve --max-rollouts 16").ok();
+    assert_eq!(
+        decisions(&project.harness2("improve --max-rollouts 16 --json").ok().json()).len(),
+        1
+    );
     assert!(project.model.begun(Role::Solver) <= 16);
 }

@@ -30,7 +30,10 @@ pub async fn next(
 ) -> Result<Result<Aim, Ending>> {
     let mut has_surveyed = false;
     loop {
-        if limits.rounds.is_some_and(|most| climb.begun() >= most) {
+        if limits
+            .rounds
+            .is_some_and(|most| climb.rounds.len() + climb.pending.len() - climb.forgiven >= most)
+        {
             return Ok(Err(Ending::Rounds));
         } else if fruitless(climb) + climb.pending.len() >= PATIENCE
             || climb.begun().saturating_sub(climb.peak.1) > 3 * PATIENCE
@@ -52,9 +55,7 @@ pub async fn next(
             (_, Some(rollouts)) if is_cut_due && climb.pending.is_empty() => {
                 return Ok(Ok(cutting(climb, rollouts)));
             }
-            (Some(lead), Some(_))
-                if is_in_doubt(climb, lead) && limits.spare(climb) > limits.probes() =>
-            {
+            (Some(lead), Some(_)) if is_in_doubt(climb, lead) && limits.spare(climb) >= 2 => {
                 let doubtful = failures.iter().filter(|task| is_in_doubt(climb, task)).take(2);
                 let doubtful = Vec::from_iter(doubtful.cloned());
                 surveying::draw(ground, climb, &doubtful).await?;
@@ -70,7 +71,9 @@ pub async fn next(
             }
             (None, _) if !unseen.is_empty() => {
                 let most = if climb.standings.is_empty() { 2 * SURVEY } else { SURVEY };
-                let count = most.min(unseen.len()).min(limits.spare(climb).div_ceil(2));
+                // Before any round, the last rollouts can at least show that there is no room.
+                let least = usize::from(climb.begun() == 0 && limits.left(climb) > 0);
+                let count = most.min(unseen.len()).min(limits.spare(climb).div_ceil(2).max(least));
                 if count == 0 {
                     return Ok(Err(Ending::Rollouts));
                 }

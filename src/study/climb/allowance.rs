@@ -3,11 +3,11 @@
 use super::state::Climb;
 
 /// The rollouts that a screen takes at most, for all of a round's candidates.
-pub const SCREEN: usize = 5;
+const SCREEN: usize = 5;
 /// The rollouts that a gate takes as a rule.
 const GATE: usize = 8;
 /// The most rollouts that are kept for holding the result against the seed.
-const LAST_CHECK: usize = 16;
+pub const LAST_CHECK: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -32,6 +32,7 @@ impl Limits {
             // However few fail, one round must fit.
             let for_failures = (2 * self.k * tasks * failed).div_ceil(tried.max(1));
             (2 * tasks + for_failures.max(self.probes() + 1)).min(Self::most_for(tasks, self.k))
+                + climb.lost
         })
     }
 
@@ -49,7 +50,7 @@ impl Limits {
     /// The rollouts that may go into looking for failures, so that a round still fits.
     pub fn spare(&self, climb: &Climb) -> usize {
         match climb.begun() == 0 {
-            true => self.left(climb),
+            true => self.left(climb).saturating_sub(self.probes()),
             false => self.left(climb).saturating_sub(self.least_round(climb)),
         }
     }

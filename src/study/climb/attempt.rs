@@ -109,7 +109,7 @@ impl<G: Ground> Work<'_, G> {
                 ground.run(task, harness, edit.label, Some(&standing.latest))
             }))
             .await?;
-        self.rollouts += samples.iter().flatten().count();
+        self.rollouts += samples.len();
         for ((edit, _), sample) in new.into_iter().zip(samples) {
             let sample = self.keep(sample, |sample| sample.usage);
             self.probes.extend(sample.map(|sample| Probe { edit: edit.clone(), sample }));
@@ -136,7 +136,7 @@ impl<G: Ground> Work<'_, G> {
                 self.ground.run(&target.task, harness, draw, Some(&target.standing.latest))
             });
             let results = each(runs).await?;
-            self.rollouts += results.iter().flatten().count();
+            self.rollouts += results.len();
             for (target, sample) in batch.iter().zip(results) {
                 let Some(sample) = self.keep(sample, |sample| sample.usage) else {
                     return Ok(None);

@@ -3,12 +3,12 @@
 
 use itertools::Itertools;
 
-use super::allowance::Limits;
+use super::allowance::{LAST_CHECK, Limits};
 use super::attempt::Candidate;
 use super::ground::{Ground, each};
 use super::lead::Lead;
-use super::round::{Decision, GateScore, Round};
-use super::standing::Sample;
+use super::round::{Decision, Ending, GateScore, Round};
+use super::standing::{Sample, Standing};
 use super::state::{Aim, Climb};
 use super::surveying;
 use crate::base::error::Result;
@@ -20,15 +20,15 @@ const BATCH: usize = 6;
 const CLEAR_LEAD: f64 = 0.5;
 /// Two whole losses more than wins end the gate.
 const CLEAR_LOSS: f64 = -1.4;
-/// A loss of more than this on one task is looked at a second time.
-const LARGE_LOSS: f64 = -0.5;
+/// A larger difference on one task may be looked at a second time.
+const LARGE_GAP: f64 = 0.4;
 /// A smaller rise in the gate's mean is no progress.
 const LEAST_PROGRESS: f64 = 0.02;
 /// A lead that chance seldom gives.
 const SURE_LEAD: f64 = 2.0;
 const MAX_LAST_CHECKS: usize = 24;
 
-/// The candidate's rollouts on one task. `None` after a fault, which counts as a loss and is no score.
+/// The candidate's rollouts on one task. `None` after a fault, which is no score. The candidate must be ahead even with that as a loss.
 type Tried = (String, Option<Vec<Sample>>);
 
 /// Makes the candidate the best harness if it earns that, and notes its gate in `round`.
@@ -60,7 +60,12 @@ pub async fn decide(
         climb.standings.entry(task.clone()).and_modify(|standing| standing.gated_in = aim.number);
     }
     round.gate = score(climb, &tried);
-    let lead = lead(climb, &tried);
+    let (lead, scored) =
+        (lead(climb, &tried), tried.iter().filter(|(_, samples)| samples.is_some()));
+    if lead.strength() < 0.0 && Lead::of(scored.map(|tried| gap(climb, tried))).strength() >= 0.0 {
+        round.edit = format!("faults kept the gate from deciding on this edit: {}", round.edit);
+        return Ok(Decision::Fault);
+    }
     // A shorter harness has passed no screen, so it needs all its tasks.
     if lead.strength() < 0.0 || aim.cause.is_none() && tried.len() < least {
         return Ok(Decision::Gated);
@@ -131,8 +136,19 @@ async fn run_batch(
     tasks.retain(|task| climb.standings.contains_key(task));
     let mut tried = run_candidate(ground, climb, harness, &tasks).await?;
 
+    // A win over an earlier harness's score may be the doing of an edit that has been kept since.
+    let is_stale_win =
+        |tried: &&Tried| climb.standings[&tried.0].fresh == 0 && gap(climb, tried) > LARGE_GAP;
+    let stale = Vec::from_iter(
+        tried.iter().filter(is_stale_win).map(|(task, _)| task.clone()).take(limits.left(climb)),
+    );
+    stale
+        .iter()
+        .for_each(|task| drop(climb.standings.entry(task.clone()).and_modify(Standing::forget)));
+    surveying::draw(ground, climb, &stale).await?;
+
     let lost =
-        tried.iter().filter(|tried| gap(climb, tried) < LARGE_LOSS).map(|(task, _)| task.clone());
+        tried.iter().filter(|tried| gap(climb, tried) < -LARGE_GAP).map(|(task, _)| task.clone());
     let lost = Vec::from_iter(lost.take(limits.left(climb) / 2));
     // So many losses are no bad luck.
     if lost.len() <= BATCH / 2 {
@@ -162,10 +178,7 @@ async fn run_candidate(
         .zip(draws)
         .map(|(task, draw)| ground.run(task, harness, draw, Some(&climb.standings[task].latest)));
     let samples = each(runs).await?;
-    climb.book(
-        samples.iter().flatten().count(),
-        samples.iter().flatten().map(|sample| sample.usage).sum(),
-    );
+    climb.book(samples.len(), samples.iter().flatten().map(|sample| sample.usage).sum());
     Ok(tasks
         .iter()
         .cloned()
@@ -209,7 +222,13 @@ fn adopt(
         if mended.is_some() && standing.cause == mended {
             (standing.is_failing, standing.cause) = (false, None);
         }
-        if screened.iter().any(|(screened, _)| screened == task) {
+        let won = tried
+            .iter()
+            .filter(|(other, _)| other == task)
+            .flat_map(|(_, samples)| samples.iter().flatten());
+        let is_won =
+            mean(won.map(|sample| standing.gap(sample))).is_some_and(|gap| gap > LARGE_GAP);
+        if is_won || screened.iter().any(|(screened, _)| screened == task) {
             standing.forget();
         }
     }
@@ -230,12 +249,13 @@ pub async fn beats_seed(ground: &impl Ground, climb: &mut Climb, limits: &Limits
     if climb.lead.strength() >= SURE_LEAD + (climb.kept().count() as f64).sqrt() {
         return Ok(true);
     }
+    let most = if climb.ending == Some(Ending::Cap) { LAST_CHECK / 2 } else { MAX_LAST_CHECKS };
     // Half are the gate's tasks, and the others begin with those that were mended.
     let mended = climb.kept().filter_map(|round| round.task.as_ref());
     let tasks = climb.gate.iter().interleave(mended.chain(&climb.learn).unique());
     let tasks = tasks
         .filter(|task| !climb.faults.contains_key(*task))
-        .take(MAX_LAST_CHECKS.min(limits.left(climb) / 2));
+        .take(most.min(limits.left(climb) / 2));
     let (tasks, mut gaps) = (Vec::from_iter(tasks.cloned()), Vec::new());
     for batch in tasks.chunks(BATCH - 2) {
         let draws = Vec::from_iter(batch.iter().map(|task| climb.next_draw(task)));

@@ -17,7 +17,7 @@ mod standing;
 mod state;
 mod surveying;
 
-pub use self::allowance::Limits;
+pub use self::allowance::{LAST_CHECK, Limits};
 pub use self::ground::{Edit, Ground, Group, Probe};
 pub use self::round::{Decision, Ending, Round};
 pub use self::search::{climb, conclude};

@@ -78,6 +78,9 @@ async fn settle(
         let is_tried = round.decision != Decision::Fault;
         climb.standings.entry(task.clone()).and_modify(|it| it.tries += usize::from(is_tried));
     }
+    if round.decision == Decision::Fault {
+        climb.lost += made.rollouts;
+    }
     (round.rollouts, round.cost) = std::mem::take(&mut climb.unbooked);
     Ok(round)
 }

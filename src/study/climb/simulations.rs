@@ -166,7 +166,7 @@ fn limits(rollouts: usize) -> Limits {
 
 #[test]
 fn it_climbs_within_its_rollouts_and_seldom_ends_below_the_seed() {
-    for (rollouts, least_mean) in [(30, 22.0), (105, 48.0), (210, 63.0)] {
+    for (rollouts, least_mean) in [(30, 30.0), (105, 58.0), (210, 70.0)] {
         let worths = Vec::from_iter((0..100).map(|seed| {
             let world = World::ordinary(seed);
             let (climb, harness) = world.search(World::fresh_climb(), limits(rollouts)).unwrap();
@@ -177,6 +177,7 @@ fn it_climbs_within_its_rollouts_and_seldom_ends_below_the_seed() {
             mean(worths.iter().copied()).unwrap(),
             worths.iter().filter(|it| **it < 19.99).count(),
         );
+
         assert!(
             mean >= least_mean && below <= 5,
             "{mean} at {rollouts}, and {below} below the seed"

@@ -33,6 +33,10 @@ pub struct Climb {
     /// The best harness's highest mean on the gate's tasks so far, and how many rounds had ended before it.
     pub peak: (f64, usize),
     pub rollouts: usize,
+    /// How many of those were in vain, through a fault.
+    pub lost: usize,
+    /// How many rounds were ended by a fault in an earlier command, and so are made up for.
+    pub forgiven: usize,
     /// The rollouts and the spend that no round has taken into its record yet.
     pub unbooked: (usize, Spend),
     /// The fault of each task that has met one.
@@ -136,7 +140,10 @@ impl Climb {
     /// Lets the tasks that met a fault be tried again. Gives whether there were any.
     pub fn clear_faults(&mut self) -> bool {
         let had_faults = !std::mem::take(&mut self.faults).is_empty();
-        self.ending = self.ending.filter(|_| !had_faults);
+        if had_faults {
+            (self.ending, self.forgiven) =
+                (None, self.rounds.len() + self.pending.len() - self.begun());
+        }
         had_faults
     }
 }

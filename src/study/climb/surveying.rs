@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::ground::{Ground, each, unless_stopped};
 use super::state::{Cause, Climb};
 use crate::base::error::Result;
+use crate::gateway::model::Spend;
 use crate::rollout::LabelKind;
 
 /// The promise of a cause that no model has judged.
@@ -28,6 +29,8 @@ pub async fn draw(ground: &impl Ground, climb: &mut Climb, tasks: &[String]) -> 
             Err(fault) => {
                 // The next command asks for the same draw, and finds the rollout if only its check had failed.
                 climb.draws.entry(task.clone()).and_modify(|draws| *draws -= 1);
+                climb.book(1, Spend::default());
+                climb.lost += 1;
                 climb.faults.insert(task.clone(), fault);
             }
         }

@@ -10,7 +10,7 @@ use crate::base::store::layout::Layout;
 use crate::gateway::model::{Price, Spend, Tokens};
 use crate::method::forecast::{ModelNames, measure};
 use crate::runtime::{JobCount, JobKind, Options, Worker};
-use crate::study::climb::Limits;
+use crate::study::climb::{LAST_CHECK, Limits};
 use crate::study::setup::Setup;
 
 /// The rollouts that a round takes as a rule, with its part of the search for failures.
@@ -49,11 +49,9 @@ pub fn of(
         None => Limits::most_for(train, k),
     };
     let rounds = learning.div_ceil(ROUND).min(terms.rounds.unwrap_or(usize::MAX));
-    let learning = learning.min(
-        terms
-            .rounds
-            .map_or(usize::MAX, |rounds| train.saturating_add(rounds.saturating_mul(ROUND))),
-    );
+    let learning = learning.min(terms.rounds.map_or(usize::MAX, |rounds| {
+        rounds.saturating_mul(ROUND).saturating_add(train + LAST_CHECK)
+    }));
     let rollouts = (learning + 2 * terms.repeats * split.test.len())
         .min(terms.max_rollouts.unwrap_or(usize::MAX));
     let jobs = JobCount { rollouts, improver_calls: rounds * (2 * k + 2) };

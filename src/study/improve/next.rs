@@ -39,12 +39,19 @@ impl Next {
             };
             Layout::new(&settings.runs_dir(), Identity { variant, ..first.identity.clone() })
         };
+        // A seed that has all the lessons of a harness is that harness as the user has applied it, and maybe edited since.
+        let has_lessons = |of: &Learned| {
+            of.tasks.keys().all(|task| setup.seed.ancestry.learned.tasks.contains_key(task))
+        };
         let (mut finished, tasks) = (Vec::new(), Kinship::of(setup.bench.as_ref())?.fingerprint());
         for (number, layout) in (1..).map(|number| (number, layout(number))) {
             let (verdict, record) =
                 (files::read_json::<Verdict>(&layout.verdict())?, Record::load(&layout)?);
-            let is_this_one =
-                number > 1 && record.as_ref().is_some_and(|record| record.tasks == tasks);
+            let is_applied = |record: &Record| {
+                record.climb.seed != setup.seed.tree.fingerprint() && has_lessons(&record.learned)
+            };
+            let is_this_one = number > 1
+                && record.as_ref().is_some_and(|it| it.tasks == tasks && !is_applied(it));
             let Some(verdict) = verdict.filter(|_| !is_this_one) else { break };
             finished.push((layout, verdict, record.unwrap_or_default()));
         }
@@ -73,11 +80,7 @@ impl Next {
                     Some(Harness::load("--next", &dir, setup.solver.substrate.name(), settings)?);
             }
         }
-        // A seed that has all its lessons is that harness as the user has applied it, and maybe edited since.
-        let known = &setup.seed.ancestry.learned.tasks;
-        next.seed.take_if(|adopted| {
-            adopted.ancestry.learned.tasks.keys().all(|task| known.contains_key(task))
-        });
+        next.seed.take_if(|adopted| has_lessons(&adopted.ancestry.learned));
         Ok(next)
     }
 }

@@ -19,10 +19,11 @@ pub struct Record {
     pub conditions: String,
     /// The fingerprint of all tasks that there were.
     pub tasks: String,
-    /// The caps, the limits and the repeats, for which the two fields below were decided.
+    /// The caps, the limits and the repeats, for which the three fields below were decided.
     pub terms: String,
     /// `None` where the number of tasks decides.
     pub learning_rollouts: Option<usize>,
+    pub rounds: Option<usize>,
     /// How many sealed tasks are to be paid for.
     pub sealed_tasks: usize,
     pub climb: Climb,

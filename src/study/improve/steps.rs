@@ -205,15 +205,11 @@ impl Improve<'_> {
                 .map_or(usize::MAX, |it| it.learning_rollouts);
             record.learning_rollouts = is_limited
                 .then_some(learning_rollouts.saturating_add(climb.rollouts).min(by_count));
-            (record.sealed_tasks, record.terms) = (sealed_tasks, self.terms_now());
+            (record.sealed_tasks, record.rounds, record.terms) =
+                (sealed_tasks, self.terms.rounds, self.terms_now());
         }
-        let rollouts = place.record.borrow().learning_rollouts;
-        let limits = Limits {
-            rounds: self.terms.rounds,
-            rollouts,
-            window: self.recipe.window(),
-            k: self.k(),
-        };
+        let Record { learning_rollouts: rollouts, rounds, .. } = *place.record.borrow();
+        let limits = Limits { rounds, rollouts, window: self.recipe.window(), k: self.k() };
         climb.ending = None;
         place.store(climb)?;
         let climbing = async {
@@ -225,7 +221,8 @@ impl Improve<'_> {
                 return Err(Error { message: TOO_LITTLE.to_owned(), ..stop });
             }
             Err(stop) if stop.is_out_of_money() => {
-                (climb.ending, climb.pending) = (Some(Ending::Cap), Vec::new())
+                climb.rollouts += climb.pending.drain(..).map(|aim| aim.rollouts).sum::<usize>();
+                climb.ending = Some(Ending::Cap);
             }
             climbed => climbed?,
         }

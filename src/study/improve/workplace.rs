@@ -21,7 +21,7 @@ use crate::method::{self, Observed, RunContext, Stage};
 use crate::rollout::{Draw, Label, LabelKind, Rollout};
 use crate::runtime::JobKind;
 use crate::study::climb::{
-    Aim, Cause, Climb, Decision, Edit, Ground, Group, NEUTRAL, Probe, Round, Sample,
+    Aim, Cause, Climb, Decision, Edit, Ground, Group, LAST_CHECK, NEUTRAL, Probe, Round, Sample,
 };
 use crate::study::context::Study;
 use crate::tasks::Task;
@@ -123,8 +123,8 @@ impl<'a> Workplace<'a> {
             rounds => Amount::of(spent).times(1.0 / rounds as f64),
         };
         let beyond_least = self.record.borrow().sealed_tasks.saturating_sub(LEAST_DIFFERING) as f64;
-        let needed =
-            round.times((climb.pending.len() + 1) as f64) + price.times(self.pair * beyond_least);
+        let needed = round.times((climb.pending.len() + 1) as f64)
+            + price.times(self.pair * beyond_least + LAST_CHECK as f64);
         runtime.covers(needed.times(MARGIN)) >= 1.0
     }
 
@@ -138,9 +138,10 @@ impl<'a> Workplace<'a> {
         let edit = runtime.seconds_of(JobKind::Improver).unwrap_or(rollout);
         let verdict =
             rollout * self.pair * self.record.borrow().sealed_tasks as f64 / runtime.width() as f64;
+        let last_check = rollout * LAST_CHECK as f64 / runtime.width().min(LAST_CHECK / 4) as f64;
         // Rounds are gated one after another.
         let round = 2.0 * edit + rollout * ROUND_STEPS * (1.0 + climb.pending.len() as f64 / 2.0);
-        left.as_secs_f64() >= MARGIN * (round + verdict.min(all / 2.0))
+        left.as_secs_f64() >= MARGIN * (round + last_check + verdict.min(all / 2.0))
     }
 }
 
