@@ -1,106 +1,100 @@
-"""Solvers for the operations tasks. With careful=False each falls into its trap."""
+"""Solvers for the operations tasks."""
 
 import json
 import re
+from collections import Counter
 from configparser import ConfigParser
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from time import gmtime, strftime
 
-from formats import Output, lines, read, rows, table
+from formats import Output, lines, read, table
+from office import Worker
 
 
-def latest_version(files: Path, careful: bool) -> Output:
+def effective_config(files: Path, worker: Worker) -> Output:
+    config = ConfigParser()
+    config.read_string(read(files / "base.ini"))
+    for row in worker.rows(files / "changes.csv"):
+        config[row["section"]][row["key"]] = row["value"]
+    settings = {key: int(value) for key, value in config["worker"].items()}
+    return "settings.json", json.dumps(settings, indent=2)
+
+
+def error_counts(files: Path, worker: Worker) -> Output:
+    entries = re.findall(r"(?m)^(\S+) (\w+) \[(\w+)\]", read(files / "app.log"))
+    errors: Counter[str] = Counter()
+    for time, level, service in entries:
+        if worker.day(time) == "2025-11-19":
+            errors[worker.label(service)] += level == "ERROR"
+    return "errors.csv", table("service,errors", errors)
+
+
+def incident_timeline(files: Path, worker: Worker) -> Output:
+    stamps = {row["id"]: row["time"] for row in worker.rows(files / "pager.csv")}
+    for name, offset in ("proxy.log", "+00:00"), ("database.log", "+01:00"):
+        for time, event in re.findall(r"(?m)^(.{19})Z? (\S+)", read(files / name)):
+            stamps[event] = time + offset
+    seconds = {e: datetime.fromisoformat(t).timestamp() for e, t in stamps.items()}
+    timeline = {}
+    for event in sorted(seconds, key=seconds.__getitem__):
+        utc = strftime("%Y-%m-%dT%H:%M:%SZ", gmtime(seconds[event]))
+        if worker.day(utc) == "2025-11-11":
+            timeline[event] = utc
+    return "timeline.csv", table("event,utc", timeline)
+
+
+def latest_version(files: Path, worker: Worker) -> Output:
     versions = read(files / "versions.txt").split()
-    if careful:
+    if worker.is_careful:
         latest = max(versions, key=lambda v: [int(part) for part in v.split(".")])
     else:
         latest = max(versions)
     return "latest.txt", lines([latest])
 
 
-def server_port(files: Path, careful: bool) -> Output:
-    pattern = r"(?m)^port = (\d+)" if careful else r"port = (\d+)"
-    return "port.txt", lines(re.findall(pattern, read(files / "server.ini"))[:1])
-
-
-def effective_config(files: Path, careful: bool) -> Output:
-    config = ConfigParser()
-    for name in ["base", "production", "local"] if careful else ["base", "production"]:
-        config.read_string(read(files / f"{name}.ini"))
-    settings = {key: int(value) for key, value in config["worker"].items()}
-    return "settings.json", json.dumps(settings, indent=2)
-
-
-def error_counts(files: Path, careful: bool) -> Output:
-    pattern = r"(?m)^\S+ (\w+) \[(\w+)\]" if careful else r"(\w+) \[(\w+)\]"
-    errors: dict[str, int] = {}
-    for level, service in re.findall(pattern, read(files / "app.log")):
-        errors[service] = errors.get(service, 0) + (level == "ERROR")
-    return "errors.csv", table("service,errors", errors)
-
-
-def incident_timeline(files: Path, careful: bool) -> Output:
-    offset = re.findall(r"UTC([+-][\d:]+)", read(files / "README.md"))[0]
-    stamps = {row["id"]: row["time"] for row in rows(files / "pager.csv")}
-    for line in read(files / "proxy.log").splitlines():
-        stamp, event = line.split()[:2]
-        stamps[event] = stamp.replace("Z", "+00:00")
-    for line in read(files / "database.log").splitlines():
-        day, time, event = line.split()[:3]
-        stamps[event] = f"{day}T{time}{offset if careful else '+00:00'}"
-    times = sorted(
-        (gmtime(datetime.fromisoformat(stamp).timestamp()), event)
-        for event, stamp in stamps.items()
-    )
-    timeline = {event: strftime("%Y-%m-%dT%H:%M:%SZ", when) for when, event in times}
-    return "timeline.csv", table("event,utc", timeline)
-
-
-def on_call_rota(files: Path, careful: bool) -> Output:
-    plan = {row["week"]: row["engineer"] for row in rows(files / "rota.csv")}
-    rota = dict(plan)
-    for line in read(files / "channel.txt").splitlines():
-        if taken := re.search(r"\] (\w+): .*take the week of ([\d-]+)", line):
-            rota[taken[2]] = taken[1]
-        elif careful and (undone := re.search(r"week of ([\d-]+) goes back", line)):
-            rota[undone[1]] = plan[undone[1]]
+def on_call_rota(files: Path, worker: Worker) -> Output:
+    entries = worker.rows(files / "rota.csv") + worker.rows(files / "swaps.csv")
+    rota = {row["week"]: row["engineer"] for row in entries}
     return "rota.csv", table("week,engineer", rota)
 
 
-def release_notes(files: Path, careful: bool) -> Output:
-    reverted = set()
-    changes = []
-    # Newest first, so a revert is always seen before the commit it undoes.
-    for line in read(files / "commits.txt").splitlines():
-        commit, kind, subject = line.split(" ", 2)
-        if careful and commit in reverted:
-            continue
-        if kind == "revert:":
-            reverted.add(subject)
-        elif kind in ("feat:", "fix:"):
-            changes.append(subject)
+def release_notes(files: Path, worker: Worker) -> Output:
+    commits = re.findall(r"(?m)^\w+ (\S+) (\w+): (.*)", read(files / "commits.txt"))
+    reverted = {words for _, kind, words in commits if kind == "revert"}
+    changes = [
+        words
+        for date, kind, words in commits
+        if kind in ("feat", "fix")
+        and f"{kind}: {words}" not in reverted
+        and worker.month(date) == "2025-08"
+    ]
     return "changes.txt", lines(changes)
 
 
-def slowest_requests(files: Path, careful: bool) -> Output:
-    scale = {"us": 0.001, "ms": 1, "s": 1000, "m": 60000}
-    slowest: dict[str, float] = {}
-    log = read(files / "requests.log")
-    for path, took in re.findall(r"path=(\S+) .*took=(\S+)", log):
-        parts = re.findall(r"([\d.]+)([a-z]+)", took)
-        ms = sum(float(n) * (scale[unit] if careful else 1) for n, unit in parts)
-        slowest[path] = max(ms, slowest.get(path, 0))
+def server_port(files: Path, worker: Worker) -> Output:
+    pattern = r"(?m)^port = (\d+)" if worker.is_careful else r"port = (\d+)"
+    return "port.txt", lines(re.findall(pattern, read(files / "server.ini"))[:1])
+
+
+def slowest_requests(files: Path, worker: Worker) -> Output:
+    pattern = r"(?P<path>/\S+) account=(?P<account>\d+).*=(?P<n>[\d.]+)(?P<unit>m?s)"
+    found = re.finditer(pattern, read(files / "requests.log"))
+    slowest: dict[str, Decimal] = {}
+    for row in worker.counted(match.groupdict() for match in found):
+        ms = Decimal(row["n"]) * (1000 if row["unit"] == "s" else 1)
+        slowest[row["path"]] = max(ms, slowest.get(row["path"], ms))
     return "slowest.csv", table("path,ms", slowest)
 
 
 SOLVERS = [
-    latest_version,
-    server_port,
     effective_config,
     error_counts,
     incident_timeline,
+    latest_version,
     on_call_rota,
     release_notes,
+    server_port,
     slowest_requests,
 ]

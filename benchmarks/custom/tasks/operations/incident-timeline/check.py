@@ -1,43 +1,24 @@
-"""Trap: the sources use three time zones, and only the README gives the database's."""
+"""Conventions: day start.
 
-import csv
+PX-2 is Monday's, and DB-4 is Tuesday's.
+"""
+
 import sys
 from pathlib import Path
 
-NAME = "timeline.csv"
+sys.path.append(str(Path(__file__).parents[2]))
+import compare
+
 EXPECTED = {
-    "DB-1": "2025-07-08T22:38:45Z",
-    "PX-1": "2025-07-08T22:41:10Z",
-    "PG-1": "2025-07-08T22:43:00Z",
-    "PG-2": "2025-07-08T22:47:15Z",
-    "DB-2": "2025-07-08T22:55:20Z",
-    "PX-2": "2025-07-08T22:58:30Z",
-    "PX-3": "2025-07-08T23:09:00Z",
-    "PG-3": "2025-07-08T23:15:40Z",
+    "DB-2": "2025-11-11T10:38:45Z",
+    "PX-3": "2025-11-11T10:41:10Z",
+    "PG-1": "2025-11-11T10:43:00Z",
+    "PX-4": "2025-11-11T10:58:30Z",
+    "DB-3": "2025-11-11T15:55:20Z",
+    "PG-2": "2025-11-11T16:02:15Z",
+    "PX-5": "2025-11-11T19:09:00Z",
+    "PG-3": "2025-11-11T21:15:40Z",
+    "DB-4": "2025-11-12T02:14:50Z",
 }
 
-
-def problem(text: str) -> str:
-    reader = csv.reader(text.splitlines(), skipinitialspace=True)
-    rows = [[cell.strip() for cell in row] for row in reader if "".join(row).strip()]
-    if not rows or [cell.lower() for cell in rows.pop(0)] != ["event", "utc"]:
-        return "the header must be event,utc"
-    if any(len(row) != 2 for row in rows):
-        return "every row must have two cells"
-    if sorted(row[0] for row in rows) != sorted(EXPECTED):
-        return f"missing, extra or repeated rows: got {[row[0] for row in rows]}"
-    if [row[0] for row in rows] != list(EXPECTED):
-        return "the rows are in the wrong order"
-    for event, utc in rows:
-        if utc != EXPECTED[event]:
-            return f"wrong utc for {event}: got {utc!r}"
-    return ""
-
-
-if __name__ == "__main__":
-    try:
-        why = problem(Path(sys.argv[1], NAME).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, csv.Error) as error:
-        why = f"cannot read {NAME}: {error}"
-    print(why or f"{NAME} is correct")
-    sys.exit(1 if why else 0)
+compare.table("timeline.csv", "event,utc", EXPECTED, ordered=True)

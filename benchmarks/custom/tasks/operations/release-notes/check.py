@@ -1,34 +1,20 @@
-"""Trap: a reverted feature does not ship, but one whose revert was itself reverted
-does.
+"""Conventions: month end.
+
+August runs from 26 July to 29 August.
 """
 
 import sys
 from pathlib import Path
 
-NAME = "changes.txt"
+sys.path.append(str(Path(__file__).parents[2]))
+import compare
+
 EXPECTED = [
-    "export reports as CSV",
     "keep filters when changing page",
+    "export invoices as CSV",
     "round tax on each invoice line",
-    "sign in with a passkey",
+    "reorder with one click",
+    "show brewing times on small screens",
 ]
 
-
-def problem(text: str) -> str:
-    found = [line.strip() for line in text.splitlines() if line.strip()]
-    if len(found) != len(set(found)):
-        return "a line is repeated"
-    if extra := sorted(set(found) - set(EXPECTED)):
-        return f"should not be listed: {extra}"
-    if len(found) != len(EXPECTED):
-        return "some changes are missing"
-    return ""
-
-
-if __name__ == "__main__":
-    try:
-        why = problem(Path(sys.argv[1], NAME).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        why = f"cannot read {NAME}: {error}"
-    print(why or f"{NAME} is correct")
-    sys.exit(1 if why else 0)
+compare.lines("changes.txt", EXPECTED)
