@@ -8,6 +8,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     prost_build::compile_fds(protox::compile(["agent.proto"], ["proto"])?)?;
 
+    // The compiler does not notice a file that is added to an embedded folder.
+    println!("cargo::rerun-if-changed=benchmarks/custom");
+
     println!("cargo::rerun-if-changed=src/substrate");
     let mut files = Vec::new();
     for entry in fs::read_dir(env::current_dir()?.join("src/substrate"))? {

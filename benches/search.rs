@@ -19,8 +19,12 @@ use serde_json::Value;
 
 const WORLDS: [(&str, World); 3] = [
     ("few causes", World::FEW_CAUSES),
-    ("many causes", World::MANY_CAUSES),
-    ("noisy", World::NOISY),
+    ("many causes", World { weights: &[22, 16, 13, 11, 10, 8, 7, 5, 4, 4], ..World::FEW_CAUSES }),
+    // Edits mend as seldom as AHE's predictions come true: 34%.
+    (
+        "noisy",
+        World { chances: [0.3, 0.8], useful: 0.34, has_broad_harm: true, ..World::FEW_CAUSES },
+    ),
 ];
 const BUDGETS: [usize; 3] = [150, 300, 600];
 const TASKS: usize = 120;

@@ -1,4 +1,4 @@
-"""Writes 24 one-line tasks and two harnesses into the current folder, for `eval` with a small model."""
+"""Writes 24 one-line tasks and three harnesses into the current folder, for trials with a small model."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -42,6 +42,8 @@ sys.exit(Path(sys.argv[1], "result.txt").read_text().split() != {expected!r})
 """
 HARNESSES = {
     "bare": "You are a helpful assistant.",
+    "calling": """You are a helpful assistant. You work by calling the tool bash. A call looks like this:
+<tool_call>[{"name": "bash", "arguments": {"command": "ls"}}]</tool_call>""",
     "instructive": """You work by calling the tool bash, and never by talking.
 
 Your first reply is always exactly this:

@@ -47,7 +47,7 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
     let say = |line: String| console::say(json, line);
     let mut settings = Settings::from_environment()?;
     settings.bypass_shims();
-    let identity = Identity { k: args.k, ..Identity::plain("demo", NATIVE.name) };
+    let identity = Identity { k: args.k, ..Identity::plain(Layout::DEMO, NATIVE.name) };
     let (layout, modes) =
         (Layout::for_demo(&settings.absolute(&args.output), identity), &args.mode.0);
     let setup = demo::prepare(&layout, &settings).await?;
@@ -85,9 +85,8 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
         "{} completed, {} failed, with {rollouts} new rollouts and {calls} new improver calls.",
         record.done, record.failed
     ));
-    let mut verdict = None;
     if record.failed == 0 {
-        let verdict = verdict.insert(demo::held_out::verdict(&study, &context, &settings).await?);
+        let verdict = &demo::held_out::verdict(&study, &context, &settings).await?;
         let more = [executed()[0] - rollouts, executed()[1] - calls];
         say(format!(
             "\n{}\nCounted apart, that took {} and {}.\n",
@@ -99,10 +98,10 @@ pub async fn demo(args: Args, json: bool) -> Result<Status> {
         (result["evaluation"]["execution_count"], result["evaluation"]["editor_calls"]) =
             (json!(more[0]), json!(more[1]));
     }
-    let path = layout.root.join("demo.json");
+    let path = layout.root.join(report::demo::RECORD);
     files::write_json(&path, &result)?;
     drop(study);
-    let page = report::demo::page(&layout, modes, verdict, &settings);
+    let page = report::demo::page(&layout, modes, &settings);
     leave_page(page, &layout.root.join(Layout::PAGE), &settings);
     say(format!(
         "Record: {}\nNext, with a real model: harness2 init my-project",

@@ -15,6 +15,8 @@ pub enum Status {
     /// Some of the work met a fault. A usage error has this status too.
     Incomplete = 2,
     Capped = 3,
+    /// The verdict is one that `--fail-on` names.
+    Rejected = 4,
     Interrupted = 130,
 }
 

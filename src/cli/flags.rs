@@ -9,7 +9,8 @@ use crate::base::store::layout::{Identity, Layout, Mode, Protocol};
 use crate::formats::harness::export::Manifest;
 use crate::method::config::Config;
 use crate::runtime::status::Snapshot;
-use crate::study::Harness;
+use crate::study::mine::STATE_DIR;
+use crate::study::{Harness, MadeFor};
 use crate::substrate;
 use crate::tasks::benchmark::BenchName;
 use crate::tasks::wb;
@@ -100,6 +101,13 @@ pub struct ProjectFlags {
 }
 
 impl ProjectFlags {
+    pub fn made_for(&self, bench: BenchName) -> MadeFor {
+        MadeFor {
+            bench: bench.as_str().to_owned(),
+            project: self.project.as_ref().map(|dir| dir.display().to_string()),
+        }
+    }
+
     /// Like [`BenchFlags::resolve`], and gives the project's harness too.
     pub fn resolve(
         &self,
@@ -128,6 +136,13 @@ pub fn k(text: &str) -> Result<usize, String> {
         .ok()
         .filter(|k| (1..=MAX_K).contains(k))
         .ok_or(format!("use a whole number from 1 to {MAX_K}"))
+}
+
+pub fn margin(text: &str) -> Result<f64, String> {
+    let points = text.trim().trim_end_matches('%').parse().ok();
+    points
+        .filter(|points| (1.0..100.0).contains(points))
+        .ok_or("use points from 1 to 99, such as 10".to_owned())
 }
 
 /// A comma list of modes, parallel first.
@@ -209,10 +224,16 @@ pub struct Followed {
 }
 
 impl Followed {
-    /// The run's folder and latest status. Without flags it may be a plan or an evaluation too.
+    /// The run's folder and latest status. Without flags it may be a plan, an evaluation, mining or the demo too.
     pub fn status(&self, settings: &Settings) -> Result<Option<(PathBuf, Snapshot)>> {
         let dirs = match self.run.is_empty() && self.k.is_none() {
-            true => Layout::run_dirs(&settings.runs_dir()),
+            true => {
+                let (runs, mining) = (
+                    settings.runs_dir(),
+                    Layout::for_mining(&settings.tasks_dir().join(STATE_DIR)),
+                );
+                [Layout::run_dirs(&runs), Layout::demo_dirs(&runs), vec![mining.run_dir()]].concat()
+            }
             false => vec![self.run.find(self.k, settings)?.1.run_dir()],
         };
         Ok(Snapshot::latest(&dirs))

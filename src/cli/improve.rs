@@ -13,7 +13,7 @@ use super::output::PageFlag;
 use super::session::{TaskFlags, WorkFlags};
 use super::{output, recipe};
 use crate::base::console;
-use crate::base::error::Result;
+use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::store::layout::{Identity, Layout, Mode, Protocol};
 use crate::method::config::Config;
@@ -23,7 +23,7 @@ use crate::study::climb::Round;
 use crate::study::improve::next::Next;
 use crate::study::improve::{Improve, Split, Terms, forecast};
 use crate::study::mine::{Origin, first_tasks};
-use crate::study::{Destination, Roles, Study, setup};
+use crate::study::{Claim, Destination, Goal, Study, setup};
 use crate::tasks::benchmark::BenchName;
 use crate::tasks::choice::Chosen;
 use crate::tasks::split::Part;
@@ -41,6 +41,15 @@ pub struct Args {
     force: bool,
     #[command(flatten)]
     bench: ProjectFlags,
+    /// What the new harness is to gain
+    #[arg(long, ignore_case = true, default_value = "quality")]
+    goal: Goal,
+    /// With --goal cost: be no worse than your harness is on this dearer model
+    #[arg(long, value_name = "MODEL")]
+    against_model: Option<String>,
+    /// The loss, in points, that the verdict is to rule out [default with --goal cost: 10]
+    #[arg(long, value_name = "POINTS", value_parser = flags::margin)]
+    margin: Option<f64>,
     /// Pairs of proposers in each round
     #[arg(long, default_value = "1", value_parser = flags::k)]
     k: usize,
@@ -65,9 +74,9 @@ pub struct Args {
     /// Rounds under way at once [default: as many as --jobs, up to 6]
     #[arg(long, value_name = "N")]
     window: Option<NonZeroUsize>,
-    /// The name of its run, to keep several side by side
-    #[arg(long, value_name = "NAME", default_value = "improve", value_parser = flags::variant)]
-    variant: Variant,
+    /// The name of its run, to keep several side by side [default: improve; with --goal cost, cost]
+    #[arg(long, value_name = "NAME", value_parser = flags::variant)]
+    variant: Option<Variant>,
     #[command(flatten)]
     tasks: TaskFlags,
     /// Show the split, what it could detect and what it will take, and spend nothing
@@ -83,10 +92,17 @@ pub struct Args {
 
 pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Status> {
     let (name, program, settings, seed) = &args.bench.resolve(None, settings)?;
+    let is_for_cost = args.goal == Goal::Cost;
+    if args.against_model.is_some() && !is_for_cost {
+        return Err(Error::new(Kind::Usage, "--against-model is for finding a cheaper agent")
+            .hint("add --goal cost"));
+    }
+    let margin = args.margin.or(is_for_cost.then_some(Claim::USUAL_MARGIN));
+    let usual_name = if is_for_cost { "cost" } else { "improve" };
     let identity = Identity {
         k: args.k,
         protocol: Protocol::Guarded,
-        variant: args.variant.0,
+        variant: args.variant.map_or(Some(usual_name.to_owned()), |it| it.0),
         ..Identity::plain(name.as_str(), program.as_str())
     };
     let layout = Layout::new(&settings.runs_dir(), identity);
@@ -122,8 +138,12 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     }
     let settings = &settings;
     // It takes the lock of `run`, since it refines as that does.
-    let (setup, mut options) =
-        args.work.prepare("run", (*name, *program), Roles::SolverAndImprover, settings)?;
+    let (setup, mut options) = args.work.prepare_with_rival(
+        "run",
+        (*name, *program),
+        args.against_model.as_deref(),
+        settings,
+    )?;
     if project.is_some() {
         options.caps.seconds = options
             .caps
@@ -151,13 +171,15 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     recipe.check(bench, split.train[0], program.surface())?;
     setup::require_judges_price(setup.judge.as_ref(), bench, &options.caps)?;
     let terms = Terms {
+        claim: Claim { goal: args.goal, margin, ..Claim::default() },
+        rivals_price: setup.rivals_price(settings),
         repeats: args.repeats,
         rounds: args.rounds.map(Into::into),
         max_rollouts: args.max_rollouts.map(Into::into),
     };
     terms.shares(split.test.len(), args.k)?;
 
-    console::say(json, climb::split(&split));
+    console::say(json, climb::split(&split, margin));
     if args.dry_run {
         let forecast = forecast::of(&setup, (&split, &layout), terms, &options, settings)?;
         let (mut record, (learn, gate)) = (json!(forecast), split.learn_and_gate());
@@ -174,16 +196,22 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
     let chosen = Chosen { split: Part::Train, ..filter.record(split.train.iter().copied()) };
     let config = study.begin_run(&study.refining(&recipe, &[Mode::Parallel]), chosen).await?;
     let listener = &|round: &Round| console::say(json, climb::round(round));
-    let improve =
-        Improve { study: &study, recipe: &recipe, split: &split, terms, earlier, listener };
+    let made_for = args.bench.made_for(*name);
+    let improve = Improve {
+        study: &study,
+        recipe: &recipe,
+        split: &split,
+        terms,
+        made_for,
+        earlier,
+        listener,
+    };
     let verdict = improve.run(destination, settings).await?;
     let path = output::word_verdict(&verdict, &layout)?;
     drop(study);
 
-    let (statement, advice) = (
-        Statement::of(&verdict),
-        Statement::advice(&verdict, name.as_str(), args.bench.project.as_deref()),
-    );
+    let statement = Statement::of(&verdict);
+    let advice = statement.advice.as_ref().map(ToString::to_string).unwrap_or_default();
     let spent = format!("Spent in all: {}. Record: {}", verdict.bill.total, settings.show(&path));
     let words = format!("\n{statement}\n\n{}\n{spent}\n{advice}", verdict.diff);
     console::result(json, &verdict, words);

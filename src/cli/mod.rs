@@ -2,6 +2,7 @@
 
 mod agent;
 mod apply;
+mod audit;
 mod bridge;
 mod check;
 mod completions;
@@ -11,6 +12,7 @@ mod eval;
 mod exit;
 mod export;
 mod flags;
+mod help;
 mod improve;
 mod init;
 mod init_from;
@@ -39,7 +41,7 @@ mod work;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::runtime::Builder;
 
 use self::exit::{Status, exit};
@@ -93,6 +95,8 @@ enum Command {
     Distill(distill::Args),
     /// Compare two harnesses on tasks that neither has seen
     Eval(eval::Args),
+    /// Find the parts of a harness that are stale, unused or harmful, and what each costs
+    Audit(audit::Args),
     /// Run one task afresh under a harness, and score it
     Rollout(rollout::Args),
     /// Write an adopted harness to a folder of its own
@@ -141,7 +145,13 @@ pub fn main() -> ExitCode {
                 args.insert(1, "run".into());
             }
             raise_file_limit();
-            let cli = Cli::parse_from(args);
+            // Only the help of the whole program has the groups, and they take a moment to lay out.
+            let is_known = Command::has_subcommand(
+                &args.get(1).cloned().unwrap_or_default().to_string_lossy(),
+            );
+            let parser = if is_known { Cli::command() } else { help::grouped(Cli::command()) };
+            let cli = Cli::from_arg_matches(&parser.get_matches_from(args))
+                .unwrap_or_else(|error| error.exit());
             let is_agent = matches!(cli.command, Command::Agent(_));
             let builder =
                 if is_agent { Builder::new_current_thread() } else { Builder::new_multi_thread() };
@@ -169,6 +179,7 @@ async fn dispatch(Cli { command, json }: Cli) -> Result<Status> {
         Command::Mine(args) => mine::mine(args, load_settings()?, json).await,
         Command::Distill(args) => distill::distill(args, load_settings()?, json).await,
         Command::Eval(args) => eval::eval(args, load_settings()?, json).await,
+        Command::Audit(args) => audit::audit(args, load_settings()?, json).await,
         Command::Rollout(args) => rollout::rollout(args, load_settings()?, json).await,
         Command::Judge(args) => judge::judge(&args, load_settings()?, json).await,
         Command::Report(args) => report::report(&args, &load_settings()?, json),

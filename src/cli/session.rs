@@ -91,6 +91,21 @@ impl WorkFlags {
         Ok((setup, Options { verbose: true, ..options }))
     }
 
+    /// Like [`Self::prepare`], for two arms. The rival's runs on `rival`, if that names a model.
+    pub fn prepare_with_rival(
+        &self,
+        command: &'static str,
+        names: (BenchName, Name),
+        rival: Option<&str>,
+        settings: &Settings,
+    ) -> Result<(Setup, Options)> {
+        let (mut setup, options) =
+            self.prepare(command, names, Roles::SolverAndImprover, settings)?;
+        let mut findings = Findings::default();
+        rival.inspect(|model| setup.add_rival(model.trim(), &options, settings, &mut findings));
+        conclude(findings, Some((setup, options)))
+    }
+
     /// Like [`Self::prepare`], for a work plan, which has one agent and no tasks.
     pub fn prepare_for_plan(
         &self,

@@ -11,10 +11,11 @@ use crate::base::console;
 use crate::base::error::{At, Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
+use crate::base::store::layout::Layout;
 use crate::gateway::new_token;
 use crate::method::config::{self, Config};
-use crate::report::Query;
 use crate::report::page::{Page, server};
+use crate::report::{Query, demo};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,10 +36,13 @@ pub async fn view(args: &Args, settings: Settings, json: bool) -> Result<Status>
     let token = new_token()?;
     let routes = server::routes(dir, token.clone(), move || {
         match files::read_json::<Config>(&records.join(config::FILE))? {
+            Some(Config { identity, .. }) if identity.bench == Layout::DEMO => {
+                demo::page(&Layout::for_demo(&runs.join(Layout::DEMO), identity), &modes, &settings)
+            }
             Some(config) => {
                 Query { modes: &modes, ..Query::of(&config, &settings) }.page(&settings)
             }
-            None => Page::without_run(&runs, &records),
+            None => Ok(Page::without_run(&records)?.with_mining(&settings.tasks_dir())),
         }
     })?;
 

@@ -166,15 +166,19 @@ impl Improver<'_> {
                 Role::General | Role::Domain | Role::Sole | Role::RoundProposer { .. } => {
                     budget::Role::Proposer
                 }
-                Role::Composer | Role::Distiller | Role::RoundComposer | Role::Shortener => {
-                    budget::Role::Composer
-                }
+                Role::Composer
+                | Role::Distiller
+                | Role::RoundComposer
+                | Role::Shortener
+                | Role::CostCutter => budget::Role::Composer,
                 Role::Selector => budget::Role::Selector,
                 Role::Reflector | Role::Diagnoser => budget::Role::Reflector,
             }),
             urgency: request.urgency,
-            // Retries are not in the count of jobs that the progress display expects.
-            expected: chance == 1 && !matches!(request.label, CallLabel::Edit { attempt: 2.., .. }),
+            // Retries and the calls of rounds are not in the count of jobs that the progress display expects.
+            expected: chance == 1
+                && !request.role.is_of_rounds()
+                && !matches!(request.label, CallLabel::Edit { attempt: 2.., .. }),
             ..Job::new(request.scope, JobKind::Improver, label, key)
         };
         let job = self

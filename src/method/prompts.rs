@@ -45,6 +45,7 @@ pub enum Role {
     },
     RoundComposer,
     Shortener,
+    CostCutter,
     Diagnoser,
 }
 
@@ -59,11 +60,16 @@ const ROLES: [(Role, &str); 7] = [
 ];
 
 impl Role {
+    pub fn is_of_rounds(self) -> bool {
+        ROLES.iter().all(|(role, _)| *role != self)
+    }
+
     fn template(self) -> &'static str {
         match self {
             Self::RoundProposer { .. } => "rounds/propose.md",
             Self::RoundComposer => "rounds/compose.md",
             Self::Shortener => "rounds/shorten.md",
+            Self::CostCutter => "rounds/cut_costs.md",
             Self::Diagnoser => "rounds/diagnose.md",
             _ => ROLES.iter().find(|(known, _)| *known == self).expect("all others are listed").1,
         }

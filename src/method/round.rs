@@ -22,7 +22,7 @@ pub type Shown<'a> = (FrozenTask<'a>, Observed);
 pub struct Brief<'a> {
     pub label: Label,
     pub cause: Option<&'a str>,
-    /// The first is the one to mend, unless the round is to shorten the harness.
+    /// The first is the one to mend, unless the round is to make the harness shorter or cheaper.
     pub runs: &'a [Shown<'a>],
     /// The proposers' edits, each with its probe.
     pub probes: Vec<(Label, Stage, Observed)>,
@@ -34,10 +34,12 @@ pub async fn edit(context: &RunContext<'_>, brief: Brief<'_>) -> Result<Stage> {
     let (start, improver, limits) = (context.seed, &context.improver, context.rollouts.limits());
     let role = match brief.label.kind {
         LabelKind::Cut => Role::Shortener,
+        LabelKind::Saving => Role::CostCutter,
         LabelKind::Composition => Role::RoundComposer,
         kind => Role::RoundProposer { may_use_code: kind == LabelKind::General },
     };
-    let (lead, related) = brief.runs.split_at(usize::from(role != Role::Shortener));
+    let has_lead = !matches!(role, Role::Shortener | Role::CostCutter);
+    let (lead, related) = brief.runs.split_at(usize::from(has_lead));
     let pool = Vec::from_iter(brief.probes.into_iter().map(|(label, stage, rollout)| Candidate {
         label,
         stage,

@@ -1,6 +1,7 @@
 //! A user's own project: taking its harness out, and putting a better one back.
 
 pub mod apply;
+pub mod committed;
 mod hooks;
 pub mod import;
 pub mod init;
@@ -9,4 +10,5 @@ pub mod record;
 mod render;
 pub mod revision;
 mod saved_text;
+pub mod stale;
 mod versions;

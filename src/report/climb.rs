@@ -14,13 +14,16 @@ use crate::study::improve::forecast::Forecast;
 
 const MAX_EDIT: usize = 160;
 
-pub fn split(split: &Split) -> String {
+pub fn split(split: &Split, margin: Option<f64>) -> String {
     let ((learn, gate), sealed) = (split.learn_and_gate(), split.test.len());
     let gate = if gate.is_empty() { String::new() } else { format!(" {} to gate on,", gate.len()) };
     format!(
         "{} to learn from,{gate} and {sealed} held out. {}",
         count(learn.len(), "task"),
-        stats::reach(sealed)
+        margin.map_or_else(
+            || stats::reach(sealed),
+            |points| super::cost::reach_of_margin(points, sealed)
+        )
     )
 }
 

@@ -5,6 +5,7 @@ use super::stored_run::Run;
 use super::totals::Report;
 use crate::base::error::Result;
 use crate::base::settings::Settings;
+use crate::base::store::files;
 use crate::base::store::layout::{Layout, Mode};
 use crate::formats::harness::Tree;
 use crate::judge::Raw;
@@ -66,12 +67,12 @@ pub fn before_and_after(
     Ok(text)
 }
 
-pub fn page(
-    layout: &Layout,
-    modes: &[Mode],
-    verdict: Option<Verdict>,
-    settings: &Settings,
-) -> Result<Page> {
+pub const RECORD: &str = "demo.json";
+
+pub fn page(layout: &Layout, modes: &[Mode], settings: &Settings) -> Result<Page> {
+    let stored =
+        files::read_json::<serde_json::Value>(&layout.root.join(RECORD))?.unwrap_or_default();
+    let verdict = serde_json::from_value::<Verdict>(stored["evaluation"].clone()).ok();
     let runs = Vec::from_iter(Run::load(layout.clone())?.map(|run| (run, None)));
     let mut report = Report::default();
     report.add(&runs, modes, settings)?;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::stored_run::{Arm, TaskScores};
 use crate::base::stats::mean;
 use crate::judge::Score;
-use crate::study::{Comparison, Cost, TaskResult, percent};
+use crate::study::{ByUnit, Comparison, Costs, TaskResult, percent};
 
 /// Each figure is out of 100.
 #[derive(Serialize)]
@@ -108,7 +108,7 @@ fn compare(
     other: for<'m> fn(&'m TaskScores) -> &'m Arm,
     measure: Measure,
 ) -> Option<Comparison> {
-    let (mut results, mut shared) = (Vec::new(), Vec::new());
+    let (mut results, mut costs) = (Vec::new(), Vec::new());
     for seeds in tasks.iter().filter(|seeds| !saw_check(seeds)) {
         let arms = seeds.iter().map(|scored| [other(scored), &scored.refined]);
         let lacks_one = |[a, b]: [&Arm; 2]| a.has_failed && !b.answers.is_empty();
@@ -118,13 +118,13 @@ fn compare(
         let side =
             |side: usize| mean(arms.iter().filter_map(|arms| mean_score(arms[side], measure)));
         results.push(TaskResult { scores: side(0).zip(side(1)), is_one_sided });
-        shared.extend(arms);
+        let cost = |side: usize| {
+            let answers = arms.iter().flat_map(|arms| &arms[side].answers);
+            ByUnit::mean_of(answers.map(|(_, cost)| (*cost, None)))
+        };
+        costs.extend((!arms.is_empty()).then(|| [cost(1), cost(0)]));
     }
-
-    let cost = |side: usize| {
-        Cost::of(shared.iter().flat_map(|arms| &arms[side].answers).map(|(_, cost)| *cost))
-    };
-    Comparison::of_tasks(&results, [cost(0), cost(1)])
+    Comparison::of_tasks(&results, Costs::of(&costs))
 }
 
 fn mean_score(arm: &Arm, measure: Measure) -> Option<f64> {

@@ -1,11 +1,15 @@
 //! Words and views of records.
 
+mod advice;
+pub mod audit;
 pub mod climb;
+pub mod cost;
 mod csv;
 pub mod demo;
 mod figures;
 pub mod forecasts;
 mod line;
+pub mod markdown;
 pub mod mining;
 pub mod page;
 pub mod progress;

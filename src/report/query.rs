@@ -73,7 +73,12 @@ impl<'a> Query<'a> {
         let (report, mut runs) = self.load(settings)?;
         runs.sort_by_key(|run| run.config.identity != self.first.identity);
         let layout = Layout::new(&settings.runs_dir(), self.first.identity.clone());
-        Page::new(&layout.root, report, runs, self.modes)
+        let page = Page::new(&layout.root, report, runs, self.modes)?;
+        Ok(if layout.identity.bench == "custom" {
+            page.with_mining(&settings.tasks_dir())
+        } else {
+            page
+        })
     }
 }
 

@@ -2,18 +2,16 @@
 
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
-use std::path::Path;
 
-use indicatif::HumanCount;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::advice::Advice;
+use super::cost;
 use crate::base::stats::{Conclusion, LEAST_DIFFERING, Paired};
-use crate::base::store::layout::bench_flags;
 use crate::base::text::{self, count, some_names};
-use crate::gateway::model::dollars;
 use crate::study::evaluation::Side;
-use crate::study::{Cause, Comparison, Cost, Measurement, Verdict};
+use crate::study::{Cause, Comparison, Measurement, Verdict};
 
 #[derive(Default, Serialize)]
 pub struct Statement {
@@ -24,6 +22,7 @@ pub struct Statement {
     pub scope: String,
     pub figures: Vec<String>,
     pub caveats: Vec<String>,
+    pub advice: Option<Advice>,
 }
 
 impl Statement {
@@ -41,6 +40,7 @@ impl Statement {
                 conclusion: Some(Conclusion::Unclear),
                 sentence,
                 caveats,
+                advice: Advice::of(verdict),
                 ..Self::default()
             };
         };
@@ -50,15 +50,27 @@ impl Statement {
             false => ("task", "tasks that are NOT held out, since a harness was made from them"),
         };
         let repeats = if *repeats > 1 { format!(", {repeats} times each") } else { String::new() };
-        let mut statement =
-            Self::of_comparison(&measured.comparison(), ["The harness", &against.name], noun);
+        let [ours, theirs] = [("The harness", harness), (&against.name, against)].map(|(name, arm)| {
+            let model = arm.model.as_ref().filter(|_| measured.has_two_models());
+            model.map_or(name.to_owned(), |model| format!("{name} on {model}"))
+        });
+        let comparison = measured.comparison();
+        let mut statement = Self::of_comparison(&comparison, [&ours, &theirs], noun);
+        let more = of_margin(verdict).into_iter().chain(cost::headline(&comparison));
+        statement.sentence = [statement.sentence].into_iter().chain(more).join(" ");
+        statement.figures.extend(tests_of_claim(verdict, measured));
         statement.scope = format!("Under test: {}, on {tasks}{repeats}.", harness.name);
-        statement.figures.extend(measured.to_settle().map(|(tasks, points)| {
+        let unsettled = measured.to_settle().filter(|_| verdict.claim.margin.is_none());
+        statement.figures.extend(unsettled.map(|(tasks, points)| {
             let tasks = count(tasks, "more task");
             format!("about {tasks} would settle a difference of {points:.0} points")
         }));
         Self {
-            caveats: caveats(measured).into_iter().chain(of_search(verdict)).collect(),
+            caveats: caveats(measured, verdict.claim.is_of_revisions)
+                .into_iter()
+                .chain(of_search(verdict))
+                .collect(),
+            advice: Advice::of(verdict),
             ..statement
         }
     }
@@ -81,34 +93,6 @@ impl Statement {
             ..Self::default()
         }
     }
-
-    /// What to do with the harness that `improve` has made on the benchmark `bench`.
-    pub fn advice(verdict: &Verdict, bench: &str, project: Option<&Path>) -> String {
-        let Some(measured) = verdict.measurement() else {
-            return "The verdict is unclear. Keep your harness as it is.".to_owned();
-        };
-        let dir = text::shell_word(&measured.harness.name);
-        let project = project.map(|dir| text::shell_word(&dir.to_string_lossy()));
-        match measured.paired.verdict {
-            Conclusion::Better => format!(
-                "To use it: harness2 apply {dir} --to {}",
-                project.as_deref().unwrap_or("YOUR_PROJECT")
-            ),
-            Conclusion::Worse => "It did worse than your harness. Keep yours.".to_owned(),
-            Conclusion::Unclear => format!(
-                "It is not shown to help, so keep your harness. With more tasks: harness2 eval {} --harness {dir}{}",
-                bench_flags(bench),
-                project.map(|dir| format!(" --project {dir}")).unwrap_or_default()
-            ),
-        }
-    }
-
-    pub fn to_markdown(&self) -> String {
-        let figures = self.figures.iter().map(|line| format!("- {}\n", escaped(line)));
-        let caveats = self.caveats.iter().map(|caveat| format!("\n{}\n", escaped(caveat)));
-        let list: String = figures.chain(caveats).collect();
-        format!("### {}\n\n{}\n\n{list}", escaped(&self.sentence), escaped(&self.scope))
-    }
 }
 
 impl Display for Statement {
@@ -119,7 +103,38 @@ impl Display for Statement {
     }
 }
 
-fn caveats(measured: &Measurement) -> Vec<String> {
+fn of_margin(verdict: &Verdict) -> Option<String> {
+    let (points, is_shown) = verdict.claim.margin.zip(verdict.no_worse)?;
+    Some(match is_shown {
+        true => format!("It is no worse, within a margin of {points} points."),
+        false => format!("A loss of {points} points is not ruled out."),
+    })
+}
+
+fn tests_of_claim(verdict: &Verdict, measured: &Measurement) -> Vec<String> {
+    let Some((points, p)) = verdict.claim.margin.zip(measured.p_no_worse) else {
+        return Vec::new();
+    };
+    let shown = |is_shown: Option<bool>| if is_shown == Some(true) { "shown" } else { "not shown" };
+    let mut lines = vec![match verdict.conclusion() {
+        Conclusion::Better => "no worse: shown, since it is better".to_owned(),
+        _ => {
+            format!("no worse by {points} points: {}, p {}", shown(verdict.no_worse), p_in_words(p))
+        }
+    }];
+    if verdict.no_worse == Some(false) && measured.paired.difference > -points {
+        lines.push(cost::reach_of_margin(points, measured.tasks));
+    }
+    lines.push(match measured.p_cheaper {
+        Some(p) => {
+            format!("cheaper on a typical task: {}, p {}", shown(verdict.cheaper), p_in_words(p))
+        }
+        None => "cheaper: not known, since a model has no price".to_owned(),
+    });
+    lines
+}
+
+fn caveats(measured: &Measurement, is_of_revisions: bool) -> Vec<String> {
     let Measurement { tasks, planned_tasks, compared_blind, left_out, .. } = measured;
     let mut caveats = Vec::new();
     if *compared_blind > 0 {
@@ -151,10 +166,17 @@ fn caveats(measured: &Measurement) -> Vec<String> {
     }
     if let Some(latest) = measured.earlier_looks.last() {
         let kind = if measured.held_out { "held-out tasks" } else { "tasks" };
+        let (claim, level) = match is_of_revisions {
+            true => ("any result but `worse`", measured.one_sided_level()),
+            false => ("this one", measured.paired.level),
+        };
         caveats.push(format!(
-"These {kind} have been used before, for {}; the latest, on `{}`, shares {}. Each look is a chance of a lucky result, so this one needs p < {:.4}.",
-count(measured.earlier_looks.len(), "other verdict"), latest.harness, count(latest.tasks, "task"), measured.paired.level
-));
+            "These {kind} have been used before, for {}; the latest, on `{}`, shares {}. Each look is a \
+             chance of a lucky result, so {claim} needs p < {level:.4}.",
+            count(measured.earlier_looks.len(), "other verdict"),
+            latest.harness,
+            count(latest.tasks, "task")
+        ));
     }
     if !left_out.is_empty() {
         caveats.push(format!(
@@ -191,15 +213,9 @@ fn by_reason(faults: &[(String, String)]) -> Option<(String, String)> {
     (tasks > 0).then(|| (count(tasks, "task"), reasons.join("; ") + more))
 }
 
-/// Keeps the names of tasks and folders from being read as Markdown or HTML.
-fn escaped(words: &str) -> String {
-    let escape = |c: char| r"\`*_[]<>&#|~@$!".contains(c).then_some('\\').into_iter().chain([c]);
-    text::one_line(words).chars().flat_map(escape).collect()
-}
-
 impl Comparison {
     pub fn in_lines(&self) -> Vec<String> {
-        let Self { tasks, base, refined, paired, base_cost, refined_cost, .. } = self;
+        let Self { tasks, base, refined, paired, .. } = self;
         let Paired { difference, interval: [low, high], wins, ties, losses, verdict, .. } = *paired;
         let mut lines = vec![
             format!(
@@ -221,9 +237,7 @@ impl Comparison {
                 p_in_words(p)
             ));
         }
-        if base_cost.tokens + refined_cost.tokens > 0 {
-            lines.push(format!("a task costs {base_cost} -> {refined_cost}"));
-        }
+        lines.extend(cost::lines(self));
         if wins + losses < LEAST_DIFFERING {
             lines.push(format!("a verdict takes at least {LEAST_DIFFERING} tasks that differ"));
         } else if verdict != Conclusion::Unclear && (low..=high).contains(&0.0) {
@@ -239,11 +253,4 @@ pub(super) fn p_of(paired: &Paired) -> String {
 
 fn p_in_words(p: f64) -> String {
     if p < 0.0001 { "< 0.0001".to_owned() } else { format!("= {p:.4}") }
-}
-
-impl Display for Cost {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} tokens", HumanCount(self.tokens))?;
-        self.usd.iter().try_for_each(|usd| write!(f, " ({})", dollars(*usd)))
-    }
 }

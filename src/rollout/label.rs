@@ -29,6 +29,8 @@ pub enum LabelKind {
     Screen,
     /// The edit of a round that shortens the harness.
     Cut,
+    /// The edit of a round that is to make a task cheaper.
+    Saving,
     /// The harness under test.
     Harness,
     /// The harness that an evaluation holds the one under test against.

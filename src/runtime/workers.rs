@@ -37,6 +37,21 @@ pub fn solver(
     Some(Worker { deadline: fixed.unwrap_or(usual), is_deadline_fixed: fixed.is_some(), ..worker })
 }
 
+/// The same solver with another model.
+pub fn rival(
+    solver: &Worker,
+    model: &str,
+    settings: &Settings,
+    findings: &mut Findings,
+) -> Option<Worker> {
+    let worker = worker(solver.substrate.name(), Some(model), Part::Solver, settings, findings)?;
+    Some(Worker {
+        deadline: solver.deadline,
+        is_deadline_fixed: solver.is_deadline_fixed,
+        ..worker
+    })
+}
+
 /// The improver runs in the built-in agent, unless only the `solver` program can reach its model.
 pub fn improver(solver: Name, settings: &Settings, findings: &mut Findings) -> Option<Worker> {
     let named = settings.get("HARNESS2_IMPROVER_MODEL");

@@ -1,9 +1,10 @@
 //! Two arms on the same tasks: their scores, the paired test and their costs.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::cost::{ByUnit, Cost, Costs};
+use crate::base::stats::amounts::Ratio;
 use crate::base::stats::{Paired, mean};
-use crate::gateway::model::Spend;
 
 /// Covers the tasks that have a score in both arms. `base` is the arm that is not under test.
 #[derive(Serialize)]
@@ -15,6 +16,7 @@ pub struct Comparison {
     pub paired: Paired,
     pub base_cost: Cost,
     pub refined_cost: Cost,
+    pub cost_ratio: ByUnit<Ratio>,
     // The wins, ties and losses under the names that programs may read them by.
     higher: usize,
     same: usize,
@@ -28,23 +30,16 @@ pub struct TaskResult {
     pub is_one_sided: bool,
 }
 
-/// The mean cost of one answer.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Cost {
-    pub usd: Option<f64>,
-    pub tokens: u64,
-}
-
 impl Comparison {
     /// `None` if no task has a score in both arms.
-    pub fn of_tasks(tasks: &[TaskResult], costs: [Cost; 2]) -> Option<Self> {
+    pub fn of_tasks(tasks: &[TaskResult], costs: Costs) -> Option<Self> {
         Self::by_test(Paired::of, tasks, costs)
     }
 
     pub fn by_test(
         test: fn(&[f64]) -> Option<Paired>,
         tasks: &[TaskResult],
-        costs: [Cost; 2],
+        costs: Costs,
     ) -> Option<Self> {
         let pairs = Vec::from_iter(tasks.iter().filter_map(|task| task.scores));
         let gaps = |tasks: &mut dyn Iterator<Item = &TaskResult>| {
@@ -60,28 +55,19 @@ impl Comparison {
         Some(Self::new(paired, scores, costs))
     }
 
-    /// The base comes first in `scores` and in `costs`.
-    pub fn new(paired: Paired, scores: [f64; 2], costs: [Cost; 2]) -> Self {
+    /// The base comes first in `scores`.
+    pub fn new(paired: Paired, scores: [f64; 2], costs: Costs) -> Self {
         Self {
             tasks: paired.wins + paired.ties + paired.losses,
             base: scores[0],
             refined: scores[1],
-            base_cost: costs[0],
-            refined_cost: costs[1],
+            base_cost: costs.theirs,
+            refined_cost: costs.ours,
+            cost_ratio: costs.ratio,
             higher: paired.wins,
             same: paired.ties,
             lower: paired.losses,
             paired,
-        }
-    }
-}
-
-impl Cost {
-    pub fn of(answers: impl Iterator<Item = Spend> + Clone) -> Self {
-        let (count, total) = (answers.clone().count().max(1), answers.sum::<Spend>());
-        Self {
-            usd: total.usd().map(|usd| usd / count as f64),
-            tokens: total.tokens.total() / count as u64,
         }
     }
 }

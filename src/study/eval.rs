@@ -2,29 +2,28 @@
 
 use std::collections::BTreeSet;
 
+use super::claim::Claim;
 use super::context::Study;
 use super::harness::Harness;
 use super::sample::Sample;
 use super::setup::{Setup, require_judges_price};
-use super::verdict::{Cause, Verdict};
+use super::verdict::Verdict;
 use super::{evaluation, history};
 use crate::base::error::Result;
 use crate::base::settings::Settings;
 use crate::base::store::layout::Layout;
 use crate::base::{console, text};
-use crate::gateway::budget::Bill;
 use crate::gateway::model::Spend;
 use crate::method::recipe::Recipe;
 use crate::runtime::Options;
 use crate::tasks::choice::TaskFilter;
 use crate::tasks::kinship::Kinship;
 
-const IDENTICAL: &str = "the two harnesses are identical, so there is nothing to compare";
-
 pub struct Eval<'a> {
     setup: &'a Setup,
     /// The harness under test, then its rival.
     arms: [&'a Harness; 2],
+    claim: Claim,
     kinship: Kinship<'a>,
     pub sample: Sample<'a>,
     pub layout: Layout,
@@ -34,21 +33,24 @@ impl<'a> Eval<'a> {
     /// Picks the tasks, which costs nothing.
     pub fn new(
         setup: &'a Setup,
-        arms: [&'a Harness; 2],
+        (arms, claim): ([&'a Harness; 2], Claim),
         filter: &TaskFilter,
         settings: &Settings,
     ) -> Result<Self> {
         let key = arms.iter().fold(setup.solver.key(), |key, arm| key.with(arm.tree.fingerprint()));
+        let key = setup.rival.iter().fold(key, |key, rival| key.with(rival.route.name()));
         let layout = Layout::new(&settings.runs_dir(), setup.identity())
             .for_evaluations(Some(&key.finish()));
         let (candidates, kinship) =
             (filter.candidates(setup.bench.as_ref())?, Kinship::of(setup.bench.as_ref())?);
         let mut sample = Sample::of(&candidates, &kinship, arms, filter);
-        warn_of_doubts(arms[0], &sample, settings);
-        if arms[0].tree == arms[1].tree {
+        if !claim.is_of_revisions {
+            warn_of_doubts(arms[0], &sample, settings);
+        }
+        if arms[0].tree == arms[1].tree && setup.rival.is_none() {
             sample.tasks.clear();
         }
-        Ok(Self { setup, arms, kinship, sample, layout })
+        Ok(Self { setup, arms, claim, kinship, sample, layout })
     }
 
     /// Whether the two harnesses are the same, so that nothing will run.
@@ -64,11 +66,10 @@ impl<'a> Eval<'a> {
         options: Options,
     ) -> Result<(Verdict, Spend)> {
         if self.is_needless() {
-            let verdict =
-                Verdict::without_harness(Cause::Identical, IDENTICAL.to_owned(), Bill::default());
+            let verdict = Verdict::of_identical(self.claim);
             return Ok((history::keep(verdict, &self.layout)?, Spend::default()));
         }
-        let Self { setup, arms, kinship, sample, layout } = self;
+        let Self { setup, arms, claim, kinship, sample, layout } = self;
         require_judges_price(setup.judge.as_ref(), setup.bench.as_ref(), &options.caps)?;
         let study = Study::open(setup, &layout, settings, options).await?;
         study.rollouts().clear_containers().await?;
@@ -77,7 +78,7 @@ impl<'a> Eval<'a> {
         }
         let evaluation =
             evaluation::evaluate(&study, &Recipe::default(), arms, sample, repeats).await;
-        let verdict = Verdict::of(evaluation, arms, (&study, &kinship), settings)?;
+        let verdict = Verdict::of(evaluation, (arms, claim), (&study, &kinship), settings)?;
         Ok((history::keep(verdict, &layout)?, study.runtime.spent()))
     }
 }

@@ -11,15 +11,17 @@ use serde::{Deserialize, Serialize};
 use super::context::Study;
 use super::harness::Harness;
 use super::sample::Sample;
-use crate::base::console;
 use crate::base::error::{Error, Result};
 use crate::base::stats::{betting, mean};
 use crate::base::store::files;
+use crate::base::{console, text};
 use crate::gateway::model::Spend;
 use crate::method::recipe::Recipe;
-use crate::rollout::{Draw, FrozenTask, LabelKind, many};
+use crate::rollout::{Draw, FrozenTask, LabelKind, Runner, many};
 use crate::runtime::{Job, JobCount};
 use crate::tasks::Task;
+
+const MAX_REASON: usize = 1_000;
 
 /// One rollout of each harness on one task. In each pair of values, the harness under test is the first.
 #[derive(Clone, Serialize, Deserialize)]
@@ -28,6 +30,11 @@ pub struct Pair {
     pub domain: String,
     pub scores: [f64; 2],
     pub usage: [Spend; 2],
+    /// `None` in a record of release 0.1.0.
+    pub seconds: Option<[f64; 2]>,
+    /// What the check or the judge said.
+    #[serde(default)]
+    pub reasons: [Option<String>; 2],
     /// Whether the scores say only which one the selector preferred.
     pub is_blind: bool,
     pub rollouts: [PathBuf; 2],
@@ -80,7 +87,7 @@ pub async fn evaluate<'a>(
         let work =
             async |position: usize, task: &FrozenTask| pairing.pair(task, repeat, position).await;
         let batch =
-            study.rollouts().for_each(&sample.tasks, |task| pairing.jobs(task, 1), work).await;
+            study.rollouts().for_each(&sample.tasks, |task| jobs(study, task, 1), work).await;
         pairs.extend(batch.done.into_iter().map(|(_, pair)| pair));
         unscored.extend(batch.faults);
         stop = stop.or(batch.stop);
@@ -111,7 +118,7 @@ pub async fn until_clear<'a>(
         Ok(pairs)
     };
     let batch =
-        study.rollouts().for_each(&sample.tasks, |task| pairing.jobs(task, repeats), work).await;
+        study.rollouts().for_each(&sample.tasks, |task| jobs(study, task, repeats), work).await;
     let spared = needed().map_or(0, |needed| sample.tasks.drain(needed..).count());
     let pairs = batch.done.into_iter().flat_map(|(_, pairs)| pairs).collect();
     let stop = batch.stop.filter(|stop| !stop.is_capped() || needed().is_none());
@@ -119,6 +126,27 @@ pub async fn until_clear<'a>(
         spared: Some(spared),
         ..pairing.into_evaluation(sample, repeats, (pairs, batch.faults), stop)
     }
+}
+
+/// One pair of rollouts for each of `tests`, which has a task and its own two arms. `first` numbers their draws.
+pub async fn each_with_own_arms<'a>(
+    study: &Study<'_>,
+    recipe: &Recipe,
+    tests: &[(&'a Task, [Harness; 2])],
+    first: usize,
+) -> many::Batch<'a, (usize, Pair)> {
+    let pairings =
+        Vec::from_iter(tests.iter().map(|(_, arms)| Pairing::new(study, recipe, arms.each_ref())));
+    let work = async |position: usize, task: &FrozenTask| {
+        Ok((position, pairings[position].pair(task, first + position, 0).await?))
+    };
+    let tasks = Vec::from_iter(tests.iter().map(|(task, _)| *task));
+    study.rollouts().for_each(&tasks, |task| jobs(study, task, 1), work).await
+}
+
+fn jobs(study: &Study, task: &Task, repeats: usize) -> JobCount {
+    let improver_calls = if study.judge().can_score(task) { 0 } else { 2 * repeats };
+    JobCount { rollouts: 2 * repeats, improver_calls }
 }
 
 struct Pairing<'a> {
@@ -133,11 +161,6 @@ struct Pairing<'a> {
 impl<'p> Pairing<'p> {
     fn new(study: &'p Study<'p>, recipe: &'p Recipe, arms: [&'p Harness; 2]) -> Self {
         Self { study, recipe, arms, one_sided: RefCell::default(), drawn: RefCell::default() }
-    }
-
-    fn jobs(&self, task: &Task, repeats: usize) -> JobCount {
-        let improver_calls = if self.study.judge().can_score(task) { 0 } else { 2 * repeats };
-        JobCount { rollouts: 2 * repeats, improver_calls }
     }
 
     /// Keeps what is about the tasks of `sample`.
@@ -186,13 +209,14 @@ impl<'p> Pairing<'p> {
         // Neither arm is always the first to start.
         let is_swapped = (position + repeat).is_multiple_of(2);
         let Self { study, arms, .. } = *self;
-        let (rollouts, judge) = (study.rollouts(), study.judge());
+        let rollouts = study.setup.solvers().map(|solver| Runner { solver, ..study.rollouts() });
+        let judge = study.judge();
         let draws = [LabelKind::Harness, LabelKind::Against]
             .map(|kind| Draw::new(study.layout.scope(&task.id), kind.numbered(repeat)));
         let run = async |arm: usize| -> Result<_> {
-            let rollout = rollouts.run(task, &arms[arm].tree, &draws[arm]).await?;
+            let rollout = rollouts[arm].run(task, &arms[arm].tree, &draws[arm]).await?;
             let score = match judge.can_score(task) {
-                true => Some(judge.score(task, &draws[arm], &rollout).await?.fraction()),
+                true => Some(judge.score(task, &draws[arm], &rollout).await?),
                 false => None,
             };
             Ok((rollout, score))
@@ -201,7 +225,7 @@ impl<'p> Pairing<'p> {
         let mut results = join_all(order.map(run)).await;
         results.rotate_left(is_swapped.into());
 
-        let jobs = [0, 1].map(|arm| rollouts.job(task, &arms[arm].tree, &draws[arm]));
+        let jobs = [0, 1].map(|arm| rollouts[arm].job(task, &arms[arm].tree, &draws[arm]));
         let [ours, theirs] = [0, 1].map(|arm| self.ending(&jobs[arm], results[arm].as_ref().err()));
         if let (Some(ours), Some(theirs)) = (ours?, theirs?) {
             self.drawn
@@ -221,8 +245,8 @@ impl<'p> Pairing<'p> {
 
         let results = many::gravest(results)?;
         let [(ours, our_score), (theirs, their_score)] = [&results[0], &results[1]];
-        let scores = match our_score.zip(*their_score) {
-            Some(scores) => scores.into(),
+        let scores = match our_score.as_ref().zip(their_score.as_ref()) {
+            Some((ours, theirs)) => [ours.fraction(), theirs.fraction()],
             None => {
                 match study.improver(self.recipe).compare(task, repeat, [ours, theirs]).await? {
                     Ordering::Greater => [1.0, 0.0],
@@ -236,6 +260,10 @@ impl<'p> Pairing<'p> {
             domain: task.domain.clone(),
             scores,
             usage: [ours.usage, theirs.usage],
+            seconds: Some([ours.wall_clock_seconds, theirs.wall_clock_seconds]),
+            reasons: [our_score, their_score].map(|score| {
+                Some(text::tail(score.as_ref()?.raw.reason.trim(), MAX_REASON).to_owned())
+            }),
             is_blind: our_score.is_none(),
             rollouts: [ours, theirs].map(|rollout| study.layout.relative(&rollout.dir)),
         })

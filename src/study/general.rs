@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::harness::Harness;
+use super::harness::{Harness, Origin};
 use crate::base::error::{Error, Result};
 use crate::base::store::layout::{Layout, Mode};
 use crate::base::{console, text};
@@ -47,7 +47,8 @@ pub fn keep(
     summaries: &[Summary],
     ancestry: &Ancestry,
 ) -> Result<Harness> {
-    let seed = Harness { tree: context.seed.clone(), dir: None, ancestry: ancestry.clone() };
+    let seed =
+        Harness { tree: context.seed.clone(), origin: Origin::Seed, ancestry: ancestry.clone() };
     export(context.layout, tree, &seed, Summary::learned(summaries))
 }
 
@@ -59,7 +60,7 @@ pub fn export(layout: &Layout, tree: Tree, seed: &Harness, learned: Learned) -> 
     // The same text may have come of other tasks before.
     ancestry.learned.add(export::Manifest::load(&dir)?.ancestry.learned);
     export::export(&tree, &run_dir, ancestry.clone(), &dir, true)?;
-    Ok(Harness { tree, dir: Some(dir), ancestry })
+    Ok(Harness { tree, origin: Origin::Folder(dir), ancestry })
 }
 
 /// The summaries of a run's tasks in the named domains, or in all.

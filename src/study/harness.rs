@@ -19,9 +19,16 @@ use crate::tasks::seed;
 #[derive(Clone)]
 pub struct Harness {
     pub tree: Tree,
-    /// `None` for the seed.
-    pub dir: Option<PathBuf>,
+    pub origin: Origin,
     pub ancestry: Ancestry,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    Seed,
+    Folder(PathBuf),
+    /// A revision of a project, as the user has named it.
+    Revision(String),
 }
 
 impl Harness {
@@ -35,7 +42,7 @@ impl Harness {
         if !problems.is_empty() {
             return Err(Error::fatal(problems.join(" ")).about(format!("{flag} is not valid")));
         }
-        Ok(Self { tree, ancestry: record::ancestry_of(&dir)?, dir: Some(dir) })
+        Ok(Self { tree, ancestry: record::ancestry_of(&dir)?, origin: Origin::Folder(dir) })
     }
 
     /// What an agent loads from a project, as it is now. That is `program`, or else the one that it is set up for.
@@ -56,7 +63,10 @@ impl Harness {
             import.tree.census()
         ));
         import.notices().iter().for_each(console::warn);
-        Ok((Self { tree: import.tree, dir: Some(dir), ancestry: import.ancestry }, import.agent))
+        Ok((
+            Self { tree: import.tree, origin: Origin::Folder(dir), ancestry: import.ancestry },
+            import.agent,
+        ))
     }
 
     /// The folder and the ancestry of the harness that one task of a run adopted.
@@ -97,7 +107,12 @@ impl Harness {
     }
 
     pub fn name(&self, settings: &Settings) -> String {
-        self.dir.as_ref().map_or("the seed".to_owned(), |dir| settings.show(dir))
+        match &self.origin {
+            Origin::Seed => "the seed".to_owned(),
+            Origin::Folder(dir) if files::resolve(dir) == files::resolve(&settings.absolute(".")) => "the harness in this folder".to_owned(),
+            Origin::Folder(dir) => settings.show(dir),
+            Origin::Revision(name) => name.clone(),
+        }
     }
 }
 
@@ -130,6 +145,16 @@ impl Destination {
             return Err(export::not_empty(&dir));
         }
         Ok(Self { dir })
+    }
+
+    /// Refuses the folder that `harness` was read from.
+    pub fn apart_from(self, harness: &Harness) -> Result<Self> {
+        match &harness.origin {
+            Origin::Folder(dir) if files::resolve(dir) == files::resolve(&self.dir) => {
+                Err(Error::fatal("--to names the folder that the harness is read from, and the new one may be worse").hint("name another folder"))
+            }
+            _ => Ok(self),
+        }
     }
 
     pub fn write(&self, harness: &Harness, layout: &Layout) -> Result<Manifest> {

@@ -8,7 +8,8 @@ use std::path::Path;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::verdict::{EarlierLook, Look, Measurement, Verdict};
+use super::measurement::{EarlierLook, Look, Measurement};
+use super::verdict::Verdict;
 use crate::base::error::{At, Result};
 use crate::base::stats::LEAST_DIFFERING;
 use crate::base::store::files;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::harness::Harness;
+use super::harness::{Harness, Origin};
 use crate::base::error::{Error, Result};
 use crate::base::findings::Findings;
 use crate::base::settings::Settings;
@@ -12,10 +12,10 @@ use crate::base::store::scratch;
 use crate::base::text;
 use crate::formats::harness::validate;
 use crate::gateway::budget::Caps;
-use crate::gateway::model::Model;
+use crate::gateway::model::{Model, Price, Tokens};
 use crate::project::record;
 use crate::runtime::container::Engine;
-use crate::runtime::{Worker, workers};
+use crate::runtime::{Options, Worker, workers};
 use crate::sandbox::Policy;
 use crate::substrate::Name;
 use crate::tasks::benchmark::BenchName;
@@ -34,6 +34,8 @@ pub struct Setup {
     pub bench: Box<dyn Bench>,
     pub seed: Harness,
     pub solver: Worker,
+    /// The solver of the rival arm, if that has another model.
+    pub rival: Option<Worker>,
     /// `None` if only the solver was asked for.
     pub improver: Option<Worker>,
     pub judge: Option<Model>,
@@ -77,8 +79,9 @@ impl Setup {
         let setup = Self {
             name,
             bench: bench?,
-            seed: Harness { tree: seed?, dir: None, ancestry },
+            seed: Harness { tree: seed?, origin: Origin::Seed, ancestry },
             solver: solver?,
+            rival: None,
             improver,
             judge: judge?,
             python: python(settings),
@@ -91,6 +94,44 @@ impl Setup {
     /// The same with a project's own harness as the seed, if there is one.
     pub fn with_seed(self, seed: Option<Harness>) -> Self {
         Self { seed: seed.unwrap_or(self.seed), ..self }
+    }
+
+    /// The solvers of the arm under test and of its rival.
+    pub fn solvers(&self) -> [&Worker; 2] {
+        [&self.solver, self.rival.as_ref().unwrap_or(&self.solver)]
+    }
+
+    /// Runs the rival arm on `model`, unless that is the solver's own.
+    pub fn add_rival(
+        &mut self,
+        model: &str,
+        options: &Options,
+        settings: &Settings,
+        findings: &mut Findings,
+    ) {
+        let rival = workers::rival(&self.solver, model, settings, findings);
+        self.rival = rival.filter(|rival| rival.route.name() != self.solver.route.name());
+        let Some(rival) = &self.rival else { return };
+        workers::check_limits(rival, &options.policy, &options.caps, settings, findings);
+        if rival.route.model().is_none() && self.name.has_containers() {
+            findings.problems.push(login_in_container());
+        } else if rival.route.model().is_none() && self.has_offline_tasks() {
+            workers::check_offline(rival, &options.policy, findings);
+        }
+    }
+
+    fn has_offline_tasks(&self) -> bool {
+        self.bench.tasks().iter().any(|task| task.is_offline)
+    }
+
+    /// What a rollout of the rival arm is likely to cost, in rollouts of the solver. It is never below 1.
+    pub fn rivals_price(&self, settings: &Settings) -> f64 {
+        let [ours, theirs] = self.solvers().map(|solver| guessed_price(solver, settings));
+        ours.zip(theirs)
+            .map(|(ours, theirs)| theirs / ours)
+            .filter(|it| it.is_finite())
+            .unwrap_or(1.0)
+            .max(1.0)
     }
 
     pub fn workers(&self) -> impl Iterator<Item = &Worker> {
@@ -122,7 +163,7 @@ impl Setup {
         self.workers()
             .for_each(|worker| workers::check_limits(worker, policy, caps, settings, findings));
         findings.warnings.dedup();
-        if self.bench.tasks().iter().any(|task| task.is_offline) {
+        if self.has_offline_tasks() {
             workers::check_offline(&self.solver, policy, findings);
         }
         if self.name.has_containers() {
@@ -131,6 +172,7 @@ impl Setup {
     }
 
     fn check_containers(&self, policy: &Policy, caps: &Caps, findings: &mut Findings) {
+        findings.problems.extend(self.solver.route.model().is_none().then(login_in_container));
         let mut refuse =
             |message: &str, hint: &str| findings.problems.push(Error::fatal(message).hint(hint));
         if policy.network.has_proxy() {
@@ -138,9 +180,6 @@ impl Setup {
                 &format!("containers do not support --network {}", policy.network),
                 "use open or model",
             );
-        }
-        if self.solver.route.model().is_none() {
-            refuse("a saved login is not let into a container", "set the provider's key");
         }
         if self.judge.is_none() && self.has_grading_model() {
             refuse(
@@ -188,6 +227,19 @@ impl Setup {
         warnings.dedup();
         warnings
     }
+}
+
+fn login_in_container() -> Error {
+    Error::fatal("a saved login is not let into a container").hint("set the provider's key")
+}
+
+/// The tokens that an agent's call is guessed to take, until one has been measured.
+pub const GUESSED_CALL: Tokens =
+    Tokens { input: 20_000, cached: 17_000, cache_write: 0, output: 400, reasoning: 0 };
+
+/// The dollars of such a call, if the worker's model has a price.
+pub fn guessed_price(worker: &Worker, settings: &Settings) -> Option<f64> {
+    Some(Price::find(settings, worker.route.name()).ok()??.of(&GUESSED_CALL))
 }
 
 pub fn python(settings: &Settings) -> Option<PathBuf> {

@@ -1,23 +1,22 @@
 //! The verdict: the record of whether one harness did better than another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::claim::{Claim, Goal};
 use super::climb::{Ending, Round};
-use super::comparison::{Comparison, Cost, TaskResult};
 use super::context::Study;
-use super::evaluation::{Evaluation, OneSided, Pair};
+use super::evaluation::Evaluation;
 use super::harness::Harness;
+use super::measurement::{EarlierLook, Look, Measurement};
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
-use crate::base::stats::{self, Conclusion, Paired};
+use crate::base::stats::Conclusion;
 use crate::base::store::FormatVersion;
 use crate::base::store::hash::Key;
 use crate::gateway::budget::Bill;
-use crate::runtime::Conditions;
 use crate::tasks::kinship::Kinship;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,7 +24,13 @@ pub struct Verdict {
     format_version: FormatVersion,
     #[serde(flatten)]
     pub finding: Finding,
-    /// Whether the harness was shown to be better on held-out tasks.
+    #[serde(flatten)]
+    pub claim: Claim,
+    /// Whether a loss as large as the margin is ruled out. `None` without a margin.
+    pub no_worse: Option<bool>,
+    /// Whether a typical task is shown to cost less. `None` if the costs do not compare.
+    pub cheaper: Option<bool>,
+    /// Whether the harness was shown to meet the goal on held-out tasks.
     #[serde(default)]
     pub recommended: bool,
     /// The change from the rival to the harness under test.
@@ -43,12 +48,22 @@ pub struct Verdict {
     pub rounds: Vec<Round>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub search: Option<Search>,
+    /// Is there if the command has made the harness, so that the user is to be told what to do with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_for: Option<MadeFor>,
     /// All that the command's run has paid.
     #[serde(default)]
     pub bill: Bill,
     /// The cap that ended the test early, which decides the command's exit status.
     #[serde(skip)]
     pub cap: Option<Error>,
+}
+
+/// The benchmark and the project, as the user has named them.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MadeFor {
+    pub bench: String,
+    pub project: Option<String>,
 }
 
 /// How `improve` has searched.
@@ -88,65 +103,6 @@ pub enum Finding {
     NoHarness(NoHarness),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Measurement {
-    #[serde(flatten)]
-    pub paired: Paired,
-    pub held_out: bool,
-    /// How many tasks have a score in both arms.
-    pub tasks: usize,
-    pub planned_tasks: usize,
-    /// How many further tasks were not needed, since the verdict was clear without them.
-    #[serde(default)]
-    pub tasks_spared: usize,
-    pub repeats: usize,
-    pub harness: Arm,
-    pub against: Arm,
-    /// How many tasks had neither check nor judge, and were compared blind.
-    pub compared_blind: usize,
-    /// About how many more tasks would settle an `unclear`.
-    pub more_tasks: Option<usize>,
-    pub left_out: Vec<String>,
-    pub unscored: Vec<(String, String)>,
-    #[serde(default)]
-    pub one_sided: Vec<OneSided>,
-    /// `None` in a record of release 0.1.0.
-    pub look: Option<Look>,
-    #[serde(default)]
-    pub earlier_looks: Vec<EarlierLook>,
-    pub pairs: Vec<Pair>,
-}
-
-/// One use of some tasks for a verdict. Repeating or resuming its command is no new look.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Look {
-    /// A hash of the rollouts' names, and so of both harnesses and all conditions.
-    pub id: String,
-    pub at: Timestamp,
-    /// The fingerprints of the harness under test and of its rival.
-    pub harnesses: [String; 2],
-    /// The likeness of each task, by which it is known under another id too.
-    pub tasks: BTreeSet<String>,
-    /// What the rollouts ran under. A task's own deadline is left out.
-    pub conditions: Conditions,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct EarlierLook {
-    pub at: Timestamp,
-    pub harness: String,
-    /// How many tasks the two looks share.
-    pub tasks: usize,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Arm {
-    pub name: String,
-
-    pub score: f64,
-    pub cost: Cost,
-}
-
 /// The fields of a measurement that programs read, each saying that nothing was measured.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct NoHarness {
@@ -164,7 +120,7 @@ impl Verdict {
     /// A cap leaves a verdict on the pairs that were finished. Any other stop leaves none.
     pub fn of(
         evaluation: Evaluation,
-        arms: [&Harness; 2],
+        (arms, claim): ([&Harness; 2], Claim),
         (study, kinship): (&Study, &Kinship),
         settings: &Settings,
     ) -> Result<Self> {
@@ -179,50 +135,70 @@ impl Verdict {
             conditions: study.setup.solver.conditions(&study.runtime.conditions, None),
         };
         let (stop, bill) = (stop.clone(), study.runtime.bill());
-        let measured = Measurement::of(evaluation, arms, look, settings);
+        let models = study.setup.solvers().map(|solver| solver.route.name());
+        let measured = Measurement::of(evaluation, (arms, models), look, claim.margin, settings);
         let Some(measured) = measured.filter(|_| stop.as_ref().is_none_or(Error::is_capped)) else {
             return Err(stop.unwrap_or_else(|| {
                 Error::failed("no task has a score for both harnesses")
                     .hint("mend what the warnings name, and run the same command")
             }));
         };
-        Ok(Self {
+        let mut verdict = Self {
+            diff: arms[1].tree.diff("against", &arms[0].tree, "harness"),
+            stopped: stop.as_ref().map(|stop| stop.message.clone()),
+            cap: stop,
+            claim,
+            ..Self::new(Finding::Measured(Box::new(measured)), bill)
+        };
+        verdict.conclude();
+        Ok(verdict)
+    }
+
+    fn new(finding: Finding, bill: Bill) -> Self {
+        Self {
             format_version: FormatVersion,
-            recommended: measured.recommends(),
+            finding,
+            claim: Claim::default(),
+            no_worse: None,
+            cheaper: None,
+            recommended: false,
+            diff: String::new(),
+            stopped: None,
             cause: None,
             unrefined: Vec::new(),
             rounds: Vec::new(),
             search: None,
-            finding: Finding::Measured(Box::new(measured)),
-            diff: arms[1].tree.diff("against", &arms[0].tree, "harness"),
-            stopped: stop.as_ref().map(|stop| stop.message.clone()),
+            made_for: None,
             bill,
-            cap: stop,
-        })
+            cap: None,
+        }
+    }
+
+    /// The verdict on two arms that are the same, for which nothing is run.
+    pub fn of_identical(claim: Claim) -> Self {
+        let reason = match claim.is_of_revisions {
+            true => "nothing that the agent loads has changed",
+            false => "the two harnesses are identical, so there is nothing to compare",
+        };
+        let verdict = Self::without_harness(Cause::Identical, reason.to_owned(), Bill::default());
+        Self { claim, no_worse: claim.margin.map(|_| true), ..verdict }
     }
 
     pub fn without_harness(cause: Cause, reason: String, bill: Bill) -> Self {
+        let nothing = NoHarness {
+            verdict: Conclusion::Unclear,
+            held_out: false,
+            tasks: 0,
+            difference: (),
+            interval: (),
+            p: (),
+            harness: (),
+            against: (),
+        };
         Self {
-            format_version: FormatVersion,
-            finding: Finding::NoHarness(NoHarness {
-                verdict: Conclusion::Unclear,
-                held_out: false,
-                tasks: 0,
-                difference: (),
-                interval: (),
-                p: (),
-                harness: (),
-                against: (),
-            }),
-            recommended: false,
-            diff: String::new(),
             stopped: Some(reason),
             cause: Some(cause),
-            unrefined: Vec::new(),
-            rounds: Vec::new(),
-            search: None,
-            bill,
-            cap: None,
+            ..Self::new(Finding::NoHarness(nothing), bill)
         }
     }
 
@@ -235,10 +211,32 @@ impl Verdict {
     /// Asks more of the evidence for each earlier look at these tasks. `at` is when this look was first taken.
     pub(super) fn allow_for(&mut self, earlier_looks: Vec<EarlierLook>, at: Timestamp) {
         let Finding::Measured(measured) = &mut self.finding else { return };
-        measured.paired = measured.paired.clone().at_look(earlier_looks.len() + 1);
+        // Nobody tries revisions until one is found worse, and a gate must not grow blunt with use.
+        if !self.claim.is_of_revisions || measured.paired.difference > 0.0 {
+            measured.paired = measured.paired.clone().at_look(earlier_looks.len() + 1);
+        }
         measured.earlier_looks = earlier_looks;
         measured.look.iter_mut().for_each(|look| look.at = at);
-        self.recommended = measured.recommends();
+        self.conclude();
+    }
+
+    /// Says which of the claims the measurement bears out.
+    fn conclude(&mut self) {
+        let Finding::Measured(measured) = &self.finding else { return };
+        let is_shown = |p: f64| p < measured.one_sided_level();
+        let is_better = measured.paired.verdict == Conclusion::Better;
+        self.no_worse = measured.p_no_worse.map(|p| is_better || is_shown(p));
+        self.cheaper = measured.p_cheaper.map(is_shown);
+        self.recommended = measured.held_out
+            && match self.claim.goal {
+                Goal::Quality => is_better,
+                Goal::Cost => self.no_worse == Some(true) && self.cheaper == Some(true),
+                Goal::Leaner => self.no_worse == Some(true),
+            };
+    }
+
+    pub fn conclusion(&self) -> Conclusion {
+        self.measurement().map_or(Conclusion::Unclear, |measured| measured.paired.verdict)
     }
 
     pub fn measurement(&self) -> Option<&Measurement> {
@@ -247,82 +245,4 @@ impl Verdict {
             Finding::NoHarness(_) => None,
         }
     }
-}
-
-impl Measurement {
-    /// `None` if no task has a score in both arms.
-    fn of(
-        evaluation: Evaluation,
-        arms: [&Harness; 2],
-        look: Look,
-        settings: &Settings,
-    ) -> Option<Self> {
-        let Evaluation { sample, repeats, pairs, unscored, one_sided, spared, .. } = evaluation;
-        let means = task_means(&pairs);
-        // A verdict that may end early takes its tasks in the order in which they were drawn.
-        let ids = sample
-            .tasks
-            .iter()
-            .map(|task| &task.id)
-            .sorted_by_key(|id| spared.is_none().then_some(*id));
-        let test = if spared.is_some() { Paired::of_sequence } else { Paired::of };
-        let results = ids.map(|id| TaskResult {
-            scores: means.get(id.as_str()).copied(),
-            is_one_sided: one_sided.iter().any(|tried| tried.task == *id),
-        });
-        let cost = |arm: usize| Cost::of(pairs.iter().map(|pair| pair.usage[arm]));
-        let comparison = Comparison::by_test(test, &Vec::from_iter(results), [cost(1), cost(0)])?;
-        let arm =
-            |arm: usize, score| Arm { name: arms[arm].name(settings), score, cost: cost(arm) };
-        let by_task = pairs.chunk_by(|a, b| a.task == b.task);
-        let mut measurement = Self {
-            held_out: sample.held_out,
-            tasks: comparison.tasks,
-            planned_tasks: sample.tasks.len(),
-            tasks_spared: spared.unwrap_or_default(),
-            repeats,
-            harness: arm(0, comparison.refined),
-            against: arm(1, comparison.base),
-            paired: comparison.paired,
-            compared_blind: by_task.filter(|repeats| repeats[0].is_blind).count(),
-            more_tasks: None,
-            left_out: sample.left_out,
-            unscored,
-            one_sided,
-            look: Some(look),
-            earlier_looks: Vec::new(),
-            pairs,
-        };
-        measurement.more_tasks = measurement.to_settle().map(|(tasks, _)| tasks);
-        Some(measurement)
-    }
-
-    fn recommends(&self) -> bool {
-        self.held_out && self.paired.verdict == Conclusion::Better
-    }
-
-    pub fn comparison(&self) -> Comparison {
-        let Self { harness, against, .. } = self;
-        let scores = [against.score, harness.score];
-        Comparison::new(self.paired.clone(), scores, [against.cost, harness.cost])
-    }
-
-    /// For an `unclear`: about how many more tasks would settle a difference of how many points.
-    pub fn to_settle(&self) -> Option<(usize, f64)> {
-        let differences =
-            task_means(&self.pairs).into_values().map(|(against, ours)| ours - against);
-        (self.paired.verdict == Conclusion::Unclear && !self.paired.is_withheld())
-            .then(|| stats::to_settle(&Vec::from_iter(differences)))
-    }
-}
-
-/// Each task's mean score in the rival arm and in the arm under test.
-fn task_means(pairs: &[Pair]) -> BTreeMap<&str, (f64, f64)> {
-    let mean = |repeats: &[Pair], arm: usize| {
-        repeats.iter().map(|pair| pair.scores[arm]).sum::<f64>() / repeats.len() as f64
-    };
-    pairs
-        .chunk_by(|a, b| a.task == b.task)
-        .map(|repeats| (repeats[0].task.as_str(), (mean(repeats, 1), mean(repeats, 0))))
-        .collect()
 }

@@ -8,6 +8,8 @@ use crate::base::error::Result;
 use crate::base::store::files;
 
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/benchmarks/custom/tasks");
+/// The shared drive of the examples' company, which each task gets among its files.
+static OFFICE: Dir = include_dir!("$CARGO_MANIFEST_DIR/benchmarks/custom/office");
 
 /// Copies the examples and gives their number, which is 0 if the folder has anything in it.
 pub fn copy_to(dir: &Path) -> Result<usize> {
@@ -16,7 +18,11 @@ pub fn copy_to(dir: &Path) -> Result<usize> {
         return Ok(0);
     }
     copy_out(&EXAMPLES, dir, false)?;
-    Ok(EXAMPLES.dirs().flat_map(Dir::dirs).count())
+    let tasks = Vec::from_iter(EXAMPLES.dirs().flat_map(Dir::dirs));
+    for task in &tasks {
+        copy_out(&OFFICE, &dir.join(task.path()).join("files/office"), false)?;
+    }
+    Ok(tasks.len())
 }
 
 /// Writes files that are compiled into the binary, and counts them.

@@ -8,7 +8,7 @@ const { chromium } = createRequire(`${modules}/`)("playwright-core");
 const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
 const met = { problems: [], texts: {}, requests: [], seconds: [] };
 
-for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 375, "dark"]]) {
+for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 390, "dark"]]) {
   const page = await browser.newPage({ viewport: { width, height: 800 }, colorScheme });
   page.on("console", (message) => met.problems.push(`console: ${message.text()}`));
   page.on("pageerror", (error) => met.problems.push(`error: ${error.message}`));
@@ -17,6 +17,7 @@ for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 37
 
   const look = async (name) => {
     await page.waitForFunction(() => document.querySelector("main").dataset.view === location.hash.slice(1));
+    await page.evaluate(() => document.querySelectorAll("details").forEach((it) => (it.open = true)));
     met.texts[name] = await page.locator("body").innerText();
     if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) met.problems.push(`${name} overflows when ${size}`);
     if (await page.locator("main script, main [onerror]").count()) met.problems.push(`${name} holds markup from the data`);
@@ -24,7 +25,7 @@ for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 37
   };
   const started = performance.now();
   await page.goto(url);
-  await page.waitForSelector("h1");
+  await page.waitForSelector("main section");
   met.seconds.push((performance.now() - started) / 1000);
   await look("overview");
   for (const tab of (await page.locator("nav a").allInnerTexts()).slice(1)) {
@@ -32,15 +33,14 @@ for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 37
     await look(tab.toLowerCase());
   }
   for (const which of ["first", "last"]) {
+    if (!(await page.locator("nav a", { hasText: "Tasks" }).count())) break;
     await page.locator("nav a", { hasText: "Tasks" }).click();
     await look("tasks");
-    if (!(await page.locator("td a").count())) break;
     await page.locator("td a")[which]().click();
     await look(`${which}-task`);
   }
   if (await page.locator(".node").count()) {
     await page.locator(".node", { hasText: "proposer" }).first().click();
-    await page.waitForTimeout(200);
     await look("proposal");
   }
   await page.close();

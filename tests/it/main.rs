@@ -5,7 +5,9 @@
 #[macro_use]
 mod support;
 
+mod action;
 mod agent;
+mod auditing;
 mod benchmarks;
 mod blame;
 mod briefs;
@@ -17,6 +19,7 @@ mod components;
 mod conditions;
 mod conformance;
 mod containers;
+mod costs;
 mod demo;
 mod documents;
 mod experiments;
@@ -46,6 +49,7 @@ mod providers;
 mod releases;
 mod repositories;
 mod resume;
+mod revisions;
 mod rollouts;
 mod rubrics;
 mod runtime;

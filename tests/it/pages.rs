@@ -6,8 +6,11 @@ use std::process::Child;
 
 use serde_json::Value;
 
-use crate::support::browser::browse;
+use crate::support::browser::{self, browse};
+use crate::support::project::Ran;
 use crate::support::script::{self, LESSON, except};
+use crate::support::sections::{self, HARM};
+use crate::support::world::World;
 use crate::support::*;
 
 const ATTACK: &str = "</script><script>alert(1)</script><img src=x onerror=alert(2)>";
@@ -90,7 +93,7 @@ fn the_file_shows_the_whole_work_and_hostile_text_stays_text() {
         ],
     );
     shows(&met, "tasks", &[HOSTILE_TASK, "+100.0"]);
-    shows(&met, "library", &[LESSON, "From task 1 of 1"]);
+    shows(&met, "library", &[LESSON, "From task 1, "]);
     let [file, said, chose, saw] =
         ["file", "said", "chose", "saw"].map(|start| format!("{start} {ATTACK}"));
     shows(
@@ -158,6 +161,91 @@ fn view_shows_a_run_as_it_goes_and_an_evaluation_gets_the_same_page() {
         );
         shows(&met, "first-task", &["15", "12"]);
     }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_reader_keeps_their_place_while_a_run_is_interrupted_resumed_and_begun_again() {
+    let world = World {
+        weights: &[50, 50],
+        chances: [0.0, 1.0],
+        useful: 1.0,
+        harmful: 0.0,
+        is_steady: true,
+        ..World::FEW_CAUSES
+    };
+    let (project, script) = (world.project(12), world.script());
+    project.model.switch_to(move |request| {
+        match request.is_editor() && request.last_result().contains("## Edit 1") {
+            true => Reply::Silence,
+            false => script(request),
+        }
+    });
+    let line = "improve --rounds 2 --window 1 --repeats 2 --to best";
+    let mut run = project.prepare(line).spawn().unwrap();
+    wait_until("the second round hangs", || {
+        project.model.requests().iter().any(|it| it.last_result().contains("## Edit 1"))
+    });
+    let mut viewer = Some(Viewer::start(&project));
+    let mut reader =
+        browser::script(&project, "reader", &viewer.as_ref().unwrap().1).spawn().unwrap();
+    for wish in BufReader::new(reader.stdout.take().unwrap()).lines() {
+        match &*wish.unwrap() {
+            "interrupt" => drop(run.kill().and_then(|()| run.wait()).unwrap()),
+            "resume" => {
+                project.model.switch_to(world.script());
+                project.harness2(line).ok();
+            }
+            "begin again" => {
+                project.model.switch_to(|_| Reply::Silence);
+                run = project.prepare(&line.replace("--repeats 2", "--repeats 3")).spawn().unwrap();
+            }
+            _ => viewer = None,
+        }
+    }
+    run.kill().ok();
+    run.wait().unwrap();
+    Ran::of(reader).ok();
+    assert!(viewer.is_none());
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_audit_and_what_was_mined_have_views() {
+    let project =
+        sections::project(2, &format!("# Rounding\n{HARM}\n\n# {ATTACK}\nRead `docs/gone.md`.\n"));
+    project.write(
+        "AGENTS.md",
+        project.read("AGENTS.md") + &format!("\n# Signs\n{}\n", sections::HELP),
+    );
+    project.harness2("audit --project . --measure --to lean --max-rollouts 50").ok().says("Page: ");
+    let candidates = serde_json::json!([
+        {"id": "a", "title": "Mend sums", "task": "commits/1-a"},
+        {"id": "b", "title": ATTACK, "dropped": {"reason": "flaky", "detail": "test_clock"}},
+    ]);
+    let record = serde_json::json!({"format_version": 1, "candidates": candidates, "flaky": [], "likenesses": []});
+    project.write("custom_tasks/.mining/commits.json", record.to_string());
+    let met = browse(&project, &Viewer::start(&project).1);
+    shows(&met, "overview", &["NOT held out", "dollars for a task", "1 harmful"]);
+    shows(
+        &met,
+        "audit",
+        &["harmful: the agent did better without it", "there is no `docs/gone.md`", ATTACK],
+    );
+    shows(
+        &met,
+        "mined",
+        &["1 of 2 candidates", "Mend sums", "its deciding tests are flaky", "test_clock", ATTACK],
+    );
+}
+
+#[test]
+fn view_serves_the_demo() {
+    let project = Project::empty("native", standard);
+    project.harness2("demo --k 1 --mode parallel").ok();
+    let (status, overview) = Viewer::start(&project).get("/TOKEN/data/overview", "localhost");
+    assert_eq!(status, "200");
+    assert_has(&overview, "did better than");
 }
 
 #[test]

@@ -10,13 +10,22 @@ const OUTSIDE: f64 = 40.0;
 pub const TOO_FEW: usize = 12;
 
 /// The evidence, after each difference, against their mean being at most `mean`.
-fn evidence(differences: impl Iterator<Item = f64>, mean: f64) -> impl Iterator<Item = f64> {
+pub(super) fn evidence(
+    differences: impl Iterator<Item = f64>,
+    mean: f64,
+) -> impl Iterator<Item = f64> {
     differences.scan([1.0; BETS.len()], move |wealths, gap| {
         for (wealth, bet) in wealths.iter_mut().zip(BETS) {
             *wealth *= 1.0 + bet * (gap - mean) / (1.0 + mean);
         }
         Some(wealths.iter().sum::<f64>() / BETS.len() as f64)
     })
+}
+
+/// The evidence against wins and losses being as likely, after so many of each.
+pub fn of_signs(wins: usize, losses: usize) -> f64 {
+    let wealth = |bet: f64| (wins as f64 * bet.ln_1p() + losses as f64 * (-bet).ln_1p()).exp();
+    BETS.map(wealth).iter().sum::<f64>() / BETS.len() as f64
 }
 
 /// The evidence after each difference that one of the arms is better.
@@ -59,6 +68,8 @@ mod tests {
         {
             assert!((found - expected).abs() < 1e-6, "{found}");
         }
+        let signs = evidence([1.0, -1.0, 1.0].into_iter(), 0.0).last().unwrap();
+        assert!((of_signs(2, 1) - signs).abs() < 1e-9);
         assert_eq!([stop(&gaps), stop(&[1.0; 30]), stop(&[-1.0; 30])], [None, Some(11), Some(11)]);
     }
 }

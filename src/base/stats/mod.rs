@@ -1,6 +1,8 @@
 //! Whether one arm is better than another, from the difference between their scores on each task.
 
+pub mod amounts;
 pub mod betting;
+pub mod margin;
 mod power;
 mod sign_flip;
 #[cfg(test)]
@@ -12,7 +14,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 pub use self::power::{reach, to_settle};
 use self::sign_flip::TIE;
 
-const LEVEL: f64 = 0.05;
+pub const LEVEL: f64 = 0.05;
 /// The part of `LEVEL` that a verdict which may end early spends on doing so.
 const EARLY_LEVEL: f64 = 2.0 / betting::DECISIVE;
 /// With fewer tasks that differ between the arms, no p-value can be below `LEVEL`.
@@ -156,9 +158,14 @@ fn padded(differences: &[f64]) -> Moments {
 
 fn interval(differences: &[f64]) -> [f64; 2] {
     let Moments { count, mean, variance } = padded(differences);
-    let t = StudentsT::new(0.0, 1.0, count - 1.0).expect("there are at least three values");
-    let half = t.inverse_cdf(1.0 - LEVEL / 2.0) * (variance / count).sqrt();
+    let half = half_width(count, variance);
     [(mean - half).max(-1.0), (mean + half).min(1.0)]
+}
+
+/// Half the width of the 95% interval for a mean of two or more values.
+fn half_width(count: f64, variance: f64) -> f64 {
+    let t = StudentsT::new(0.0, 1.0, count - 1.0).expect("there are at least two values");
+    t.inverse_cdf(1.0 - LEVEL / 2.0) * (variance / count).sqrt()
 }
 
 pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {

@@ -98,6 +98,7 @@ pub fn bench_flags(name: &str) -> String {
 }
 
 const EVALUATIONS: &str = "eval/records";
+const DEMO_RECORDS: &str = "runs";
 const PLANS: &str = "plans";
 const EARLIER: &str = "_earlier";
 const VERDICT: &str = "verdict.json";
@@ -120,6 +121,8 @@ pub struct Layout {
 
 impl Layout {
     pub const RECORDS: &str = "adapt";
+    /// The name of the demo's benchmark, and of its folder among the runs.
+    pub const DEMO: &str = "demo";
     pub const PAGE: &str = "report.html";
     /// The end of the name of a status file.
     pub const STATUS: &str = ".status.json";
@@ -142,12 +145,17 @@ impl Layout {
     /// The flatter layout of the demo's output folder.
     pub fn for_demo(root: &Path, identity: Identity) -> Self {
         Self {
-            records: root.join("runs"),
+            records: root.join(DEMO_RECORDS),
             jobs: root.join("executions"),
             library: root.join(format!("library/k{}", identity.k)),
             root: root.to_owned(),
             ..Self::new(root, identity)
         }
+    }
+
+    /// The records of the demo, if it has run in its usual place.
+    pub fn demo_dirs(runs: &Path) -> Vec<PathBuf> {
+        within(runs.join(Self::DEMO).join(DEMO_RECORDS))
     }
 
     /// The layout of a work plan, which is no run of the method.
@@ -186,10 +194,13 @@ impl Layout {
 
     /// The records of every run, evaluation and plan in a runs folder.
     pub fn run_dirs(runs: &Path) -> Vec<PathBuf> {
-        let within = |dir: PathBuf| files::folders(&dir).unwrap_or_default();
-        let roots = within(runs.to_owned()).into_iter().chain(within(runs.join("wb")));
-        let kinds = [Self::RECORDS, EVALUATIONS, PLANS];
-        roots.flat_map(|root| kinds.map(|records| root.join(records))).flat_map(within).collect()
+        namespaces(runs, [Self::RECORDS, EVALUATIONS, PLANS])
+    }
+
+    /// The folder of every job in a runs folder.
+    pub fn all_jobs(runs: &Path) -> Vec<PathBuf> {
+        let namespaces = namespaces(runs, ["jobs", "eval/jobs", "rollouts/jobs"]);
+        namespaces.into_iter().flat_map(within).flat_map(within).collect()
     }
 
     fn namespace(&self, mode: Mode) -> String {
@@ -280,6 +291,10 @@ impl Layout {
         self.run_dir().join(name.as_deref().unwrap_or(VERDICT))
     }
 
+    pub fn audit(&self) -> PathBuf {
+        self.own_file("audit.json")
+    }
+
     /// Where the verdict's page goes, unless the user names a place.
     pub fn verdict_page(&self) -> PathBuf {
         match self.is_evaluation() {
@@ -297,7 +312,6 @@ impl Layout {
 
     /// The files that may hold a verdict on this benchmark's tasks.
     pub fn all_verdicts(&self) -> Vec<PathBuf> {
-        let within = |dir: PathBuf| files::folders(&dir).unwrap_or_default();
         let [runs, evaluations] =
             [Self::RECORDS, EVALUATIONS].map(|kind| within(self.root.join(kind)));
         let earlier = runs.iter().chain(&evaluations).flat_map(|dir| within(dir.join(EARLIER)));
@@ -365,6 +379,16 @@ impl Layout {
     pub fn sweeps_dir(&self) -> PathBuf {
         self.records.join("_sweeps")
     }
+}
+
+fn within(dir: PathBuf) -> Vec<PathBuf> {
+    files::folders(&dir).unwrap_or_default()
+}
+
+/// The folders in each of `places`, for every benchmark.
+fn namespaces(runs: &Path, places: [&str; 3]) -> Vec<PathBuf> {
+    let roots = within(runs.to_owned()).into_iter().chain(within(runs.join("wb")));
+    roots.flat_map(|root| places.map(|place| root.join(place))).flat_map(within).collect()
 }
 
 /// Where one task's jobs and records lie within a run.

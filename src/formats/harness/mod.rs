@@ -7,6 +7,7 @@ pub mod guardrails;
 pub mod hooks;
 pub mod imported;
 pub mod locks;
+pub mod parts;
 mod reading;
 pub mod rearrange;
 mod surface;

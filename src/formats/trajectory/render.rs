@@ -1,6 +1,8 @@
-//! A trajectory as text for the improver: one tagged entry for each event, every cut marked.
+//! A trajectory as text for the improver or the page: one tagged entry for each event, every cut marked.
 
 use std::path::Path;
+
+use serde_json::{Map, Value};
 
 use super::{Outcome, Source, Step, ToolResult, Trajectory};
 use crate::base::text::cut;
@@ -9,16 +11,38 @@ const MAX_BLOCK: usize = 50_000;
 const MAX_ARGUMENTS: usize = 2_000;
 const MAX_ERROR: usize = 1_000;
 
-/// Each event's tag and text.
-pub fn entries(trajectory: &Trajectory) -> Vec<(String, String)> {
+/// Each event's tag and text, with a tool call's arguments as a person would write them.
+pub fn for_people(trajectory: &Trajectory) -> Vec<(String, String)> {
+    entries(trajectory, (in_plain_words, MAX_BLOCK))
+}
+
+/// How a call's arguments are shown, and the most characters that they get.
+type Arguments = (fn(&Map<String, Value>) -> String, usize);
+
+fn in_plain_words(arguments: &Map<String, Value>) -> String {
+    if let Some(command) = ["command", "cmd"].iter().find_map(|name| arguments.get(*name)?.as_str())
+    {
+        return format!("$ {command}");
+    }
+    let line = |(name, value): (&String, &Value)| match value {
+        Value::String(text) if text.contains('\n') => format!("{name}:\n{text}\n"),
+        Value::String(text) => format!("{name}: {text}\n"),
+        other => format!("{name}: {other}\n"),
+    };
+    arguments.iter().map(line).collect()
+}
+
+fn entries(trajectory: &Trajectory, arguments: Arguments) -> Vec<(String, String)> {
     let workspace = trajectory.extra.as_ref().map(|facts| facts.workspace.as_str());
-    let mut renderer = Renderer { entries: Vec::new(), workspace };
+    let mut renderer = Renderer { entries: Vec::new(), workspace, arguments };
     renderer.add_trajectory(trajectory);
     renderer.entries
 }
 
 pub fn render(trajectory: &Trajectory, limit: usize) -> String {
-    let lines = entries(trajectory).into_iter().map(|(tag, text)| format!("{tag} {text}"));
+    let as_json: Arguments =
+        (|arguments| Value::Object(arguments.clone()).to_string(), MAX_ARGUMENTS);
+    let lines = entries(trajectory, as_json).into_iter().map(|(tag, text)| format!("{tag} {text}"));
     let mut text = cut(&Vec::from_iter(lines).join("\n"), limit);
     if text.is_empty() {
         text.push_str("(the agent produced no events)");
@@ -42,6 +66,7 @@ pub fn without_workspace(text: &str, workspace: &str) -> String {
 struct Renderer<'a> {
     entries: Vec<(String, String)>,
     workspace: Option<&'a str>,
+    arguments: Arguments,
 }
 
 impl Renderer<'_> {
@@ -56,8 +81,12 @@ impl Renderer<'_> {
             self.add_message(step);
             let results = step.observation.as_ref().map_or(&[][..], |seen| &seen.results);
             for call in &step.tool_calls {
-                let arguments = serde_json::Value::Object(call.arguments.clone()).to_string();
-                self.add(&format!("[ACTION] {}:", call.function_name), &arguments, MAX_ARGUMENTS);
+                let (show, limit) = self.arguments;
+                self.add(
+                    &format!("[ACTION] {}:", call.function_name),
+                    &show(&call.arguments),
+                    limit,
+                );
                 let answers = |result: &&ToolResult| result.source_call_id == call.tool_call_id;
                 for result in results.iter().filter(answers) {
                     self.add_result(result, trajectory);

@@ -18,12 +18,15 @@ const MAX_ROLLOUT: usize = 400_000;
 const LEAST_ROLLOUT: usize = 20_000;
 const STYLE: &str = include_str!("assets/page.css");
 /// The scripts, each after those that it imports.
-const MODULES: [&str; 7] = [
+const MODULES: [&str; 10] = [
     include_str!("assets/dom.js"),
+    include_str!("assets/patch.js"),
+    include_str!("assets/address.js"),
     include_str!("assets/source.js"),
     include_str!("assets/charts.js"),
     include_str!("assets/overview.js"),
     include_str!("assets/lists.js"),
+    include_str!("assets/studies.js"),
     include_str!("assets/task.js"),
     include_str!("assets/main.js"),
 ];
@@ -43,7 +46,7 @@ pub fn html(blocks: Option<&str>) -> String {
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src {}; script-src {}{server}\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>harness2</title>\n<link rel=\"icon\" href=\"data:,\">\n\
-         <style>{STYLE}</style>\n</head>\n<body>\n<header></header>\n<main><noscript>This page needs JavaScript.</noscript></main>\n{}\
+         <style>{STYLE}</style>\n</head>\n<body>\n<header></header>\n<main tabindex=\"-1\"><noscript>This page needs JavaScript.</noscript></main>\n{}\
          <script type=\"module\">{script}</script>\n</body>\n</html>\n",
         hash(STYLE),
         hash(&script),

@@ -1,18 +1,23 @@
 //! What the page says first, where a run has no verdict on held-out tasks.
 
+use super::progress::Unfinished;
 use crate::base::stats::Conclusion;
 use crate::report::Run;
 use crate::report::totals::Report;
 use crate::report::verdict::Statement;
 
-pub fn of_run(report: &Report, run: Option<&Run>) -> Statement {
+pub fn of_run(report: &Report, run: Option<&Run>, unfinished: Option<&Unfinished>) -> Statement {
     let saying = |sentence: &str, scope: String| Statement {
         sentence: sentence.to_owned(),
         scope,
         ..Statement::default()
     };
+    let not_yet = unfinished.map(|work| match work.is_running() {
+        true => saying("No verdict yet: the work is under way.", String::new()),
+        false => saying("No verdict yet: the work has not been finished.", String::new()),
+    });
     let Some(run) = run else {
-        return saying("There is no verdict here. The queue shows the work.", String::new());
+        return not_yet.unwrap_or_else(|| saying("This work has no verdict.", String::new()));
     };
     let judge = format!("harness2 judge {}", run.config.identity.flags());
     let line = report.lines.iter().find(|line| line.k == run.config.identity.k);
@@ -42,6 +47,7 @@ pub fn of_run(report: &Report, run: Option<&Run>) -> Statement {
         Some((line, None)) if line.figures.graded == 0 => {
             saying("No verdict: no answer could be graded.", format!("{judge} says why."))
         }
+        _ if not_yet.is_some() => not_yet.unwrap_or_default(),
         _ if run.summaries.is_empty() => saying("No task has finished yet.", String::new()),
         Some(_) => {
             saying("No verdict yet: the base has not been judged.", format!("Run {judge} --bases"))

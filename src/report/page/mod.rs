@@ -1,16 +1,21 @@
 //! The report as a web page. This side gathers JSON, and the script in `assets/` shows it, always as text.
 
+mod evaluated;
 mod file;
 mod headline;
 mod lineage;
+mod progress;
 mod records;
 mod rollout;
 pub mod server;
+mod studies;
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use self::progress::Unfinished;
 use self::records::Records;
 use super::stored_run::Run;
 use super::totals::Report;
@@ -23,7 +28,9 @@ use crate::base::store::hash::Key;
 use crate::base::store::layout::Mode;
 use crate::formats::document;
 use crate::method::records::Summary;
-use crate::study::{Measurement, Verdict};
+use crate::study::audit::Audit;
+use crate::study::climb::Round;
+use crate::study::{Measurement, Verdict, improve};
 
 pub struct Page {
     records: Records,
@@ -31,6 +38,13 @@ pub struct Page {
     /// The first is the one that the verdict is about.
     runs: Vec<Run>,
     verdict: Option<Verdict>,
+    /// When the verdict was stored, if it was read from a file.
+    verdict_at: Option<Timestamp>,
+    unfinished: Option<Unfinished>,
+    /// The rounds so far, while there is no verdict that has them.
+    rounds: Vec<Round>,
+    audit: Value,
+    mining: Value,
     /// The folder that the paths in the records start from.
     root: PathBuf,
     rows: Vec<Row>,
@@ -49,8 +63,8 @@ enum Subject {
         summary: usize,
         mode: Mode,
     },
-    /// The pair at this place among the verdict's.
-    Evaluated(usize),
+    /// The verdict's task with this id.
+    Evaluated(String),
 }
 
 impl Page {
@@ -61,6 +75,11 @@ impl Page {
             report,
             runs,
             verdict: None,
+            verdict_at: None,
+            unfinished: None,
+            rounds: Vec::new(),
+            audit: Value::Null,
+            mining: json!([]),
             root: root.to_owned(),
             rows: Vec::new(),
         };
@@ -80,8 +99,29 @@ impl Page {
                 }));
             }
         }
-        let verdict = page.runs.first().and_then(|run| page.records.json(&run.layout.verdict()));
+        let Some(layout) = page.runs.first().map(|run| run.layout.clone()) else { return Ok(page) };
+        page.unfinished = Unfinished::in_folder(&layout.run_dir(), true);
+        page.rounds = page
+            .records
+            .json(&improve::Record::path(&layout))
+            .map(improve::Record::rounds)
+            .unwrap_or_default();
+        page.verdict_at = written_at(&layout.verdict());
+        let verdict = page.records.json(&layout.verdict());
         Ok(verdict.into_iter().fold(page, Self::with_verdict))
+    }
+
+    pub fn of_audit(audit: &Audit, root: &Path) -> Result<Self> {
+        let page = Self {
+            audit: studies::audit(audit),
+            ..Self::new(root, Report::default(), Vec::new(), &[])?
+        };
+        Ok(audit.verdict.iter().cloned().fold(page, Self::with_verdict))
+    }
+
+    /// Adds what was mined into the folder of tasks `dir`.
+    pub fn with_mining(self, dir: &Path) -> Self {
+        Self { mining: studies::mining(dir), ..self }
     }
 
     /// `root` is the folder that the verdict's paths start from.
@@ -89,33 +129,31 @@ impl Page {
         Ok(Self::new(root, Report::default(), Vec::new(), &[])?.with_verdict(verdict))
     }
 
-    /// The page of the latest evaluation in `dir`. A plan, or a command that has only begun, has its queue alone.
-    pub fn without_run(runs: &Path, dir: &Path) -> Result<Self> {
+    /// The page of the latest evaluation or audit in `dir`. A plan, or a command that has only begun, has its queue alone.
+    pub fn without_run(dir: &Path) -> Result<Self> {
         let mut paths = files::list(dir)?;
         paths.retain(|path| files::is_plain_file(path) && document::extension(path) == "json");
-        paths.sort_by_key(|path| {
-            std::cmp::Reverse(path.metadata().and_then(|file| file.modified()).ok())
+        paths.sort_by_key(|path| std::cmp::Reverse(written_at(path)));
+        let stored = paths.iter().find_map(|path| {
+            let root = dir.ancestors().nth(3)?;
+            let page = match files::read_json(path) {
+                Ok(audit) => Self::of_audit(&audit?, root),
+                Err(_) => Self::of_verdict(files::read_json(path).ok()??, root),
+            };
+            Some(page.map(|page| Self { verdict_at: written_at(path), ..page }))
         });
-        let verdict = paths.iter().find_map(|path| files::read_json(path).ok()?);
-        match verdict.zip(dir.ancestors().nth(3)) {
-            Some((verdict, root)) => Self::of_verdict(verdict, root),
-            None => Self::new(runs, Report::default(), Vec::new(), &[]),
-        }
+        let page = stored.unwrap_or_else(|| Self::new(dir, Report::default(), Vec::new(), &[]))?;
+        Ok(Self { unfinished: Unfinished::in_folder(dir, false), ..page })
     }
 
     pub fn with_verdict(mut self, verdict: Verdict) -> Self {
-        if let Some(measured) = verdict.measurement() {
-            let setting = if measured.held_out { "held out" } else { "evaluated" };
-            let rows = measured.pairs.iter().enumerate().map(|(place, pair)| Row {
-                key: Key::of([json!(pair.rollouts).to_string()]).finish(),
-                subject: Subject::Evaluated(place),
-                facts: json!({
-                    "id": pair.task, "domain": pair.domain, "setting": setting,
-                    "base": pair.scores[1], "score": pair.scores[0], "remark": pair.is_blind.then_some("compared blind"),
-                }),
+        let rows =
+            verdict.measurement().into_iter().flat_map(evaluated::rows).map(|(id, facts)| Row {
+                key: Key::of(["evaluated", id]).finish(),
+                subject: Subject::Evaluated(id.to_owned()),
+                facts,
             });
-            self.rows.splice(..0, rows);
-        }
+        self.rows.splice(..0, rows);
         Self { verdict: Some(verdict), ..self }
     }
 
@@ -130,13 +168,26 @@ impl Page {
             facts["key"] = json!(row.key);
             facts
         });
+        let unfinished = self.unfinished.as_ref();
+        let statement = match verdict {
+            Some(verdict) => Statement::of(verdict),
+            None => headline::of_run(&self.report, self.runs.first(), unfinished),
+        };
+        let is_earlier = (statement.conclusion.is_some() || !self.audit.is_null())
+            && unfinished.is_some_and(|it| it.began_after(self.verdict_at));
+        let latest = verdict.filter(|_| !is_earlier || self.runs.is_empty());
         json!({
             "version": env!("CARGO_PKG_VERSION"),
-            "statement": verdict.map_or_else(|| headline::of_run(&self.report, self.runs.first()), Statement::of),
+            "statement": statement,
+            "is_earlier": is_earlier,
+            "resume": unfinished.and_then(Unfinished::advice),
+            "rounds": studies::rounds(latest.map_or(&self.rounds, |verdict| &verdict.rounds)),
+            "audit": self.audit,
+            "mining": self.mining,
             "comparisons": self.comparisons(),
             "report": self.report,
             "remarks": Vec::from_iter(self.report.lines.iter().flat_map(warnings::for_page)),
-            "bill": verdict.map_or(&self.report.bill, |verdict| &verdict.bill),
+            "bill": latest.map_or(&self.report.bill, |verdict| &verdict.bill),
             "diff": verdict.map(|verdict| &verdict.diff),
             "tasks": Vec::from_iter(tasks),
         })
@@ -171,12 +222,8 @@ impl Page {
                 let run = &self.runs[run];
                 lineage::of(&self.records, run, &run.summaries[summary], mode, chars)
             }
-            (&Subject::Evaluated(place), Some(measured)) => {
-                let (pair, sides) =
-                    (&measured.pairs[place], [(&measured.against, 1), (&measured.harness, 0)]);
-                let rollouts = sides.map(|(arm, side)| json!({"label": arm.name, "score": pair.scores[side], "usage": pair.usage[side]}));
-                let dirs = sides.map(|(_, side)| self.root.join(&pair.rollouts[side]));
-                (json!({"rollouts": rollouts, "sides": [0, 1]}), dirs.into())
+            (Subject::Evaluated(id), Some(measured)) => {
+                evaluated::task(&self.records, &self.root, measured, id)
             }
             (Subject::Evaluated(_), None) => Default::default(),
         }
@@ -185,6 +232,10 @@ impl Page {
     pub fn write(&self, path: &Path) -> Result<()> {
         files::write_atomically(path, self.to_html())
     }
+}
+
+fn written_at(path: &Path) -> Option<Timestamp> {
+    path.metadata().and_then(|file| file.modified()).ok()?.try_into().ok()
 }
 
 fn facts_of(run: &Run, summary: &Summary, mode: Mode) -> Value {

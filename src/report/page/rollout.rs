@@ -35,7 +35,7 @@ pub fn of(records: &Records, dir: &Path, chars: usize) -> Option<Value> {
         "deliverables": Vec::from_iter(files),
         "more_files": deliverables.len().saturating_sub(MAX_FILES),
         "refused": refused.iter().take(MAX_FILES).collect::<Vec<_>>(),
-        "steps": steps(trajectory.as_ref().map(render::entries).unwrap_or_default(), chars / 2),
+        "steps": steps(trajectory.as_ref().map(render::for_people).unwrap_or_default(), chars / 2),
     }))
 }
 

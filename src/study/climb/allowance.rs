@@ -21,6 +21,14 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// The most tasks that a cheaper candidate is tried on.
+    pub const MOST_SAVING_TASKS: usize = 60;
+
+    /// The most rollouts of a search for a cheaper harness, where nothing else limits it.
+    pub fn most_for_saving(tasks: usize) -> usize {
+        200 + 10 * tasks.min(Self::MOST_SAVING_TASKS)
+    }
+
     /// The most rollouts that learning from so many tasks takes, where nothing else limits it.
     pub fn most_for(tasks: usize, k: usize) -> usize {
         tasks * (2 + 2 * k)

@@ -9,7 +9,11 @@ mod gate;
 mod ground;
 mod lanes;
 mod lead;
+mod loss;
 mod round;
+mod saving;
+#[cfg(test)]
+mod saving_simulations;
 mod search;
 #[cfg(test)]
 mod simulations;
@@ -20,6 +24,7 @@ mod surveying;
 pub use self::allowance::{LAST_CHECK, Limits};
 pub use self::ground::{Edit, Ground, Group, Probe};
 pub use self::round::{Decision, Ending, Round};
+pub use self::saving::{Cutting, save};
 pub use self::search::{climb, conclude};
 pub use self::standing::{NEUTRAL, Sample};
 pub use self::state::{Aim, Cause, Climb};

@@ -42,6 +42,8 @@ pub enum Decision {
     NotMended,
     #[display("dropped, as it did worse on other tasks")]
     Gated,
+    #[display("dropped, as it saved no tokens")]
+    NoSaving,
     #[display("dropped, as another round had mended the same")]
     Needless,
     #[display("dropped, as it did not merge with another round's edit")]

@@ -7,6 +7,7 @@ use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::method::RunContext;
 use crate::method::records::Summary;
+use crate::study::claim::Claim;
 use crate::study::context::Study;
 use crate::study::evaluation;
 use crate::study::general;
@@ -65,5 +66,5 @@ pub async fn verdict(
     };
     let evaluation =
         evaluation::evaluate(&study.within(&layout), context.recipe, arms, sample, 1).await;
-    Verdict::of(evaluation, arms, (study, &kinship), settings)
+    Verdict::of(evaluation, (arms, Claim::default()), (study, &kinship), settings)
 }

@@ -15,6 +15,7 @@ use crate::formats::harness::export::Ancestry;
 use crate::gateway::model::{Effort, Model, scripted};
 use crate::runtime::Worker;
 use crate::runtime::workers::IMPROVER_DEADLINE;
+use crate::study::harness::Origin;
 use crate::substrate::{Name, Part, Route};
 use crate::tasks::Bench;
 use crate::tasks::benchmark::BenchName;
@@ -61,7 +62,8 @@ pub async fn prepare(layout: &Layout, settings: &Settings) -> Result<Setup> {
     Ok(Setup {
         name: BenchName::Custom,
         bench: Box::new(bench),
-        seed: Harness { tree, dir: None, ancestry: Ancestry::default() },
+        seed: Harness { tree, origin: Origin::Seed, ancestry: Ancestry::default() },
+        rival: None,
         solver: worker()?,
         improver: Some(worker()?),
         judge: None,

@@ -11,7 +11,7 @@ use crate::formats::harness::Tree;
 use crate::formats::harness::export::Manifest;
 use crate::rollout::Draw;
 use crate::study::context::Study;
-use crate::study::harness::Harness;
+use crate::study::harness::{Harness, Origin};
 
 #[derive(Deserialize)]
 struct Allocation {
@@ -40,7 +40,10 @@ pub fn find(study: &Study, split: &Split, now: &Record) -> Result<Option<(Harnes
     let latest = manifests.into_iter().max_by(|a, b| a.0.exported_at.cmp(&b.0.exported_at));
     let Some((manifest, dir)) = latest.filter(|_| is_current) else { return Ok(None) };
     let tree = Tree::load(&dir, study.setup.seed.tree.surface)?.tree;
-    Ok(Some((Harness { tree, dir: Some(dir), ancestry: manifest.ancestry }, stored.test_tasks)))
+    Ok(Some((
+        Harness { tree, origin: Origin::Folder(dir), ancestry: manifest.ancestry },
+        stored.test_tasks,
+    )))
 }
 
 /// Whether a rollout of the seed is stored under the present conditions.

@@ -3,15 +3,16 @@
 use serde::Serialize;
 
 use super::split::Split;
-use super::steps::Terms;
+use super::terms::Terms;
 use crate::base::error::Result;
 use crate::base::settings::Settings;
 use crate::base::store::layout::Layout;
-use crate::gateway::model::{Price, Spend, Tokens};
+use crate::gateway::model::Spend;
 use crate::method::forecast::{ModelNames, measure};
 use crate::runtime::{JobCount, JobKind, Options, Worker};
+use crate::study::claim::Goal;
 use crate::study::climb::{LAST_CHECK, Limits};
-use crate::study::setup::Setup;
+use crate::study::setup::{GUESSED_CALL, Setup, guessed_price};
 
 /// The rollouts that a round takes as a rule, with its part of the search for failures.
 const ROUND: usize = 18;
@@ -19,8 +20,6 @@ const ROUND: usize = 18;
 const MOST_FOR_A_TASK: usize = 10;
 /// A job is guessed to take so many calls and seconds: in a repository, and elsewhere.
 const GUESSES: [(u64, f64); 2] = [(25, 240.0), (8, 60.0)];
-const GUESSED_CALL: Tokens =
-    Tokens { input: 20_000, cached: 17_000, cache_write: 0, output: 400, reasoning: 0 };
 
 #[derive(Serialize)]
 pub struct Forecast {
@@ -45,6 +44,10 @@ pub fn of(
     let is_limited = caps.limits_spend() || caps.seconds.is_some() || terms.rounds.is_some();
     let learning = match terms.shares(split.test.len(), k)? {
         Some(shares) => shares.learning_rollouts,
+        None if terms.claim.goal == Goal::Cost => {
+            Limits::most_for_saving(train)
+                + setup.rival.as_ref().map_or(0, |_| Limits::most_for(train, k))
+        }
         None if is_limited => MOST_FOR_A_TASK * train,
         None => Limits::most_for(train, k),
     };
@@ -65,17 +68,17 @@ pub fn of(
     let measured = averages.measured();
     let (calls, seconds) = GUESSES[usize::from(split.train[0].repository().is_none())];
     let guess = |worker: &Worker| {
-        let usd = Price::find(settings, worker.route.name())
-            .ok()
-            .flatten()
-            .map(|price| price.of(&GUESSED_CALL));
+        let usd = guessed_price(worker, settings);
         (0..calls).map(|_| Spend::of_call(GUESSED_CALL, usd)).sum()
     };
     if measured.total() == 0 {
         averages.add(JobKind::Rollout, guess(solver), seconds);
         averages.add(JobKind::Improver, guess(improver), seconds);
     }
-    let estimate = averages.estimate(jobs).expect("there is a job to go by");
+    let mut estimate = averages.estimate(jobs).expect("there is a job to go by");
+    let rivals = averages
+        .estimate(JobCount { rollouts: terms.repeats * split.test.len(), improver_calls: 0 });
+    estimate.amount.usd += rivals.map_or(0.0, |it| it.amount.usd * (terms.rivals_price - 1.0));
     let covered = caps.share_covered(estimate.amount);
     let part = |count: usize| (count as f64 * covered) as usize;
     let amount = estimate.amount.times(covered);

@@ -3,11 +3,12 @@
 use itertools::Itertools;
 
 use crate::base::text;
+use crate::study::claim::Goal;
 use crate::study::climb::{Climb, Decision, Ending};
 use crate::study::verdict::Cause;
 
 /// `is_scored` says whether every task has a check or a judge.
-pub fn why(climb: &Climb, is_scored: bool) -> (Cause, String) {
+pub fn why(climb: &Climb, is_scored: bool, goal: Goal) -> (Cause, String) {
     let rounds =
         Vec::from_iter(climb.rounds.iter().filter(|round| round.decision != Decision::Fault));
     match climb.ending {
@@ -28,6 +29,7 @@ pub fn why(climb: &Climb, is_scored: bool) -> (Cause, String) {
                 .to_owned(),
         ),
         _ if rounds.is_empty() => (Cause::Cap, "the limits left too little for a round".to_owned()),
+        _ if goal == Goal::Cost => (Cause::NoGain, "no cheaper harness did as well as the seed".to_owned()),
         _ => {
             let of_round = |decision: Decision| match decision {
                 Decision::Leaked => (Cause::LeakGuard, "the leak guard stopped the edit"),

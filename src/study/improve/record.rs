@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::store::layout::Layout;
 use crate::base::store::{FormatVersion, files};
 use crate::formats::harness::export::Learned;
-use crate::study::climb::Climb;
+use crate::study::climb::{Climb, Round};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -27,6 +27,8 @@ pub struct Record {
     /// How many sealed tasks are to be paid for.
     pub sealed_tasks: usize,
     pub climb: Climb,
+    /// What the search for savings has made of `climb`, if cost is the goal.
+    pub saved: Option<Climb>,
     /// Is there once the sealed tasks may have been looked at, after which nothing more is learned.
     pub verdict: Option<VerdictPlan>,
     /// All that was ever learned from in this run's folder, whatever the split is now.
@@ -41,7 +43,11 @@ pub struct VerdictPlan {
 }
 
 impl Record {
-    fn path(layout: &Layout) -> PathBuf {
+    pub fn rounds(self) -> Vec<Round> {
+        self.saved.unwrap_or(self.climb).rounds
+    }
+
+    pub fn path(layout: &Layout) -> PathBuf {
         layout.run_dir().join("climb.json")
     }
 

@@ -32,8 +32,30 @@ pub struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
-    /// A family of tasks stays whole, and is never held out once the seed or this run has learned from it, or if it is among the `used`.
+    /// Like [`Self::with_any_sizes`], but neither part may be empty.
     pub fn of(
+        bench: &'a dyn Bench,
+        filter: &TaskFilter,
+        layout: &Layout,
+        seed: &Harness,
+        used: &Learned,
+    ) -> Result<Self> {
+        let split = Self::with_any_sizes(bench, filter, layout, seed, used)?;
+        if split.train.is_empty() || split.test.is_empty() {
+            return Err(Error::fatal(format!(
+                "these tasks are too few: {} to learn from and {} to hold out",
+                split.train.len(),
+                split.test.len()
+            ))
+            .hint(format!(
+                "a verdict takes at least {LEAST_DIFFERING} different tasks that the harness has not seen, and one more to learn from; copies of a task count once, and a group stays on one side"
+            )));
+        }
+        Ok(split)
+    }
+
+    /// A family of tasks stays whole, and is never held out once the seed or this run has learned from it, or if it is among the `used`.
+    pub fn with_any_sizes(
         bench: &'a dyn Bench,
         filter: &TaskFilter,
         layout: &Layout,
@@ -83,18 +105,7 @@ impl<'a> Split<'a> {
         let key = |part: &[&Task]| {
             Key::of(part.iter().map(|task| &kinship.member(task).fingerprint)).finish()
         };
-        let split = Self { fingerprint: key(&train) + &key(&test), train, test, kinship };
-        if split.train.is_empty() || split.test.is_empty() {
-            return Err(Error::fatal(format!(
-                "these tasks are too few: {} to learn from and {} to hold out",
-                split.train.len(),
-                split.test.len()
-            ))
-            .hint(format!(
-                "a verdict takes at least {LEAST_DIFFERING} different tasks that the harness has not seen, and one more to learn from; copies of a task count once, and a group stays on one side"
-            )));
-        }
-        Ok(split)
+        Ok(Self { fingerprint: key(&train) + &key(&test), train, test, kinship })
     }
 
     /// Parts `train` into the tasks to learn from and those to gate on, which are real ones where they can be.

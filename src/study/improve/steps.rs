@@ -1,68 +1,37 @@
-//! The two steps of `improve`: the climb, and the verdict on the sealed tasks, whose share is held back.
+//! The two steps of `improve`: the search, and the verdict on the sealed tasks, whose share is held back.
 
-use serde::Serialize;
-use serde_json::json;
-
-use super::budget_shares::{self, MARGIN, Shares};
+use super::budget_shares::{self, Shares};
 use super::harnesses::Harnesses;
 use super::record::{Record, VerdictPlan};
+use super::sealed::Sealed;
 use super::split::Split;
+use super::terms::Terms;
 use super::workplace::Workplace;
 use super::{distilled, no_harness};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
-use crate::base::stats::{LEAST_DIFFERING, betting, reach};
 use crate::base::store::hash::Key;
-use crate::base::store::layout::Mode;
-use crate::base::{console, text};
 use crate::gateway::budget::Amount;
 use crate::method::recipe::Recipe;
 use crate::rollout::LabelKind;
+use crate::study::claim::Goal;
 use crate::study::climb::{self, Climb, Ending, Ground, Limits, Round};
 use crate::study::context::Study;
-use crate::study::harness::{Destination, Harness};
-use crate::study::sample::Sample;
-use crate::study::verdict::{Cause, Search, Verdict};
-use crate::study::{evaluation, general, history};
+use crate::study::harness::Destination;
+use crate::study::verdict::{Cause, MadeFor, Search, Verdict};
+use crate::study::{general, history};
 use crate::tasks::Task;
-use crate::tasks::choice::TaskFilter;
 
 const CLIMB: &str = "Step 1 of 2 (climbing)";
-const EVALUATE: &str = "Step 2 of 2 (evaluating)";
 const TOO_LITTLE: &str =
     "what the cap leaves beside the evaluation is too little to make a harness";
-
-/// What the user has asked for, beside the caps.
-#[derive(Clone, Copy, Serialize)]
-pub struct Terms {
-    pub repeats: usize,
-    pub rounds: Option<usize>,
-    pub max_rollouts: Option<usize>,
-}
-
-impl Terms {
-    /// How `--max-rollouts` is shared out, if it is given.
-    pub fn shares(&self, sealed: usize, k: usize) -> Result<Option<Shares>> {
-        let share = |most: usize| {
-            budget_shares::of_count(
-                most as f64,
-                sealed,
-                (2 * self.repeats) as f64,
-                (2 * k + 2) as f64,
-            )
-        };
-        self.max_rollouts.map(share).transpose().map_err(|needed| {
-            Error::new(Kind::Usage, "--max-rollouts is too low for one round and a verdict")
-                .hint(format!("give at least {needed}"))
-        })
-    }
-}
 
 pub struct Improve<'a> {
     pub study: &'a Study<'a>,
     pub recipe: &'a Recipe,
     pub split: &'a Split<'a>,
     pub terms: Terms,
+    pub made_for: MadeFor,
     /// The rounds of the runs that this one goes on from.
     pub earlier: Vec<Round>,
     /// Is told of each round as it ends.
@@ -76,15 +45,13 @@ impl Improve<'_> {
         destination: Option<Destination>,
         settings: &Settings,
     ) -> Result<Verdict> {
-        let Self { study, recipe, split, listener, .. } = *self;
+        let Self { study, recipe, split, terms, listener, .. } = *self;
+        let sealed = Sealed { study, recipe, split, terms };
         let (record, harnesses) =
             (self.record()?, Harnesses::new(study.layout, &study.setup.seed.tree));
         if let Some((harness, tasks)) = distilled::find(study, split, &record)? {
             let plan = VerdictPlan { tasks, may_end_early: false, has_ended_early: false };
-            return history::keep(
-                self.judge(harness, plan, destination, settings).await?,
-                study.layout,
-            );
+            return self.keep(sealed.judge(harness, plan, destination, settings).await?);
         }
         let place = Workplace {
             study,
@@ -97,7 +64,10 @@ impl Improve<'_> {
         };
         let (mut climb, bill) = (place.record.borrow().climb.clone(), || study.runtime.bill());
         climb.rounds.iter().for_each(listener);
-        let mut verdict = match (self.learn(&place, &mut climb).await, climb.result()) {
+        let searched = self.search(&place, &mut climb).await;
+        // On a cheaper model, the seed itself is worth a verdict.
+        let seed = study.setup.rival.as_ref().map(|_| climb.seed.as_str());
+        let mut verdict = match (searched, climb.result().or(seed)) {
             (Ok(()), Some(best)) => {
                 let learned = split.learned_from(climb.draws.keys());
                 let harness = general::export(
@@ -106,8 +76,8 @@ impl Improve<'_> {
                     &study.setup.seed,
                     learned,
                 )?;
-                let plan = self.plan_verdict(&place, &climb)?;
-                let verdict = self.judge(harness, plan, destination, settings).await?;
+                let plan = sealed.plan(&place, &climb)?;
+                let verdict = sealed.judge(harness, plan, destination, settings).await?;
                 let has_ended_early = verdict.measurement().is_some_and(|it| it.tasks_spared > 0);
                 place.record.borrow_mut().verdict = Some(VerdictPlan { has_ended_early, ..plan });
                 place.record.borrow().store(study.layout)?;
@@ -115,7 +85,7 @@ impl Improve<'_> {
             }
             (Ok(()), None) => {
                 let is_scored = split.train.iter().all(|task| study.judge().can_score(task));
-                let (cause, reason) = no_harness::why(&climb, is_scored);
+                let (cause, reason) = no_harness::why(&climb, is_scored, terms.claim.goal);
                 Verdict::without_harness(cause, reason, bill())
             }
             (Err(fault), _) if fault.kind == Kind::RepeatedFaults || !fault.ends_run() => {
@@ -123,6 +93,7 @@ impl Improve<'_> {
             }
             (Err(stop), _) => return Err(stop),
         };
+        verdict.claim = terms.claim;
         verdict.unrefined = climb.faults.clone().into_iter().collect();
         verdict.search = Some(Search {
             learn: climb.learn.len(),
@@ -132,7 +103,12 @@ impl Improve<'_> {
             ended: climb.ending,
         });
         verdict.rounds = climb.rounds;
-        history::keep(verdict, study.layout)
+        self.keep(verdict)
+    }
+
+    fn keep(&self, mut verdict: Verdict) -> Result<Verdict> {
+        verdict.made_for = Some(self.made_for.clone());
+        history::keep(verdict, self.study.layout)
     }
 
     /// The stored record if it is for the same tasks, seed and conditions, or else a new one.
@@ -143,6 +119,9 @@ impl Improve<'_> {
             conditions = conditions
                 .with(study.rollouts().conditions(task).fingerprint())
                 .with(study.judge().fingerprint(task)?);
+        }
+        if self.terms.claim.goal == Goal::Cost {
+            conditions = conditions.with(study.setup.solvers()[1].route.name());
         }
         let (basis, conditions) =
             (Key::of([&self.split.fingerprint, &seed]).finish(), conditions.finish());
@@ -173,12 +152,38 @@ impl Improve<'_> {
     /// What one sealed task takes, in rollouts. A blind comparison counts as two.
     fn pair(&self) -> f64 {
         let is_blind = self.split.test.iter().any(|task| !self.study.judge().can_score(task));
-        (self.terms.repeats * if is_blind { 4 } else { 2 }) as f64
+        self.terms.repeats as f64
+            * (1.0 + self.terms.rivals_price + if is_blind { 2.0 } else { 0.0 })
     }
 
     fn terms_now(&self) -> String {
-        let caps = self.study.runtime.caps();
-        json!([caps.usd, caps.tokens, self.terms]).to_string()
+        self.terms.with_caps(self.study.runtime.caps())
+    }
+
+    /// With cost as the goal, savings are sought in what the climb has come to.
+    async fn search(&self, place: &Workplace<'_>, climb: &mut Climb) -> Result<()> {
+        self.learn(place, climb).await?;
+        if self.terms.claim.goal != Goal::Cost {
+            return Ok(());
+        }
+        let Record { saved, verdict, learning_rollouts, rounds, .. } =
+            place.record.borrow().clone();
+        if let Some(saved) = saved.as_ref().filter(|it| verdict.is_some() && it.faults.is_empty()) {
+            saved.rounds.iter().skip(climb.rounds.len()).for_each(self.listener);
+            *climb = saved.clone();
+            return Ok(());
+        }
+        let train = Vec::from_iter(self.split.train.iter().map(|task| task.id.clone()));
+        place.record.borrow_mut().learned.add(self.split.learned_from(train.iter()));
+        place.store(climb)?;
+        let most =
+            learning_rollouts.unwrap_or(climb.rollouts + Limits::most_for_saving(train.len()));
+        let limits = Limits { rounds, rollouts: Some(most), window: 1, k: self.k() };
+        *climb = climb::save(place, climb.clone(), &limits).await?;
+        let record = &mut *place.record.borrow_mut();
+        record.verdict.take_if(|_| saved.is_none_or(|saved| saved.best != climb.best));
+        record.saved = Some(climb.clone());
+        record.store(self.study.layout)
     }
 
     async fn learn(&self, place: &Workplace<'_>, climb: &mut Climb) -> Result<()> {
@@ -209,6 +214,15 @@ impl Improve<'_> {
                 (sealed_tasks, self.terms.rounds, self.terms_now());
         }
         let Record { learning_rollouts: rollouts, rounds, .. } = *place.record.borrow();
+        // On its own model a harness has no score to catch up. On a cheaper one, that takes two thirds of the limits.
+        let share = |all: usize| match (self.terms.claim.goal, &self.study.setup.rival) {
+            (Goal::Cost, Some(_)) => all - all / 3,
+            _ => all,
+        };
+        if self.terms.claim.goal == Goal::Cost && self.study.setup.rival.is_none() {
+            return Ok(());
+        }
+        let (rounds, rollouts) = (rounds.map(share), rollouts.map(share));
         let limits = Limits { rounds, rollouts, window: self.recipe.window(), k: self.k() };
         climb.ending = None;
         place.store(climb)?;
@@ -261,89 +275,5 @@ impl Improve<'_> {
         })?;
         let by_count = self.terms.shares(sealed, self.k())?.map_or(sealed, |it| it.sealed_tasks);
         Ok(Shares { sealed_tasks: by_cap.sealed_tasks.min(by_count), ..by_cap })
-    }
-
-    /// Fixes how many sealed tasks are used, before any is looked at. Higher limits later buy more of them.
-    fn plan_verdict(&self, place: &Workplace, climb: &Climb) -> Result<VerdictPlan> {
-        let (runtime, layout, price) = (&self.study.runtime, self.study.layout, place.price(climb));
-        let record = &mut *place.record.borrow_mut();
-        if let Some(plan) =
-            record.verdict.filter(|plan| plan.has_ended_early || record.terms == self.terms_now())
-        {
-            return Ok(plan);
-        }
-        runtime.hold_back(Amount::default());
-        let paid = record.verdict.map_or(0, |plan| plan.tasks);
-        let by_cap =
-            ((runtime.covers(price) / (MARGIN * self.pair())) as usize).saturating_add(paid);
-        let by_count = self
-            .terms
-            .max_rollouts
-            .map(|most| most.saturating_sub(climb.rollouts) / (2 * self.terms.repeats));
-        let tasks = by_cap
-            .min(by_count.unwrap_or(usize::MAX))
-            .max(LEAST_DIFFERING)
-            .min(self.split.test.len());
-        if tasks < self.split.test.len() {
-            console::talk(format!(
-                "The limits cover {tasks} of the sealed tasks. {}",
-                reach(tasks)
-            ));
-        }
-        let seen = self.split.kinship.families_in(&history::seen(layout, None));
-        let is_first_look = self
-            .split
-            .test
-            .iter()
-            .all(|task| !seen.contains(&self.split.kinship.member(task).family));
-        let plan = VerdictPlan {
-            tasks,
-            may_end_early: tasks > betting::TOO_FEW && is_first_look,
-            has_ended_early: false,
-        };
-        (record.verdict, record.terms) = (Some(plan), self.terms_now());
-        record.store(layout).map(|()| plan)
-    }
-
-    async fn judge(
-        &self,
-        mut harness: Harness,
-        plan: VerdictPlan,
-        destination: Option<Destination>,
-        settings: &Settings,
-    ) -> Result<Verdict> {
-        let Study { setup, layout, runtime, .. } = self.study;
-        let shared = layout.for_evaluations(Some(&layout.identity.namespace(Mode::Parallel)));
-        let (study, arms) = (self.study.within(&shared), [&harness, &setup.seed]);
-        let mut sample =
-            Sample::of(&self.split.test, &self.split.kinship, arms, &TaskFilter::default());
-        sample.tasks.truncate(plan.tasks);
-        console::talk(format!(
-            "Evaluating the new harness on {}.",
-            text::count(sample.tasks.len(), "held-out task")
-        ));
-        runtime.begin_step(EVALUATE);
-        runtime.hold_back(Amount::default());
-        study.rollouts().clear_containers().await?;
-        let evaluation = match plan.may_end_early {
-            true => {
-                evaluation::until_clear(&study, self.recipe, arms, sample, self.terms.repeats).await
-            }
-            false => {
-                evaluation::evaluate(&study, self.recipe, arms, sample, self.terms.repeats).await
-            }
-        };
-        if let Some(destination) = destination {
-            destination.write(&harness, layout)?;
-            harness.dir = Some(destination.dir);
-        }
-        let mut verdict = Verdict::of(
-            evaluation,
-            [&harness, &setup.seed],
-            (self.study, &self.split.kinship),
-            settings,
-        )?;
-        verdict.diff = setup.seed.tree.diff("seed", &harness.tree, "distilled");
-        Ok(verdict)
     }
 }

@@ -22,5 +22,5 @@ mod sources;
 mod trial;
 
 pub use self::miner::{Miner, Origin};
-pub use self::record::Source;
+pub use self::record::{Outcome, Record, STATE_DIR, Source};
 pub use self::run::Mined;

@@ -8,6 +8,7 @@ pub mod own_agent;
 pub mod project;
 pub mod public;
 pub mod script;
+pub mod sections;
 mod sleeper;
 pub mod slurm;
 mod system;

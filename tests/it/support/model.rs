@@ -260,6 +260,7 @@ fn role_of(prompt: &str) -> Role {
         ("# Role: brief reviewer", Role::BriefReviewer),
         ("# Role: diagnoser", Role::Diagnoser),
         ("# Role: shortener", Role::Shortener),
+        ("# Role: cost cutter", Role::Shortener),
         ("Rate a piece of work", Role::Judge),
         ("Judge the ", Role::Judge),
     ];

@@ -42,11 +42,6 @@ impl World {
         has_broad_harm: false,
         is_steady: false,
     };
-    pub const MANY_CAUSES: Self =
-        Self { weights: &[22, 16, 13, 11, 10, 8, 7, 5, 4, 4], ..Self::FEW_CAUSES };
-    /// Edits mend as seldom as AHE's predictions come true: 34%.
-    pub const NOISY: Self =
-        Self { chances: [0.3, 0.8], useful: 0.34, has_broad_harm: true, ..Self::FEW_CAUSES };
 
     fn coin(&self, about: impl Hash) -> f64 {
         let mut hasher = DefaultHasher::new();

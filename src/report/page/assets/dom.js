@@ -10,7 +10,7 @@
  * @param {Child[]} children
  * @returns {E}
  */
-function fill(element, attributes, children) {
+export function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
   for (const child of children.flat(2)) {
     if (child || child === 0) element.append(child instanceof Node ? child : String(child));
@@ -49,18 +49,35 @@ export function link(view, ...children) {
  * @param {Child[]} children
  */
 export function section(title, ...children) {
-  return el("section", el("h2", title), ...children);
+  return keyed(title, el("section", el("h2", title), ...children));
 }
+
+/**
+ * Names an element, so that an update finds it again wherever it has moved to.
+ * @param {string} key
+ * @param {HTMLElement} element
+ */
+export const keyed = (key, element) => fill(element, { "data-key": key }, []);
+
+/**
+ * @param {Child} summary
+ * @param {Child[]} children
+ */
+export const folded = (summary, ...children) => el("details", el("summary", summary), ...children);
+
+/** @param {{words: string, command: string | null}} given */
+export const advice = ({ words, command }) => el("div.advice", el("p", words), command && el("pre", command));
 
 /**
  * @param {string[]} heads One that starts with `#` is that of a column of figures.
  * @param {Child[][]} rows
+ * @param {string[]} keys One for each row, if rows may come or go.
  */
-export function table(heads, rows) {
+export function table(heads, rows, keys = []) {
   /** @type {(tag: string, cells: Child[]) => HTMLElement} */
   const row = (tag, cells) => el("tr", cells.map((cell, at) => el(heads[at].startsWith("#") ? `${tag}.figure` : tag, cell)));
   const head = row("th", heads.map((name) => name.replace("#", "")));
-  return el("div.scrolls", el("table", el("thead", head), el("tbody", rows.map((cells) => row("td", cells)))));
+  return el("div.scrolls", el("table", el("thead", head), el("tbody", rows.map((cells, at) => keyed(keys[at] ?? "", row("td", cells))))));
 }
 
 /** @param {Array<[string, Child]>} pairs Those without a value are left out. */
@@ -70,7 +87,7 @@ export function facts(pairs) {
 
 /** @param {string} verdict */
 export function badge(verdict) {
-  const tone = /^(better|helped)/.test(verdict) ? ".good" : /^(worse|hurt)/.test(verdict) ? ".bad" : "";
+  const tone = /^(better|helped|helpful|kept)/.test(verdict) ? ".good" : /^(worse|hurt|harmful)/.test(verdict) ? ".bad" : "";
   return el(`span.badge${tone}`, verdict);
 }
 

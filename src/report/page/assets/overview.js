@@ -1,7 +1,7 @@
 // The first view: the verdict, the comparisons behind it, and the bill.
 
 import { legend, scale, scaling } from "./charts.js";
-import { badge, cost, diff, el, points, section, signed, table, tokens, whole } from "./dom.js";
+import { advice, badge, cost, diff, el, keyed, link, points, section, signed, table, tokens, whole } from "./dom.js";
 
 /** @param {{title: string, figures: any, words: string[]}} compared */
 function comparison({ title, figures, words }) {
@@ -55,26 +55,25 @@ function byRole(bill) {
   return bill.total.calls > 0 && section("The bill", table(["Role", "#Calls", "#Tokens", "#Cost"], rows), el("p.note", "Discarded attempts are included.", unmetered));
 }
 
-/**
- * @param {any} data
- * @param {boolean} isRunning
- */
-export function overview(data, isRunning) {
+/** @param {any} data */
+export function overview(data) {
   const { statement, comparisons, report } = data;
   const { conclusion, sentence, scope } = statement;
   /** @type {string[]} */
   const figures = statement.figures;
   /** @type {string[]} */
   const warnings = [...statement.caveats, ...report.warnings, ...data.remarks];
+  const earlier = data.is_earlier && el("p.earlier", "This result is from an earlier command. The latest one has none yet.");
+  const head = [earlier, conclusion && badge(conclusion), el("h1", sentence), el("p", scope), figures.map((line) => el("p.note", line))];
   return [
-    isRunning && data.diff !== null && el("p.bad", "This verdict is from an earlier command. The one that is running has none yet."),
-    el(`section.verdict.${conclusion ?? "none"}`, conclusion && badge(conclusion), el("h1", sentence), el("p", scope), figures.map((line) => el("p.note", line))),
+    (conclusion || !data.audit) && keyed("verdict", el(`section.verdict.${conclusion ?? "none"}`, ...head, statement.advice && !earlier && advice(statement.advice))),
+    data.audit && section("The audit", !conclusion && earlier, data.audit.summary.map((/** @type {string} */ line) => el("p", line)), el("p", link("audit", "See each part"))),
     comparisons.length > 0 && section("Scores", legend(), comparisons.map(comparison)),
     warnings.length > 0 && section("Keep in mind", el("ul", warnings.map((warning) => el("li", warning)))),
     data.diff && section("What changed", diff(data.diff)),
     againstK(report.lines),
     domains(report.lines),
-    byRole(data.bill),
+    byRole(data.audit?.bill ?? data.bill),
     el("p.note", [report.title, ...report.flags, `harness2 ${data.version}`].filter(Boolean).join(" · ")),
   ];
 }

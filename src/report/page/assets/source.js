@@ -1,6 +1,7 @@
 // Where the data comes from: blocks within this file, or else the server.
 
 export const isLive = !document.getElementById("data-overview");
+export const SERVER_GONE = "The server is gone, so this page is no longer up to date. Run harness2 view again, and open the address that it prints.";
 
 /**
  * @param {string} name `overview`, `queue`, a task's key, or that key with the place of a rollout.
@@ -8,7 +9,9 @@ export const isLive = !document.getElementById("data-overview");
  */
 export async function load(name) {
   if (isLive) {
-    const response = await fetch(`data/${name}`);
+    const response = await fetch(`data/${name}`).catch(() => null);
+    // Another start of the server on this port has another token.
+    if (!response || response.status === 403) throw new Error(SERVER_GONE);
     if (!response.ok) throw new Error(await response.text());
     return response.json();
   }

@@ -1,6 +1,7 @@
 // One task: its lineage, each edit, two rollouts side by side, the selection and the lesson.
 
-import { badge, diff, el, facts, link, percent, section, spent } from "./dom.js";
+import { address, addressWith, chosenPlace, picker } from "./address.js";
+import { badge, diff, el, facts, fill, folded, link, percent, section, spent, table } from "./dom.js";
 import { isLive, load } from "./source.js";
 
 /** @param {any} effect */
@@ -25,32 +26,21 @@ function stageDetail({ label, role, from, notes, fell_back: fellBack, edits, oth
   );
 }
 
-/**
- * @param {any} task
- * @param {(place: number) => void} showRollout
- */
-function lineage(task, showRollout) {
+/** @param {any} task */
+function lineage(task) {
   /** @type {{stages: any[], rollouts: any[]}} */
   const { stages, rollouts } = task;
-  const detail = el("div");
+  const open = address().choices.get("step") ?? task.selection?.chosen ?? stages.at(-1).label;
+  const opened = stages.find((stage) => stage.label === open);
   /** @type {(label: string, words: string, place: number | null, stage?: any) => HTMLElement} */
   const node = (label, words, place, stage) => {
     const rollout = place === null ? null : rollouts[place];
     const result = !rollout ? "" : rollout.label !== label ? `as ${rollout.label}` : rollout.delivered ? rollout.outcome : "delivered nothing";
     const score = typeof rollout?.score === "number" && ` · score ${percent(rollout.score)}`;
     const isChosen = task.selection?.chosen === label;
-    const button = el(isChosen ? "button.node.adopted" : "button.node", el("strong", label, isChosen && " ✓ adopted"), el("span", words), el("span.note", stage ? "probe: ".repeat(Number(!stage.is_final)) : "", result, score));
-    const open = () => {
-      for (const other of document.querySelectorAll(".node")) other.ariaPressed = "false";
-      button.ariaPressed = "true";
-      detail.replaceChildren(stage ? stageDetail(stage) : el("p.note", "The base harness, unedited."));
-    };
-    button.addEventListener("click", () => {
-      open();
-      if (place !== null) showRollout(place);
-    });
-    if (task.selection?.chosen === label || (!task.selection && stage === stages.at(-1))) open();
-    return button;
+    const parts = [el("strong", label, isChosen && " ✓ adopted"), el("span", words), el("span.note", stage && !stage.is_final && "probe: ", result, score)];
+    const target = addressWith(place === null ? { step: label } : { step: label, right: place });
+    return fill(link(target, parts), { class: isChosen ? "node adopted" : "node", "aria-current": String(label === open) }, []);
   };
   const columns = [el("div.step", el("h3", "Base"), rollouts.slice(0, task.bases).map((base, place) => node(base.label, "the starting harness", place)))];
   const rounds = [...new Set(stages.map((stage) => stage.round))];
@@ -61,13 +51,17 @@ function lineage(task, showRollout) {
       if (nodes.length) columns.push(el("div.step", el("h3", rounds.length > 1 ? `${title}, round ${round}` : String(title)), nodes));
     }
   }
-  return section("Lineage", el("p.note", "Choose a step to see its edits, and its rollout below."), el("div.lineage", columns), detail);
+  return section("Lineage", el("p.note", "Choose a step to see its edits, and its rollout below."), el("div.lineage", columns), opened ? stageDetail(opened) : el("p.note", "The base harness, unedited."));
 }
+
+/** @type {Record<string, string>} */
+const SPEAKERS = { USER: "assignment", ASSISTANT: "agent", ACTION: "calls", OBSERVATION: "result", "OBSERVATION ERROR": "fails", HARNESS: "harness2" };
 
 /** @param {[string, string]} entry */
 function step([tag, text]) {
   const kind = /ERROR/.test(tag) ? ".failed" : /^\[(ACTION|OBSERVATION)/.test(tag) ? ".tool" : "";
-  return el(`li${kind}`, el("span.note", tag.replaceAll(/[[\]:]/g, "").toLowerCase()), el("pre", text));
+  const title = tag.replace(/^\[(.*?)\](.*?):?$/, (_, speaker, tool) => (SPEAKERS[speaker] ?? speaker.toLowerCase()) + tool);
+  return el(`li${kind}`, el("span.note", title), el("pre", text));
 }
 
 /** @param {any} file */
@@ -78,54 +72,50 @@ function deliverable({ name, text, picture }) {
 /**
  * @param {any} task
  * @param {string} key
- * @param {number} first
+ * @param {"left" | "right"} name
  */
-function side(task, key, first) {
+async function side(task, key, name) {
   /** @type {any[]} */
   const rollouts = task.rollouts;
-  const picker = Object.assign(document.createElement("select"), { ariaLabel: "Rollout" });
-  picker.append(...rollouts.map((rollout, place) => new Option(rollout.label, String(place))));
-  const body = el("div");
-  /** @param {number} place */
-  const show = async (place) => {
-    picker.value = String(place);
-    const { outcome, score, reason, usage } = rollouts[place];
-    const content = isLive ? await load(`${key}/${place}`) : task.contents[place];
-    if (picker.value !== String(place)) return;
-    const head = facts([["Score", typeof score === "number" && percent(score)], ["Because", reason], ["The agent", outcome], ["Spent", spent(usage)]]);
-    const parts = content && [
-      el("h3", "Deliverables"),
-      content.deliverables.length ? content.deliverables.map(deliverable) : el("p.note", "Nothing was handed in."),
-      content.more_files > 0 && el("p.note", `And ${content.more_files} more.`),
-      content.refused.length > 0 && el("p.note", `Not accepted: ${content.refused.join("; ")}`),
-      el("h3", "Trajectory"),
-      el("ol.steps", content.steps.map(step)),
-    ];
-    const absent = isLive ? "Its folder is gone." : "This rollout is not in the file. harness2 view shows every one.";
-    body.replaceChildren(el("div", head, parts ?? el("p.note", absent)));
-  };
-  picker.addEventListener("input", () => show(Number(picker.value)));
-  return { element: el("div", picker, body), show, shown: show(first) };
+  const place = chosenPlace(name, rollouts.length, task.sides[Number(name === "right")]);
+  const { outcome, score, reason, usage } = rollouts[place];
+  const content = isLive ? await load(`${key}/${place}`) : task.contents[place];
+  const head = facts([["Score", typeof score === "number" && percent(score)], ["Because", reason], ["The agent", outcome], ["Spent", spent(usage)]]);
+  const parts = content && [
+    el("h3", "Deliverables"),
+    content.deliverables.length ? content.deliverables.map(deliverable) : el("p.note", "Nothing was handed in."),
+    content.more_files > 0 && el("p.note", `And ${content.more_files} more.`),
+    content.refused.length > 0 && el("p.note", `Not accepted: ${content.refused.join("; ")}`),
+    el("h3", "Trajectory"),
+    el("ol.steps", content.steps.map(step)),
+  ];
+  const absent = isLive ? "Its folder is gone." : "This rollout is not in the file. harness2 view shows every one.";
+  return el("div", picker(name, `Rollout on the ${name}`, rollouts.map(({ label }) => label), place), head, parts ?? el("p.note", absent));
 }
 
-/**
- * @param {any} row Its line in the list of tasks.
- */
+/** @param {any[]} rollouts Each try has two: one before, and one after. */
+function tries(rollouts) {
+  const rows = rollouts.map(({ label, score, outcome, reason }, place) => {
+    const left = place - (place % 2);
+    return [[link(addressWith({ left, right: left + 1 }), label), el("div.note", outcome), el("div", reason?.split("\n").at(-1))], percent(score)];
+  });
+  return section("Every try", table(["Rollout", "#Score"], rows));
+}
+
+/** @param {any} row Its line in the list of tasks. */
 export async function taskView(row) {
   const task = await load(row.key);
-  /** @type {number[]} */
-  const places = task.rollouts.length ? task.sides : [];
-  const sides = places.map((place) => side(task, row.key, place));
-  await Promise.all(sides.map(({ shown }) => shown));
+  const sides = task.rollouts.length ? await Promise.all([side(task, row.key, "left"), side(task, row.key, "right")]) : [];
   const { selection, lesson } = task;
   const letters = selection && Object.entries(selection.letters).map(([letter, label]) => `${letter} is ${label}`).join(", ");
   const scores = typeof row.score === "number" && `${percent(row.base)} → ${percent(row.score)}`;
   return [
-    el("section", el("p.note", link("tasks", "← Tasks")), el("h1", row.id), el("p.note", [row.setting, row.remark, scores].filter(Boolean).join(" · ")), task.problem && el("p.bad", task.problem), task.brief && el("details", el("summary", "The assignment"), el("pre", task.brief))),
-    task.stages?.length > 0 && lineage(task, (place) => sides[1].show(place)),
+    el("section", el("p.note", link("tasks", "← Tasks")), el("h1", row.id), el("p.note", [row.setting, row.remark, scores].filter(Boolean).join(" · ")), task.problem && el("p.bad", task.problem), task.brief && folded("The assignment", el("pre", task.brief))),
+    task.stages?.length > 0 && lineage(task),
+    task.is_evaluated && task.rollouts.length > 2 && tries(task.rollouts),
     task.adopted?.length > 0 && section("The adopted harness against the base", task.adopted.map(editCard)),
     selection && section(`Why ${selection.chosen} was chosen`, el("blockquote", selection.why || "The selector gave no reason."), el("p.note", letters && `The selector saw only letters: ${letters}.`, selection.votes.length > 0 && ` In the two orders it picked ${selection.votes.join(" and ")}.`)),
     selection && section("The lesson", lesson ? facts([["Lesson", lesson.lesson], ["When", lesson.cue], ["Evidence", lesson.evidence], ["Confidence", lesson.confidence]]) : el("p.note", "This task left none.")),
-    sides.length > 0 && section("Two rollouts", el("div.pair", sides.map(({ element }) => element))),
+    sides.length > 0 && section("Two rollouts", el("div.pair", sides)),
   ];
 }

@@ -1,0 +1,39 @@
+//! The parts of a real harness, for the search for a cheaper one.
+
+use super::workplace::Workplace;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::formats::harness::Tree;
+use crate::formats::harness::parts::{self, Part};
+use crate::study::climb::Cutting;
+
+impl Workplace<'_> {
+    /// A harness with its parts that add to every request and may be cut.
+    fn cuttable(&self, harness: &str) -> Result<(Tree, Vec<Part>)> {
+        let tree = self.harnesses.get(harness)?;
+        let mut parts = parts::of(&tree);
+        parts.retain(|part| !part.is_fixed && part.always_loaded > 0);
+        Ok((tree, parts))
+    }
+}
+
+impl Cutting for Workplace<'_> {
+    fn parts(&self, harness: &str) -> Result<Vec<usize>> {
+        Ok(self.cuttable(harness)?.1.iter().map(|part| part.always_loaded).collect())
+    }
+
+    fn without(&self, harness: &str, places: &[usize]) -> Result<String> {
+        let (tree, parts) = self.cuttable(harness)?;
+        self.harnesses.keep(&parts::without(&tree, places.iter().map(|place| &parts[*place])))
+    }
+
+    fn names(&self, harness: &str, places: &[usize]) -> Result<String> {
+        let (_, parts) = self.cuttable(harness)?;
+        let names = Vec::from_iter(places.iter().map(|place| format!("“{}”", parts[*place].name)));
+        Ok(format!("{}: {}", text::count(names.len(), "part"), text::some_names(&names)))
+    }
+
+    fn diff(&self, old: &str, new: &str) -> Result<String> {
+        Ok(self.harnesses.get(old)?.diff("best", &self.harnesses.get(new)?, "candidate"))
+    }
+}
