@@ -44,7 +44,7 @@ fn line(
         (mean, _) => mean.map_or("unknown".to_owned(), show),
     });
     let ratio = ratio.map(|Ratio { times, interval }| {
-        let interval = interval.map(|[low, high]| format!(" ({low:.2} to {high:.2})"));
+        let interval = interval.map(|[low, high]| format!(" (95% interval {low:.2} to {high:.2})"));
         format!(", {times:.2} times{}", interval.unwrap_or_default())
     });
     let is_known = arms.iter().any(|(mean, _)| mean.is_some_and(|mean| mean > 0.0));

@@ -43,7 +43,10 @@ pub fn render(snapshot: &Snapshot, dir: &str, decisions: &[Decision]) -> String 
     let mut lines = vec![
         text::one_line(&snapshot.command),
         format!("{state}. Records: {dir}"),
-        format!("{step}{}% done{}", tally.percent_done, left.unwrap_or_default()),
+        match tally.is_open_ended {
+            true => format!("{step}{} done", text::count(jobs.done, "job")),
+            false => format!("{step}{}% done{}", tally.percent_done, left.unwrap_or_default()),
+        },
         format!(
             "Jobs: {} pending, {} assigned, {} in progress, {} done, {} blocked, {} failed",
             jobs.pending, jobs.assigned, jobs.in_progress, jobs.done, jobs.blocked, jobs.failed

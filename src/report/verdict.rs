@@ -50,10 +50,11 @@ impl Statement {
             false => ("task", "tasks that are NOT held out, since a harness was made from them"),
         };
         let repeats = if *repeats > 1 { format!(", {repeats} times each") } else { String::new() };
-        let [ours, theirs] = [("The harness", harness), (&against.name, against)].map(|(name, arm)| {
-            let model = arm.model.as_ref().filter(|_| measured.has_two_models());
-            model.map_or(name.to_owned(), |model| format!("{name} on {model}"))
-        });
+        let [ours, theirs] =
+            [("The harness", harness), (&against.name, against)].map(|(name, arm)| {
+                let model = arm.model.as_ref().filter(|_| measured.has_two_models());
+                model.map_or(name.to_owned(), |model| format!("{name} on {model}"))
+            });
         let comparison = measured.comparison();
         let mut statement = Self::of_comparison(&comparison, [&ours, &theirs], noun);
         let more = of_margin(verdict).into_iter().chain(cost::headline(&comparison));

@@ -25,6 +25,8 @@ struct State {
     /// When the present step of the command began.
     started: Option<Instant>,
     total: usize,
+    /// Whether any job was counted before it began. Until then there is no end to measure against.
+    has_plan: bool,
     done: usize,
     /// How many of the done jobs were run, rather than read from disk.
     worked: usize,
@@ -79,7 +81,7 @@ impl Progress {
 
     /// Adds to the number of jobs that progress is measured against.
     pub fn expect(&self, jobs: usize) {
-        self.update(|state| state.total += jobs);
+        self.update(|state| (state.total, state.has_plan) = (state.total + jobs, true));
     }
 
     /// Counts jobs that an earlier command has done.
@@ -177,6 +179,7 @@ impl Progress {
         };
         Tally {
             percent_done: jobs.percent_done(),
+            is_open_ended: !state.has_plan && state.worked > 0,
             jobs,
             seconds_left: state.time_left().map(|time| time.as_secs()),
             active: active.collect(),
@@ -187,14 +190,17 @@ impl Progress {
     fn update(&self, change: impl FnOnce(&mut State)) -> String {
         let mut state = lock(&self.state);
         change(&mut state);
-        let mut status = format!("{}/{} jobs", state.done, state.total);
+        let mut status = match state.has_plan {
+            true => format!("{}/{} jobs", state.done, state.total),
+            false => text::count(state.done, "job"),
+        };
         if state.spend.calls > 0 {
             status += &format!(", {}", state.spend);
         }
         status
             .extend(state.time_left().map(|time| format!(", about {} left", text::duration(time))));
         self.bar.set_length(state.total as u64);
-        self.bar.set_position(state.done as u64);
+        self.bar.set_position(if state.has_plan { state.done as u64 } else { 0 });
         self.bar.set_message(status.clone());
         status
     }

@@ -46,6 +46,9 @@ pub struct Failure {
 pub struct Tally {
     pub jobs: Counts,
     pub percent_done: f64,
+    /// Whether the number of jobs is not known beforehand, so that `percent_done` says little.
+    #[serde(default)]
+    pub is_open_ended: bool,
     pub seconds_left: Option<u64>,
     pub active: Vec<Active>,
     /// The jobs that were given up, the latest first.

@@ -109,7 +109,11 @@ impl Harness {
     pub fn name(&self, settings: &Settings) -> String {
         match &self.origin {
             Origin::Seed => "the seed".to_owned(),
-            Origin::Folder(dir) if files::resolve(dir) == files::resolve(&settings.absolute(".")) => "the harness in this folder".to_owned(),
+            Origin::Folder(dir)
+                if files::resolve(dir) == files::resolve(&settings.absolute(".")) =>
+            {
+                "the harness in this folder".to_owned()
+            }
             Origin::Folder(dir) => settings.show(dir),
             Origin::Revision(name) => name.clone(),
         }

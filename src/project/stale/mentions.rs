@@ -18,7 +18,7 @@ pattern!(
 );
 pattern!(
     MADE_UP,
-    r"(?i)(?:^|[/_.-])(?:foo|bar|baz|my|your|some|xxx+|path|name|example)(?:$|[/_.-])|\.\.\.|^[\w-]+\.(?:com|org|io|dev|net)/"
+    r"(?i)(?:^|[/_.-])(?:foo|bar|baz|my|your|some|xxx+|path|name|example|specific)(?:$|[/_.-])|(?-i:Here)\b|\.\.\.|^[\w-]+\.(?:com|org|io|dev|net)/"
 );
 pattern!(
     NOT_A_CLAIM,

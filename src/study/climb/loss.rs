@@ -144,7 +144,12 @@ impl<'a, G: Ground> Trials<'a, G> {
         // One rollout often hides a loss, so each task gets a second. Only work with no sign of chance may go without.
         for count in [1, 2] {
             let needed = [&start, candidate].map(|it| self.lacking(it, &tasks, count).len());
-            let is_steady = || tasks.iter().flat_map(|task| self.gaps(candidate, task)).all(|gap| gap.abs() < DOUBTFUL);
+            let is_steady = || {
+                tasks
+                    .iter()
+                    .flat_map(|task| self.gaps(candidate, task))
+                    .all(|gap| gap.abs() < DOUBTFUL)
+            };
             if count > 1 && needed[0] + needed[1] > self.limits.left(&self.climb) {
                 return is_steady().then_some(None).ok_or(Halt::Limit(Ending::Rollouts));
             }

@@ -69,7 +69,7 @@ const seconds = (count) => (count < 90 ? `${count} s` : count < 5400 ? `${Math.r
 export function progress(status) {
   const left = typeof status.seconds_left === "number" ? `, about ${seconds(status.seconds_left)} left` : "";
   const state = status.state === "killed" || (status.state === "ended" && status.stopped) ? "stopped" : status.state;
-  return `${state}: ${status.step ? `${status.step}, ` : ""}${status.percent_done}% done${left} · ${spent(status.spend)}`;
+  return `${state}: ${status.step ? `${status.step}, ` : ""}${status.is_open_ended ? `${whole(status.jobs.done)} jobs` : `${status.percent_done}%`} done${left} · ${spent(status.spend)}`;
 }
 
 /** @param {string} job Its first part names the run's folder. */
@@ -92,7 +92,7 @@ export function queue({ status, decisions }) {
   return [
     section(
       "Queue",
-      Object.assign(document.createElement("progress"), { max: 100, value: status.percent_done, ariaLabel: "Jobs done" }),
+      !status.is_open_ended && Object.assign(document.createElement("progress"), { max: 100, value: status.percent_done, ariaLabel: "Jobs done" }),
       el("div.counts", counts),
       facts([
         ["Command", el("code", status.command)],
