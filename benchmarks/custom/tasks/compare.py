@@ -5,6 +5,8 @@ prints one line and exits. The line never gives an expected value, since the imp
 may be shown it.
 """
 
+from __future__ import annotations
+
 import csv
 import json
 import math

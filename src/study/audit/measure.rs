@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
+use super::record::{Audit, Finding, Tested};
 use super::search::{Search, Test};
-use super::{Audit, Finding};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::stats::LEAST_DIFFERING;
@@ -40,20 +38,6 @@ pub struct Leaner {
     pub destination: Destination,
     pub margin: f64,
     pub made_for: MadeFor,
-}
-
-/// What the tests have taken.
-#[derive(Serialize, Deserialize)]
-pub struct Tested {
-    pub tasks: usize,
-    pub rollouts: usize,
-    /// Each task on which a test met a fault, with the fault.
-    pub unscored: BTreeMap<String, String>,
-    /// The cap that ended the tests early.
-    pub stopped: Option<String>,
-    pub bill: Bill,
-    #[serde(skip)]
-    pub cap: Option<Error>,
 }
 
 pub struct Measure<'a> {

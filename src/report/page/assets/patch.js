@@ -36,7 +36,7 @@ function updated(shown, wanted) {
   for (const name of shown.getAttributeNames()) {
     if (name !== "open" && !wanted.hasAttribute(name)) shown.removeAttribute(name);
   }
-  for (const { name, value } of [...wanted.attributes]) {
+  for (const { name, value } of wanted.attributes) {
     if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   }
   const value = /** @type {HTMLInputElement} */ (wanted).value;
