@@ -1,0 +1,146 @@
+//! An audit's parts and findings, and the leaner harness that follows from them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::search::Tally;
+use super::usage;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Settings;
+use crate::base::store::FormatVersion;
+use crate::base::store::layout::Layout;
+use crate::formats::harness::Tree;
+use crate::formats::harness::export::Learned;
+use crate::formats::harness::parts::{self, Kind, Part, prose};
+use crate::gateway::budget::Bill;
+use crate::project::stale::{Inventory, Stale};
+use crate::study::harness::{Destination, Harness, Origin};
+use crate::study::verdict::Verdict;
+
+/// A part that so many rollouts have not used is left out of the leaner harness.
+pub const ENOUGH_ROLLOUTS: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Finding {
+    Stale,
+    Unused,
+    Harmful,
+    Helpful,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub part: Part,
+    pub findings: Vec<Finding>,
+    pub stale: Vec<Stale>,
+    /// `None` for a part that was not measured.
+    pub tests: Option<Tally>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Audit {
+    format_version: FormatVersion,
+    pub parts: Vec<Entry>,
+    /// How many stored rollouts of this harness were read, to find what is unused.
+    pub stored_rollouts: usize,
+    /// Whether there was a project in which to look for what the harness names.
+    pub has_project: bool,
+    pub measured: Option<Tested>,
+    /// The change from the harness to the leaner one, if that was asked for.
+    pub diff: Option<String>,
+    /// The verdict on the leaner harness.
+    pub verdict: Option<Verdict>,
+}
+
+/// What the tests have taken.
+#[derive(Serialize, Deserialize)]
+pub struct Tested {
+    pub tasks: usize,
+    pub rollouts: usize,
+    /// Each task on which a test met a fault, with the fault.
+    pub unscored: BTreeMap<String, String>,
+    /// The cap that ended the tests early.
+    pub stopped: Option<String>,
+    pub bill: Bill,
+    #[serde(skip)]
+    pub cap: Option<Error>,
+}
+
+impl Audit {
+    /// Finds what takes no model and no task.
+    pub fn free(tree: &Tree, project: Option<&Path>, settings: &Settings) -> Self {
+        let (inventory, parts) = (Inventory::new(tree, project), parts::of(tree));
+        let (stored_rollouts, unused) = usage::unused(tree, &parts, &settings.runs_dir());
+        let entry = |(part, is_unused): (Part, bool)| {
+            let stale = inventory.stale_in(&part);
+            let findings = [
+                (!stale.is_empty()).then_some(Finding::Stale),
+                is_unused.then_some(Finding::Unused),
+            ];
+            Entry { part, findings: findings.into_iter().flatten().collect(), stale, tests: None }
+        };
+        Self {
+            format_version: FormatVersion,
+            parts: parts.into_iter().zip(unused).map(entry).collect(),
+            stored_rollouts,
+            has_project: project.is_some(),
+            measured: None,
+            diff: None,
+            verdict: None,
+        }
+    }
+
+    /// Writes the leaner version of `harness`, with the record of the tasks that the audit has `learned` from.
+    pub fn write_leaner(
+        &mut self,
+        harness: &Harness,
+        learned: Learned,
+        to: &Destination,
+        layout: &Layout,
+    ) -> Result<Harness> {
+        let mut ancestry = harness.ancestry.clone().through(&harness.tree);
+        ancestry.learned.add(learned);
+        let leaner = Harness {
+            tree: self.leaner(&harness.tree),
+            origin: Origin::Folder(to.dir.clone()),
+            ancestry,
+        };
+        self.diff = Some(harness.tree.diff("harness", &leaner.tree, "leaner"));
+        to.write(&leaner, layout).map(|_| leaner)
+    }
+
+    /// `tree` without what is harmful or unused, and without its stale statements. What is helpful stays whole.
+    fn leaner(&self, tree: &Tree) -> Tree {
+        let mut cuts = Vec::new();
+        for Entry { part, findings, stale, .. } in &self.parts {
+            let statements = Vec::from_iter(stale.iter().map(|it| it.statement.clone()));
+            let is_emptied = || {
+                let is_frame = |line: &str| {
+                    line.trim().is_empty()
+                        || line.starts_with('#')
+                        || line.trim().starts_with("```")
+                };
+                part.kind == Kind::Hook
+                    || prose::without(&part.text, statements.clone()).lines().all(is_frame)
+            };
+            let is_unused =
+                findings.contains(&Finding::Unused) && self.stored_rollouts >= ENOUGH_ROLLOUTS;
+            if findings.contains(&Finding::Helpful) {
+                continue;
+            } else if findings.contains(&Finding::Harmful)
+                || is_unused
+                || !stale.is_empty() && is_emptied()
+            {
+                cuts.push(part.clone());
+            } else {
+                cuts.extend(statements.into_iter().map(|statement| part.piece(statement)));
+            }
+        }
+        parts::without(tree, &cuts)
+    }
+}
