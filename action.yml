@@ -16,6 +16,9 @@ inputs:
   args:
     description: More flags for `harness2 eval`, such as `--margin 10`
     default: ""
+  name:
+    description: Tells apart the jobs of a matrix, so that each has its own cache and comment
+    default: ""
   github-token:
     description: A token that may write comments
     default: ${{ github.token }}
@@ -25,6 +28,9 @@ runs:
     - name: Leave out forks
       id: plan
       shell: bash
+      env:
+        PROJECT: ${{ inputs.project }}
+        IDENTITY: ${{ github.job }} ${{ inputs.project }} ${{ inputs.name }}
       run: python3 -I "$GITHUB_ACTION_PATH/action/steps.py" plan
     - name: Restore harness2
       if: steps.plan.outputs.base
@@ -41,8 +47,8 @@ runs:
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/harness2-runs/*/eval
-        key: harness2-rollouts-${{ inputs.project }}-${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: harness2-rollouts-${{ inputs.project }}-
+        key: harness2-rollouts-${{ steps.plan.outputs.id }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: harness2-rollouts-${{ steps.plan.outputs.id }}-
     - name: Evaluate
       id: evaluate
       if: steps.plan.outputs.base
@@ -61,12 +67,12 @@ runs:
       uses: actions/cache/save@v4
       with:
         path: ${{ runner.temp }}/harness2-runs/*/eval
-        key: harness2-rollouts-${{ inputs.project }}-${{ github.run_id }}-${{ github.run_attempt }}
+        key: harness2-rollouts-${{ steps.plan.outputs.id }}-${{ github.run_id }}-${{ github.run_attempt }}
     - name: Comment
       if: steps.plan.outputs.base
       shell: bash
       env:
         TOKEN: ${{ inputs.github-token }}
-        PROJECT: ${{ inputs.project }}
+        ID: ${{ steps.plan.outputs.id }}
         STATUS: ${{ steps.evaluate.outputs.status }}
       run: python3 -I "$GITHUB_ACTION_PATH/action/steps.py" comment

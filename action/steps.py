@@ -37,12 +37,28 @@ def plan() -> None:
     if (request["head"]["repo"] or {}).get("id") != request["base"]["repo"]["id"]:
         print("::notice::A fork gets no key, so its harness was not evaluated.")
         return
-    digest = hashlib.sha256()
-    for path in sorted(path for path in SOURCE.glob("src/**/*") if path.is_file()):
-        digest.update(path.read_bytes())
-    digest.update((SOURCE / "Cargo.lock").read_bytes())
-    output("source", digest.hexdigest())
-    output("base", request["base"]["sha"])
+    output("base", base_of(request))
+    folders = ("src", "benchmarks", "seeds", "proto")
+    files = [path for folder in folders for path in SOURCE.glob(f"{folder}/**/*")]
+    files += [SOURCE / name for name in ("Cargo.toml", "Cargo.lock", "build.rs")]
+    contents = (path.read_bytes() for path in sorted(files) if path.is_file())
+    output("source", hashlib.sha256(b"".join(contents)).hexdigest())
+    output("id", hashlib.sha256(ENV["IDENTITY"].encode()).hexdigest()[:16])
+
+
+def git(*args: str) -> list[str]:
+    line = ["git", "-C", ENV["PROJECT"], *args]
+    return subprocess.check_output(line, text=True).split()
+
+
+def base_of(request: Any) -> str:
+    """The commit from which the checkout differs by the pull request alone."""
+    head, *parents = git("rev-list", "--parents", "--max-count=1", "HEAD")
+    if head == request["head"]["sha"]:
+        return git("merge-base", "HEAD", request["base"]["sha"])[0]
+    if parents[1:] != [request["head"]["sha"]]:
+        sys.exit("::error::Check out the pull request, with `fetch-depth: 0`.")
+    return parents[0]
 
 
 def program() -> str | None:
@@ -108,8 +124,7 @@ def comment() -> None:
         words += "\n**The evaluation did not finish.** The job's log says why.\n"
     with open(ENV["GITHUB_STEP_SUMMARY"], "a") as summary:
         summary.write(words)
-    project = hashlib.sha256(ENV["PROJECT"].encode()).hexdigest()[:8]
-    mark, number = f"<!-- harness2 {project} -->\n", EVENT["pull_request"]["number"]
+    mark, number = f"<!-- harness2 {ENV['ID']} -->\n", EVENT["pull_request"]["number"]
     try:
         ours = (it for it in trusted_comments(number) if it["body"].startswith(mark))
         if earlier := next(ours, None):

@@ -17,7 +17,7 @@ use crate::formats::harness::export::Learned;
 use crate::report::page::Page;
 use crate::report::{Statement, audit as words};
 use crate::study::audit::{Audit, Leaner, Measure};
-use crate::study::{Claim, Destination, Harness, Roles};
+use crate::study::{Claim, Destination, Harness, MadeFor, Roles};
 use crate::tasks::split::Part;
 
 #[derive(clap::Args)]
@@ -87,7 +87,10 @@ pub async fn audit(args: Args, settings: Settings, json: bool) -> Result<Status>
         let leaner = destination.map(|destination| Leaner {
             destination,
             margin: args.margin,
-            made_for: args.bench.made_for(*name),
+            made_for: MadeFor {
+                source: args.harness.as_ref().map(|dir| dir.display().to_string()),
+                ..args.bench.made_for(*name)
+            },
         });
         measure.run(&mut audit, leaner, settings, options).await?;
         let record = measure.layout.audit();

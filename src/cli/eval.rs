@@ -91,10 +91,17 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
             Revisions::of((project, *program), own, (base, args.head.as_deref()), settings)?;
         // This needs neither a key nor a task, since most pull requests end here.
         if revisions.are_identical() && args.against_model.is_none() && !args.dry_run {
-            let verdict = Verdict::of_identical(claim);
+            let verdict = match &revisions.untested[..] {
+                [] => Verdict::of_identical(claim),
+                files => Verdict::of_untested(claim, files),
+            };
             args.print(&verdict, String::new(), json);
             return args.status_of(verdict);
         }
+        revisions
+            .untested
+            .iter()
+            .for_each(|file| console::warn(format!("the change to {file} is not evaluated")));
         (harness, against) = (Some(revisions.head), Some(revisions.base));
     }
     let rival = args.against_model.as_deref();

@@ -104,6 +104,7 @@ impl ProjectFlags {
     pub fn made_for(&self, bench: BenchName) -> MadeFor {
         MadeFor {
             bench: bench.as_str().to_owned(),
+            source: None,
             project: self.project.as_ref().map(|dir| dir.display().to_string()),
         }
     }

@@ -102,10 +102,19 @@ impl Change {
         Ok(Ok(change))
     }
 
-    /// A hash of the lines that it adds and removes, which stays the same on another parent.
+    /// A hash of each line that it adds or removes, with blanks between. They stay the same on another parent.
     pub fn likeness(&self) -> String {
-        let diffs = String::from_iter(self.fix.iter().chain(&self.tests).map(Edit::diff));
-        Key::of(diffs.lines().filter(|line| line.starts_with(['+', '-']))).finish()
+        let lines = |edits: &[Edit]| {
+            let diffs = String::from_iter(edits.iter().map(Edit::diff));
+            let changed = diffs.lines().filter(|line| line.starts_with(['+', '-']));
+            Vec::from_iter(changed.map(|line| Key::of([line]).finish()[..8].to_owned()))
+        };
+        let mut hashes = lines(&self.fix);
+        // Two small fixes may be the same words for other reasons, which their tests tell.
+        if hashes.len() < 10 {
+            hashes.extend(lines(&self.tests));
+        }
+        hashes.join(" ")
     }
 
     /// Whether the history up to `before` has had the fix's longest line, as that of a revert or a second landing has.

@@ -6,12 +6,18 @@ use tempfile::TempDir;
 
 use crate::base::error::{At, Error, Kind, Result};
 use crate::base::store::files;
+use crate::base::text::pattern;
 use crate::formats::harness::Tree;
 use crate::tasks::repository::git::{self, git};
 
 /// No harness is made of files that are kept in LFS, and the copy has no server to ask for them.
 const WITHOUT_LFS: [&str; 6] =
     ["-c", "filter.lfs.process=", "-c", "filter.lfs.smudge=", "-c", "filter.lfs.required=false"];
+
+pattern!(
+    SETTINGS,
+    r"^(.*?/|)(?:(\.mcp\.json|opencode\.jsonc?|\.(?:claude|pi)/settings\.json|\.codex/config\.toml)|AGENTS\.md|CLAUDE\.md)$"
+);
 
 pub struct Committed {
     /// The project's folder in the copy, which need not be the top of its repository.
@@ -52,4 +58,26 @@ impl Committed {
         }
         Ok(())
     }
+}
+
+/// The files that steer an agent and are no part of a harness, among those that have changed since `base`: its
+/// settings, and instructions above the project. Without `head`, that is up to the working tree.
+pub fn changed_settings(project: &Path, base: &str, head: Option<&str>) -> Result<Vec<String>> {
+    let within = PathBuf::from(git(project, ["rev-parse", "--show-prefix"])?);
+    let diff =
+        ["diff", "--name-only", "--no-relative", "--no-renames", "-z", "--end-of-options", base];
+    let mut names = git(project, diff.into_iter().chain(head).chain(["--"]))?;
+    if head.is_none() {
+        names += &git(
+            project,
+            ["ls-files", "--others", "--exclude-standard", "--full-name", "-z", ":/"],
+        )?;
+    }
+    let steers = |name: &&str| {
+        SETTINGS.captures(name).is_some_and(|found| {
+            let dir = Path::new(&found[1]);
+            within.starts_with(dir) && (found.get(2).is_some() || dir != within)
+        })
+    };
+    Ok(names.split('\0').filter(steers).map(str::to_owned).collect())
 }

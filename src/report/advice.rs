@@ -19,7 +19,7 @@ pub struct Advice {
 
 impl Advice {
     pub fn of(verdict: &Verdict) -> Option<Self> {
-        let MadeFor { bench, project } = verdict.made_for.as_ref()?;
+        let MadeFor { bench, project, source } = verdict.made_for.as_ref()?;
         let say = |words: &str| Some(Self { words: words.to_owned(), command: None });
         let Some(measured) = verdict.measurement() else {
             return say("The verdict is unclear. Keep your harness as it is.");
@@ -52,6 +52,7 @@ impl Advice {
                 let aim = verdict.claim.margin.map_or("help", |_| "do as well on held-out tasks");
                 let flags = [
                     project.map(|dir| format!(" --project {dir}")),
+                    source.as_deref().map(|dir| format!(" --against {}", shell_word(dir))),
                     rival.map(|model| format!(" --against-model {}", shell_word(model))),
                     verdict.claim.margin.map(|points| format!(" --margin {points}")),
                 ];

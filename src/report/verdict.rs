@@ -29,7 +29,7 @@ impl Statement {
     pub fn of(verdict: &Verdict) -> Self {
         let Some(measured) = verdict.measurement() else {
             let reason = verdict.stopped.as_deref().unwrap_or_default();
-            let opening = if verdict.cause == Some(Cause::Identical) {
+            let opening = if matches!(verdict.cause, Some(Cause::Identical | Cause::Untested)) {
                 "Nothing was run"
             } else {
                 "No new harness"

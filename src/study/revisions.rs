@@ -7,13 +7,15 @@ use crate::base::error::{At, Result};
 use crate::base::settings::Settings;
 use crate::base::store::files;
 use crate::formats::harness::{Tree, imported, locks};
-use crate::project::committed::Committed;
+use crate::project::committed::{Committed, changed_settings};
 use crate::project::import::Import;
 use crate::substrate::Name;
 
 pub struct Revisions {
     pub head: Harness,
     pub base: Harness,
+    /// The files that have changed and steer the agent, but that no evaluation can see.
+    pub untested: Vec<String>,
 }
 
 impl Revisions {
@@ -36,7 +38,7 @@ impl Revisions {
                 Import::of(&copy.dir, Some(program), &Vec::from_iter(own))?;
             Ok(Harness { tree, origin: Origin::Revision(revision.to_owned()), ancestry })
         };
-        let base = at(base).map_err(|error| error.about("--base"))?;
+        let (names, base) = ((base, head), at(base).map_err(|error| error.about("--base"))?);
         let mut head = match head {
             Some(head) => at(head).map_err(|error| error.about("--head"))?,
             None => Harness {
@@ -50,7 +52,9 @@ impl Revisions {
             true => base.tree.clone(),
             false => as_edit_of(&head.tree, &base.tree)?,
         };
-        Ok(Self { head, base })
+        let mut untested = changed_settings(&project, names.0, names.1)?;
+        untested.retain(|path| head.tree.get(path) == base.tree.get(path));
+        Ok(Self { head, base, untested })
     }
 
     pub fn are_identical(&self) -> bool {

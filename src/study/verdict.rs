@@ -16,6 +16,7 @@ use crate::base::settings::Settings;
 use crate::base::stats::Conclusion;
 use crate::base::store::FormatVersion;
 use crate::base::store::hash::Key;
+use crate::base::text;
 use crate::gateway::budget::Bill;
 use crate::tasks::kinship::Kinship;
 
@@ -64,6 +65,8 @@ pub struct Verdict {
 pub struct MadeFor {
     pub bench: String,
     pub project: Option<String>,
+    /// The folder of the harness that it was made from, unless that is the project's or the seed.
+    pub source: Option<String>,
 }
 
 /// How `improve` has searched.
@@ -94,6 +97,8 @@ pub enum Cause {
     NoGain,
     /// The two harnesses of an evaluation are the same.
     Identical,
+    /// Two revisions differ only in settings, which no rollout gets.
+    Untested,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -182,6 +187,16 @@ impl Verdict {
         };
         let verdict = Self::without_harness(Cause::Identical, reason.to_owned(), Bill::default());
         Self { claim, no_worse: claim.margin.map(|_| true), ..verdict }
+    }
+
+    /// The verdict on two revisions that differ only in these files of settings.
+    pub fn of_untested(claim: Claim, files: &[String]) -> Self {
+        let reason = format!(
+            "the harness is the same, and a change to {} cannot be evaluated",
+            text::some_names(files)
+        );
+        let verdict = Self::without_harness(Cause::Untested, reason, Bill::default());
+        Self { claim, no_worse: claim.margin.map(|_| false), ..verdict }
     }
 
     pub fn without_harness(cause: Cause, reason: String, bill: Bill) -> Self {

@@ -45,8 +45,10 @@ fn job(project: &Project, api: &str, head: u32) -> i32 {
     let root = env!("CARGO_MANIFEST_DIR");
     let action: Value =
         serde_saphyr::from_str(&project.read(format!("{root}/action.yml"))).unwrap();
-    let base = shell(project, "rm -rf ../temp; mkdir -p ../temp ../cache; git rev-parse HEAD");
-    let request = json!({"number": 7, "head": {"repo": {"id": head}}, "base": {"sha": base.trim(), "repo": {"id": 1}}});
+    let commits =
+        shell(project, "rm -rf ../temp; mkdir -p ../temp ../cache; git rev-parse base HEAD^2");
+    let [base, tip] = [0, 1].map(|place| commits.lines().nth(place));
+    let request = json!({"number": 7, "head": {"sha": tip, "repo": {"id": head}}, "base": {"sha": base, "repo": {"id": 1}}});
     project.write("../temp/event.json", json!({"pull_request": request}).to_string());
     let temp = project.path("../temp").canonicalize().unwrap().display().to_string();
     let defaults = action["inputs"].as_object().unwrap().iter();
@@ -117,9 +119,14 @@ fn it_keeps_one_comment_pays_for_the_base_once_and_runs_nothing_of_a_fork() {
     project
         .set("MOCK_API_KEY", "")
         .put_on_path(Path::new(env!("CARGO_BIN_EXE_harness2")).parent().unwrap());
+    shell(&project, "git config user.name a; git config user.email a@a.test; git branch base");
     let api = serve(Arc::clone(&comments));
     let push = |instructions: &str, head: u32| {
         project.write("AGENTS.md", instructions);
+        shell(
+            &project,
+            "git commit -qam change --allow-empty; git branch -f tip; git checkout -q --detach base; git merge -q --no-ff --no-edit tip",
+        );
         (
             job(&project, &api, head),
             project.model.begun(Role::Solver),

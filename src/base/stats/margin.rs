@@ -20,7 +20,13 @@ pub fn p_no_worse(gaps: &[f64], points: f64) -> f64 {
 
 /// The p-value against a typical task costing no less. Each pair has our cost, and then theirs.
 pub fn p_cheaper(costs: &[[f64; 2]]) -> f64 {
-    p_above(&Vec::from_iter(costs.iter().map(|costs| saving(*costs))), 0.0)
+    // A few very dear tasks can outweigh a saving on all the others.
+    let is_less_in_all = costs.iter().map(|[ours, theirs]| theirs - ours).sum::<f64>() > 0.0;
+    if is_less_in_all {
+        p_above(&Vec::from_iter(costs.iter().map(|costs| saving(*costs))), 0.0)
+    } else {
+        1.0
+    }
 }
 
 /// How much less the first cost is than the second, from -1 to 1.
@@ -88,6 +94,15 @@ mod tests {
             println!("{tasks} tasks, {points} points below {theirs}: {called} of 400");
             assert!(called <= 20);
         }
+    }
+
+    #[test]
+    fn a_larger_bill_is_not_cheaper() {
+        let halved = vec![[1.0, 2.0]; 45];
+        assert!(
+            p_cheaper(&halved) < LEVEL
+                && p_cheaper(&[halved, vec![[20.0, 2.0]; 5]].concat()) == 1.0
+        );
     }
 
     #[test]

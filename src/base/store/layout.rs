@@ -291,6 +291,10 @@ impl Layout {
         self.run_dir().join(name.as_deref().unwrap_or(VERDICT))
     }
 
+    pub fn audit_plan(&self) -> PathBuf {
+        self.own_file("audit-plan.json")
+    }
+
     pub fn audit(&self) -> PathBuf {
         self.own_file("audit.json")
     }

@@ -28,6 +28,9 @@ pattern!(
     POINTS_TO,
     r"(?i)\b(?:see|read|consult|follow|run|source|python3?|bash|sh|node|(?:listed|described|defined|documented|are|is) in)\s+[`*]*$"
 );
+pattern!(RUNS, r#"(?:^|[&;|]|\b(?:python3?|bash|sh|node|run)\s)\s*["']?([\w./-]+)"#);
+pattern!(LIST_MARK, r"^(?:[-*+]|\d+[.)])\s+");
+pattern!(SAYS_MORE, r"[.!?;]\s+\S|\n\s*(?:[-*+]\s|\d+[.)]\s|```)|\\$|&&|\|\|");
 pattern!(
     TARGET,
     r"(?:^|&&|;)\s*(?:\$ )?(make|just|(?:npm|pnpm|yarn|bun) run|(?:pnpm|yarn)\b)\s+([A-Za-z][\w:-]*)(?:$|\s)"
@@ -111,7 +114,23 @@ fn prose_of(line: &str) -> String {
     Vec::from_iter(words.filter(|word| !word.contains('/'))).join(" ")
 }
 
-pub fn in_command(command: &str) -> Vec<Named> {
+/// The scripts that a hook runs. Any other path in it may be one that it guards against.
+pub fn in_hook(command: &str) -> Vec<Mention> {
+    let plain = PROJECT_DIR.replace_all(command, "./");
+    let scripts = RUNS.captures_iter(&plain).filter_map(|it| path(&it[1], true));
+    scripts
+        .filter(|it| matches!(it, Named::Path(_)))
+        .map(|named| Mention { named, statement: 0..command.len() })
+        .collect()
+}
+
+/// Whether a statement says one thing only, so that nothing else goes with it.
+pub fn stands_alone(text: &str, statement: &Range<usize>) -> bool {
+    let words = LIST_MARK.replace(text[statement.clone()].trim(), "");
+    !SAYS_MORE.is_match(&words) && !text[..statement.start].trim_end().ends_with('\\')
+}
+
+fn in_command(command: &str) -> Vec<Named> {
     let command = PROJECT_DIR.replace_all(command.split(" #").next().unwrap_or_default(), "./");
     let targets =
         TARGET.captures_iter(&command).map(|it| Named::Target(it[1].to_owned(), it[2].to_owned()));
@@ -178,6 +197,27 @@ mod tests {
                 "npm run dev:all",
                 "tools/x.py"
             ]
+        );
+    }
+
+    #[test]
+    fn only_what_says_one_thing_stands_alone_and_a_hook_needs_only_what_it_runs() {
+        let alone = |text: &str| stands_alone(text, &in_markdown(text)[0].statement);
+        assert!(alone("1. Run `tools/a.sh` first,\n   always.\n2. Then rest."));
+        for text in [
+            "Never push. See `docs/a.md`.",
+            "- See `docs/a.md`\n  - Be kind",
+            "```\ncd a && \\\npython tools/a.py\n```",
+        ] {
+            assert!(!alone(text), "{text}");
+        }
+        let runs = |command: &str| in_hook(command).len();
+        assert_eq!(
+            [
+                runs("grep -q secrets/prod.json && exit 2"),
+                runs("\"$CLAUDE_PROJECT_DIR\"/tools/a.sh x/y.json")
+            ],
+            [0, 1]
         );
     }
 

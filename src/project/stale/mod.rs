@@ -2,11 +2,13 @@
 
 mod mentions;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ignore::gitignore::Gitignore;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +17,6 @@ use crate::base::store::files;
 use crate::base::text::pattern;
 use crate::formats::harness::Tree;
 use crate::formats::harness::parts::{Kind, Part};
-use crate::tasks::repository::git::git;
 
 /// Folders that a build, an installation or a task makes.
 const MADE: [&str; 12] = [
@@ -43,9 +44,9 @@ pub struct Stale {
     /// The path or the command.
     pub missing: String,
     pub line: usize,
-    /// The statement that names it, within the part's text.
+    /// The statement that names it, within the part's text. `None` if that says more, which may still hold.
     #[serde(skip)]
-    pub statement: Range<usize>,
+    pub statement: Option<Range<usize>>,
 }
 
 /// What there is to be named.
@@ -55,36 +56,42 @@ pub struct Inventory<'a> {
     project: Option<&'a Path>,
     /// The project's files and folders, by their names without an extension.
     by_stem: OnceCell<HashMap<String, Vec<PathBuf>>>,
+    ignore_rules: RefCell<HashMap<PathBuf, Gitignore>>,
     /// What `make`, `just` and a package manager can run. `None` where that cannot be told.
     targets: [OnceCell<Option<HashSet<String>>>; 3],
 }
 
 impl<'a> Inventory<'a> {
     pub fn new(tree: &'a Tree, project: Option<&'a Path>) -> Self {
-        Self { tree, project, by_stem: OnceCell::new(), targets: Default::default() }
+        Self {
+            tree,
+            project,
+            by_stem: OnceCell::new(),
+            ignore_rules: RefCell::default(),
+            targets: Default::default(),
+        }
     }
 
     pub fn stale_in(&self, part: &Part) -> Vec<Stale> {
         let mentions = match part.kind {
             _ if part.is_prose() => mentions::in_markdown(&part.text),
-            Kind::Hook if part.file.ends_with(".json") => {
-                let named = mentions::in_command(&part.text).into_iter();
-                named.map(|named| Mention { named, statement: 0..part.text.len() }).collect()
-            }
+            Kind::Hook if part.file.ends_with(".json") => mentions::in_hook(&part.text),
             _ => Vec::new(),
         };
-        let (mut stale, mut known) = (Vec::<Stale>::new(), HashMap::new());
-        for Mention { named, statement } in mentions {
-            let missing =
-                known.entry(named).or_insert_with_key(|named| self.missing(named, &part.file));
-            let Some(missing) = missing.clone() else { continue };
-            if stale
-                .last()
-                .is_none_or(|last| last.missing != missing || last.statement != statement)
-            {
-                let line = part.line + part.text[..statement.start].matches('\n').count();
-                stale.push(Stale { missing, line, statement });
-            }
+        let (mut stale, mut known) = (Vec::new(), HashMap::new());
+        for together in mentions.chunk_by(|a, b| a.statement == b.statement) {
+            let statement = together[0].statement.clone();
+            let missing = together.iter().map(|Mention { named, .. }| {
+                known.entry(named).or_insert_with(|| self.missing(named, &part.file)).clone()
+            });
+            let missing = Vec::from_iter(missing);
+            let is_all = missing.iter().all(Option::is_some)
+                && mentions::stands_alone(&part.text, &statement);
+            stale.extend(missing.into_iter().flatten().unique().map(|missing| Stale {
+                missing,
+                line: part.line + part.text[..statement.start].matches('\n').count(),
+                statement: is_all.then(|| statement.clone()),
+            }));
         }
         stale
     }
@@ -136,19 +143,22 @@ impl<'a> Inventory<'a> {
                 .into_iter()
                 .any(|it| it.ends_with(&tail) || it.with_extension("").ends_with(&tail))
         };
-        let is_ignored = || {
-            let ways = [tail.clone(), folder.join(&tail)]
-                .map(|it| [format!("./{}", it.display()), format!("./{}/", it.display())]);
-            git(
-                project,
-                ["check-ignore", "--no-index"].map(String::from).iter().chain(ways.as_flattened()),
-            )
-            .is_ok()
-        };
+        let is_ignored =
+            || places.iter().any(|place| self.is_ignored(&files::resolve(place), project));
         !(places.iter().any(|it| it.exists() || is_unknown(it))
             || is_outside
             || is_elsewhere()
             || is_ignored())
+    }
+
+    fn is_ignored(&self, path: &Path, project: &Path) -> bool {
+        let mut rules = self.ignore_rules.borrow_mut();
+        path.ancestors().skip(1).filter(|dir| dir.starts_with(project)).any(|dir| {
+            let own = rules
+                .entry(dir.to_owned())
+                .or_insert_with(|| Gitignore::new(dir.join(".gitignore")).0);
+            own.matched_path_or_any_parents(path, true).is_ignore()
+        })
     }
 
     fn by_stem(&self) -> &HashMap<String, Vec<PathBuf>> {
@@ -184,7 +194,11 @@ impl<'a> Inventory<'a> {
             _ if !program.ends_with(" run") && !target.contains(':') => return false,
             _ => self.targets[2].get_or_init(|| Some(scripts_in(&texts(&["package.json"])))),
         };
-        known.as_ref().is_some_and(|known| !known.contains(target))
+        let fits = |name: &String| match name.split_once('%') {
+            Some((start, end)) => target.starts_with(start) && target.ends_with(end),
+            None => name == target || name.contains('$'),
+        };
+        known.as_ref().is_some_and(|known| !known.iter().any(fits))
     }
 }
 
@@ -195,7 +209,7 @@ fn stem(path: &Path) -> String {
 /// `None` if there is no such file, as when a build writes it, or if one has rules that only its program can tell.
 fn rules_in(texts: &[String]) -> Option<HashSet<String>> {
     let takes_others = |line: &str| {
-        ["include ", "-include ", "import ", "mod ", "%:"].iter().any(|it| line.starts_with(it))
+        ["include ", "-include ", "import ", "mod "].iter().any(|it| line.starts_with(it))
     };
     let heads = texts.iter().flat_map(|text| RULE.captures_iter(text)).filter_map(|it| it.get(1));
     let names = heads.flat_map(|head| head.as_str().split_whitespace()).map(str::to_owned);

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::record::{Audit, Finding, Tested};
-use super::search::{Search, Test};
+use super::search::{Batch, Search, Test};
+use super::usage::Usage;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::settings::Settings;
 use crate::base::stats::LEAST_DIFFERING;
 use crate::base::store::hash::Key;
 use crate::base::store::layout::Layout;
+use crate::base::store::{FormatVersion, files};
 use crate::base::{console, text};
 use crate::formats::harness::export::Learned;
 use crate::formats::harness::parts;
@@ -32,6 +36,17 @@ const LEAST_TO_SEAL: usize = 16;
 const ROLLOUTS: [usize; 2] = [36, 400];
 /// A harness with fewer parts needs about as many tests as one with these.
 const FEW_PARTS: usize = 12;
+
+/// What an audit has decided. A resumed command keeps to it, so that a retried test makes no other one needless.
+#[derive(Default, Serialize, Deserialize)]
+struct Plan {
+    format_version: FormatVersion,
+    /// The fingerprint of the tasks.
+    basis: String,
+    /// As it was at the start, since the audit's own rollouts would change it.
+    usage: Usage,
+    batches: Vec<Batch>,
+}
 
 /// Where the leaner harness goes, and what its verdict is to show.
 pub struct Leaner {
@@ -115,7 +130,14 @@ impl<'a> Measure<'a> {
         study.rollouts().require_valid(&setup.seed.tree, &setup.seed.name(settings)).await?;
         let reserve =
             leaner.as_ref().map_or(0, |_| 2 * self.verdict_tasks().len().min(2 * LEAST_DIFFERING));
-        let mut tested = self.test(&study, audit, reserve).await?;
+        let basis =
+            Key::of([&self.split.fingerprint, &self.split.train.len().to_string()]).finish();
+        let stored =
+            files::read_json::<Plan>(&layout.audit_plan())?.filter(|plan| plan.basis == basis);
+        let usage = || audit.usage(&setup.seed.tree, &self.split.test, settings);
+        let plan = stored.unwrap_or_else(|| Plan { basis, usage: usage(), ..Plan::default() });
+        audit.set_usage(&plan.usage);
+        let mut tested = self.test(&study, audit, plan, reserve).await?;
         if let Some(leaner) = leaner {
             match self.judge(&study, audit, leaner, settings).await {
                 // The findings are paid for, and stand without the verdict.
@@ -130,17 +152,31 @@ impl<'a> Measure<'a> {
     }
 
     /// Keeps the price of `reserve` rollouts for the verdict.
-    async fn test(&self, study: &Study<'_>, audit: &mut Audit, reserve: usize) -> Result<Tested> {
+    async fn test(
+        &self,
+        study: &Study<'_>,
+        audit: &mut Audit,
+        mut plan: Plan,
+        reserve: usize,
+    ) -> Result<Tested> {
         let (seed, tasks, runtime) = (&self.setup.seed, &self.split.train, &study.runtime);
         let coins = u64::from_str_radix(&Key::of([seed.tree.fingerprint()]).finish(), 16)
             .unwrap_or_default();
-        let mut search = Search::new(self.tested.len(), tasks.len(), coins);
+        // A resumed command must not toss the same coins again.
+        let mut search =
+            Search::new(self.tested.len(), tasks.len(), coins ^ plan.batches.len() as u64);
         let (mut unscored, mut cap, mut scored) = (BTreeMap::new(), None, 0);
-        while cap.is_none() {
-            let (first, tests) = (search.tests + 1, search.next_batch(self.rollouts / 2));
-            if tests.is_empty() {
+        for number in 0.. {
+            if cap.is_some() || search.tests >= self.rollouts / 2 {
                 break;
+            } else if number == plan.batches.len() {
+                plan.batches
+                    .extend(Some(search.plan(self.rollouts / 2)).filter(|it| !it.tests.is_empty()));
+                files::write_json(&self.layout.audit_plan(), &plan)?;
             }
+            let Some(planned) = plan.batches.get(number) else { break };
+            let (first, tests) = (search.tests + 1, &planned.tests);
+            search.begin(planned);
             let arm = |left_out: &Vec<usize>| Harness {
                 tree: parts::without(
                     &seed.tree,

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::search::Tally;
-use super::usage;
+use super::usage::{self, Usage};
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::FormatVersion;
@@ -18,6 +18,7 @@ use crate::gateway::budget::Bill;
 use crate::project::stale::{Inventory, Stale};
 use crate::study::harness::{Destination, Harness, Origin};
 use crate::study::verdict::Verdict;
+use crate::tasks::Task;
 
 /// A part that so many rollouts have not used is left out of the leaner harness.
 pub const ENOUGH_ROLLOUTS: usize = 10;
@@ -74,24 +75,35 @@ pub struct Tested {
 impl Audit {
     /// Finds what takes no model and no task.
     pub fn free(tree: &Tree, project: Option<&Path>, settings: &Settings) -> Self {
-        let (inventory, parts) = (Inventory::new(tree, project), parts::of(tree));
-        let (stored_rollouts, unused) = usage::unused(tree, &parts, &settings.runs_dir());
-        let entry = |(part, is_unused): (Part, bool)| {
+        let inventory = Inventory::new(tree, project);
+        let entry = |part: Part| {
             let stale = inventory.stale_in(&part);
-            let findings = [
-                (!stale.is_empty()).then_some(Finding::Stale),
-                is_unused.then_some(Finding::Unused),
-            ];
-            Entry { part, findings: findings.into_iter().flatten().collect(), stale, tests: None }
+            let findings = Vec::from_iter((!stale.is_empty()).then_some(Finding::Stale));
+            Entry { part, findings, stale, tests: None }
         };
-        Self {
+        let mut audit = Self {
             format_version: FormatVersion,
-            parts: parts.into_iter().zip(unused).map(entry).collect(),
-            stored_rollouts,
+            parts: parts::of(tree).into_iter().map(entry).collect(),
+            stored_rollouts: 0,
             has_project: project.is_some(),
             measured: None,
             diff: None,
             verdict: None,
+        };
+        audit.set_usage(&audit.usage(tree, &[], settings));
+        audit
+    }
+
+    pub(super) fn usage(&self, tree: &Tree, sealed: &[&Task], settings: &Settings) -> Usage {
+        let parts = Vec::from_iter(self.parts.iter().map(|entry| &entry.part));
+        usage::of(tree, &parts, &settings.runs_dir(), sealed)
+    }
+
+    pub(super) fn set_usage(&mut self, usage: &Usage) {
+        self.stored_rollouts = usage.rollouts;
+        for (entry, is_unused) in self.parts.iter_mut().zip(&usage.unused) {
+            entry.findings.retain(|finding| *finding != Finding::Unused);
+            entry.findings.extend(is_unused.then_some(Finding::Unused));
         }
     }
 
@@ -118,7 +130,7 @@ impl Audit {
     fn leaner(&self, tree: &Tree) -> Tree {
         let mut cuts = Vec::new();
         for Entry { part, findings, stale, .. } in &self.parts {
-            let statements = Vec::from_iter(stale.iter().map(|it| it.statement.clone()));
+            let statements = Vec::from_iter(stale.iter().filter_map(|it| it.statement.clone()));
             let is_emptied = || {
                 let is_frame = |line: &str| {
                     line.trim().is_empty()
@@ -134,7 +146,7 @@ impl Audit {
                 continue;
             } else if findings.contains(&Finding::Harmful)
                 || is_unused
-                || !stale.is_empty() && is_emptied()
+                || !statements.is_empty() && is_emptied()
             {
                 cuts.push(part.clone());
             } else {

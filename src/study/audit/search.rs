@@ -50,6 +50,14 @@ impl Tally {
     }
 }
 
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub tests: Vec<Test>,
+    /// Whether its tasks were taken in turn, and not chosen for a suspect.
+    is_in_turn: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Test {
     pub task: usize,
     /// The parts that each of the two rollouts goes without.
@@ -96,7 +104,7 @@ impl Search {
     }
 
     /// The next tests, within `most` in all. Every other batch looks where the likeliest suspect has mattered.
-    pub fn next_batch(&mut self, most: usize) -> Vec<Test> {
+    pub fn plan(&mut self, most: usize) -> Batch {
         let evidence = Vec::from_iter(self.parts.iter().map(|part| part.tally.evidence()));
         let mut open =
             Vec::from_iter(self.parts.iter().positions(|part| part.is_harmful.is_none()));
@@ -104,7 +112,7 @@ impl Search {
         let is_quiet =
             self.last_finding.is_some_and(|at| self.tests - at >= PATIENCE.max(2 * self.tasks));
         let Some(lead) = lead.filter(|lead| !is_quiet || evidence[*lead] >= PROMISING) else {
-            return Vec::new();
+            return Batch::default();
         };
         // Harm is what a user acts on, so its likeliest suspect goes first two times in three.
         let may_harm = |it: &usize| self.parts[*it].tally.harm() > 0.0 && evidence[*it] >= SUSPECT;
@@ -116,10 +124,8 @@ impl Search {
         let lead = harming.filter(|_| self.batches % 6 != 5).unwrap_or(lead);
         let mut tasks =
             Vec::from_iter((0..self.tasks).map(|it| (self.next_task + it) % self.tasks));
-        self.is_in_turn = self.batches.is_multiple_of(2) || evidence[lead] < SUSPECT;
-        if self.is_in_turn {
-            self.next_task += BATCH.min(self.tasks);
-        } else {
+        let is_in_turn = self.batches.is_multiple_of(2) || evidence[lead] < SUSPECT;
+        if !is_in_turn {
             let suspect = &self.parts[lead];
             let promise = |task: &usize| {
                 let tally = suspect.by_task[*task];
@@ -133,7 +139,6 @@ impl Search {
             });
         }
         tasks.truncate(BATCH.min(most.saturating_sub(self.tests)));
-        (self.batches, self.tests) = (self.batches + 1, self.tests + tasks.len());
         let harmful =
             Vec::from_iter(self.parts.iter().positions(|part| part.is_harmful == Some(true)));
         let test = |task: usize| {
@@ -141,7 +146,14 @@ impl Search {
             open.iter().for_each(|part| left_out[usize::from(self.rng.bool())].push(*part));
             Test { task, left_out }
         };
-        tasks.into_iter().map(test).collect()
+        Batch { tests: tasks.into_iter().map(test).collect(), is_in_turn }
+    }
+
+    /// Hands out a batch, which this command or an earlier one has planned.
+    pub fn begin(&mut self, batch: &Batch) {
+        (self.batches, self.tests) = (self.batches + 1, self.tests + batch.tests.len());
+        self.next_task += if batch.is_in_turn { batch.tests.len() } else { 0 };
+        self.is_in_turn = batch.is_in_turn;
     }
 
     /// Takes in the scores of a test of the latest batch.
@@ -151,7 +163,7 @@ impl Search {
         for (arm, left_out) in test.left_out.iter().enumerate() {
             for place in left_out {
                 let (part, gain) = (&mut self.parts[*place], scores[arm] - scores[1 - arm]);
-                if part.is_harmful.is_some() {
+                if part.is_harmful.is_some() || test.left_out[1 - arm].contains(place) {
                     continue;
                 }
                 part.tally.add(gain);
@@ -207,7 +219,9 @@ mod tests {
                 let (mut search, mut rng) =
                     (Search::new(parts, TASKS, seed), fastrand::Rng::with_seed(!seed));
                 loop {
-                    let tests = search.next_batch(((parts + 1) * TASKS / 4).min(200));
+                    let batch = search.plan(((parts + 1) * TASKS / 4).min(200));
+                    search.begin(&batch);
+                    let tests = batch.tests;
                     for test in &tests {
                         let passes = |out: &Vec<usize>| {
                             f64::from(rng.f64() < chance(&|part| !out.contains(&part), test.task))

@@ -28,6 +28,9 @@ pub trait Cutting: Ground {
     fn names(&self, harness: &str, parts: &[usize]) -> Result<String>;
 
     fn diff(&self, old: &str, new: &str) -> Result<String>;
+
+    /// Notes how many rollouts have been paid for, so that a later limit leaves room for them.
+    fn note(&self, rollouts: usize) -> Result<()>;
 }
 
 /// Goes on from the harness that `climb` has come to. A cap leaves the best so far.
@@ -35,7 +38,9 @@ pub async fn save(ground: &impl Cutting, mut climb: Climb, limits: &Limits) -> R
     climb.best = climb.result().unwrap_or(&climb.seed).to_owned();
     climb.checked = None;
     let mut saving = Saving { ground, limits, trials: Trials::new(ground, climb, limits) };
-    let ending = match saving.search().await {
+    let searched = saving.search().await;
+    ground.note(saving.trials.climb.rollouts)?;
+    let ending = match searched {
         Ok(()) => Ending::NoProgress,
         Err(Halt::Limit(ending)) => ending,
         Err(Halt::Stop(stop)) if stop.is_out_of_money() => Ending::Cap,
@@ -148,6 +153,7 @@ impl<G: Cutting> Saving<'_, G> {
     }
 
     fn begin(&self, cause: &str) -> Result<Round, Halt> {
+        self.ground.note(self.trials.climb.rollouts)?;
         let rounds = self.trials.climb.rounds.len();
         if self.limits.rounds.is_some_and(|most| rounds >= most) {
             return Err(Halt::Limit(Ending::Rounds));

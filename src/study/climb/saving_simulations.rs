@@ -108,6 +108,10 @@ impl Cutting for Bloated {
         Ok(String::new())
     }
 
+    fn note(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+
     fn diff(&self, _: &str, _: &str) -> Result<String> {
         Ok(String::new())
     }

@@ -33,6 +33,12 @@ impl Cutting for Workplace<'_> {
         Ok(format!("{}: {}", text::count(names.len(), "part"), text::some_names(&names)))
     }
 
+    fn note(&self, rollouts: usize) -> Result<()> {
+        let record = &mut *self.record.borrow_mut();
+        record.saving_rollouts = record.saving_rollouts.max(rollouts);
+        record.store(self.study.layout)
+    }
+
     fn diff(&self, old: &str, new: &str) -> Result<String> {
         Ok(self.harnesses.get(old)?.diff("best", &self.harnesses.get(new)?, "candidate"))
     }

@@ -29,6 +29,8 @@ pub struct Record {
     pub climb: Climb,
     /// What the search for savings has made of `climb`, if cost is the goal.
     pub saved: Option<Climb>,
+    /// The most rollouts that any command has come to in that search, with those of `climb`.
+    pub saving_rollouts: usize,
     /// Is there once the sealed tasks may have been looked at, after which nothing more is learned.
     pub verdict: Option<VerdictPlan>,
     /// All that was ever learned from in this run's folder, whatever the split is now.

@@ -208,8 +208,11 @@ impl Improve<'_> {
                 .terms
                 .shares(self.split.test.len(), self.k())?
                 .map_or(usize::MAX, |it| it.learning_rollouts);
-            record.learning_rollouts = is_limited
-                .then_some(learning_rollouts.saturating_add(climb.rollouts).min(by_count));
+            record.learning_rollouts = is_limited.then_some(
+                learning_rollouts
+                    .saturating_add(climb.rollouts.max(record.saving_rollouts))
+                    .min(by_count),
+            );
             (record.sealed_tasks, record.rounds, record.terms) =
                 (sealed_tasks, self.terms.rounds, self.terms_now());
         }

@@ -52,7 +52,7 @@ pub struct Record {
     pub candidates: Vec<Candidate>,
     /// The tests that have both passed and failed on the same code.
     pub flaky: BTreeSet<String>,
-    /// For each task, a hash that the same change or request has under any other id too.
+    /// For each task, hashes that the same change or request has under any other id too, with blanks between.
     pub likenesses: BTreeSet<String>,
 }
 
@@ -78,6 +78,15 @@ impl Record {
         self.candidates.iter().filter_map(task).collect()
     }
 
+    /// Whether a task is nearly the same, as that of a commit is which was rebased, or copied to another branch and touched up.
+    pub fn has_like(&self, likeness: &str) -> bool {
+        let ours = BTreeSet::from_iter(likeness.split(' '));
+        self.likenesses.iter().any(|other| {
+            let theirs = BTreeSet::from_iter(other.split(' '));
+            4 * ours.intersection(&theirs).count() >= 3 * ours.union(&theirs).count()
+        })
+    }
+
     pub fn dropped(&self) -> impl Iterator<Item = (&Candidate, &Dropped)> {
         self.candidates.iter().filter_map(|candidate| match &candidate.outcome {
             Outcome::Dropped(dropped) => Some((candidate, dropped)),
@@ -87,5 +96,17 @@ impl Record {
 
     pub fn counts(&self) -> BTreeMap<Reason, usize> {
         self.dropped().map(|(_, dropped)| dropped.reason).counts().into_iter().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_that_was_touched_up_is_a_repeat_and_a_part_of_a_change_is_none() {
+        let record =
+            Record { likenesses: ["a b c d e f g h".to_owned()].into(), ..Record::default() };
+        assert!(record.has_like("a b c d e f g x") && !record.has_like("a b c d"));
     }
 }

@@ -65,9 +65,8 @@ impl<'a> Run<'a> {
         self.state.borrow().record.tasks()
     }
 
-    /// Whether a task of this `likeness` has been made, as of a commit that was since rebased or copied.
     pub fn has_like(&self, likeness: &str) -> bool {
-        self.state.borrow().record.likenesses.contains(likeness)
+        self.state.borrow().record.has_like(likeness)
     }
 
     /// Writes a task, unless one like it has been made meanwhile. Gives its id.
