@@ -1,7 +1,7 @@
 //! What the harnesses of `improve` are truly worth in three simulated worlds, beside those of the `gepa`
 //! package with the same editor. It runs the real binary, and the model is scripted.
 //!
-//! Give a number to run so many seeds, or `busy` to see how full the slots are. `GEPA_PYTHON` names a
+//! Give a number to run so many seeds, a range such as `5..10` to run those, or `busy` to see how full the slots are. `GEPA_PYTHON` names a
 //! Python that has `gepa`, and `ONE_STEP` a build of harness2 whose `improve` takes one step.
 
 #![expect(clippy::print_stdout, reason = "the figures are this program's output")]
@@ -102,9 +102,13 @@ fn main() {
             println!("{name}: slots are {:.0}% busy", 100.0 * share)
         });
     }
-    let seeds = std::env::args().find_map(|arg| arg.parse().ok()).unwrap_or(20);
+    let range = |arg: String| match arg.split_once("..") {
+        Some((first, end)) => Some(first.parse().ok()?..end.parse().ok()?),
+        None => Some(0..arg.parse().ok()?),
+    };
+    let seeds: std::ops::Range<u64> = std::env::args().find_map(range).unwrap_or(0..20);
     let runs = Mutex::new(
-        (0..seeds).flat_map(|seed| WORLDS.map(|(name, world)| (name, World { seed, ..world }))),
+        seeds.clone().flat_map(|seed| WORLDS.map(|(name, world)| (name, World { seed, ..world }))),
     );
     let results = Mutex::new(BTreeMap::<_, Vec<_>>::new());
     let next = || runs.lock().unwrap().next();
@@ -129,7 +133,7 @@ fn main() {
         }
     });
     println!(
-        "Simulated, over {seeds} seeds.\nworld         optimizer  budget  true score  below the seed  rollouts"
+        "Simulated, over the seeds {seeds:?}.\nworld         optimizer  budget  true score  below the seed  rollouts"
     );
     for ((name, optimizer, budget), runs) in results.into_inner().unwrap() {
         let [worth, below, rollouts] =

@@ -10,16 +10,16 @@ use super::surveying::{self, unexplored};
 use crate::base::error::Result;
 use crate::base::stats::mean;
 
-/// The climb ends when so many rounds in a row have kept nothing, or three times as many have not raised the gate's mean.
-const PATIENCE: usize = 6;
+/// The climb ends when so many rounds in a row have kept nothing, or twice as many have not raised the gate's mean.
+const PATIENCE: usize = 9;
 /// The most rounds that are aimed at one task.
 const MAX_TRIES: usize = 3;
 /// How many tasks are run at a time in search of failures. The first look is twice as wide.
 const SURVEY: usize = 6;
 /// The most tasks that one round is aimed at.
 const MAX_TARGETS: usize = 3;
-/// A round shortens the harness after so many have added to it, and at the end after half as many.
-const KEPT_BETWEEN_CUTS: usize = 4;
+/// A round shortens the harness after so many have added to it, and at the end after a third as many.
+const KEPT_BETWEEN_CUTS: usize = 6;
 /// A seed with more characters than these is worth shortening as it is.
 const LONG_SEED: usize = 2_000;
 
@@ -36,7 +36,7 @@ pub async fn next(
         {
             return Ok(Err(Ending::Rounds));
         } else if fruitless(climb) + climb.pending.len() >= PATIENCE
-            || climb.begun().saturating_sub(climb.peak.1) > 3 * PATIENCE
+            || climb.begun().saturating_sub(climb.peak.1) > 2 * PATIENCE
         {
             return Ok(Err(Ending::NoProgress));
         } else if !ground.affords_round(climb) {
@@ -97,13 +97,13 @@ pub async fn next(
     }
 }
 
-/// How many rounds have passed since one was kept. One that brought no edit at all counts twice.
+/// How many rounds have passed since one was kept. One that brought no edit at all counts three times.
 fn fruitless(climb: &Climb) -> usize {
     let since = climb.rounds.iter().rev().take_while(|round| round.decision != Decision::Kept);
     since
         .map(|round| match round.decision {
             Decision::Fault | Decision::Needless => 0,
-            Decision::NoEdit | Decision::Invalid | Decision::Leaked => 2,
+            Decision::NoEdit | Decision::Invalid | Decision::Leaked => 3,
             _ => 1,
         })
         .sum()
@@ -179,6 +179,6 @@ fn kept_since_cut(climb: &Climb) -> usize {
 }
 
 fn is_worth_a_last_cut(ground: &impl Ground, climb: &Climb) -> Result<bool> {
-    let least = if ground.size(&climb.seed)? > LONG_SEED { 1 } else { KEPT_BETWEEN_CUTS / 2 };
+    let least = if ground.size(&climb.seed)? > LONG_SEED { 1 } else { KEPT_BETWEEN_CUTS / 3 };
     Ok(kept_since_cut(climb) >= least)
 }

@@ -64,7 +64,8 @@ impl Limits {
     }
 
     fn least_round(&self, climb: &Climb) -> usize {
-        let last_check = LAST_CHECK.min(self.all(climb) / 8);
+        // The gates of the last rounds often take half of this.
+        let last_check = (2 * LAST_CHECK).min(self.all(climb) / 7);
         self.probes() + 2 + GATE.min(climb.gate.len()) + last_check
     }
 

@@ -26,6 +26,8 @@ const LARGE_GAP: f64 = 0.4;
 const LEAST_PROGRESS: f64 = 0.02;
 /// A lead that chance seldom gives.
 const SURE_LEAD: f64 = 2.0;
+/// With fewer rollouts left, they are better spent on further rounds than on doubting a win.
+const PLENTY: usize = 150;
 const MAX_LAST_CHECKS: usize = 24;
 
 /// The candidate's rollouts on one task. `None` after a fault, which is no score. The candidate must be ahead even with that as a loss.
@@ -75,7 +77,7 @@ pub async fn decide(
     Ok(Decision::Kept)
 }
 
-/// Whether a round that ended meanwhile has mended the same task. Once may be luck.
+/// Whether a round that ended meanwhile has mended the same task. Once or twice may be luck.
 async fn is_mended_since(
     ground: &impl Ground,
     climb: &mut Climb,
@@ -86,7 +88,7 @@ async fn is_mended_since(
     else {
         return Ok(false);
     };
-    for _ in 0..2 {
+    for _ in 0..3 {
         if limits.left(climb) <= BATCH || lead.standing.latest.is_blind {
             return Ok(false);
         }
@@ -140,7 +142,11 @@ async fn run_batch(
     let is_stale_win =
         |tried: &&Tried| climb.standings[&tried.0].fresh == 0 && gap(climb, tried) > LARGE_GAP;
     let stale = Vec::from_iter(
-        tried.iter().filter(is_stale_win).map(|(task, _)| task.clone()).take(limits.left(climb)),
+        tried
+            .iter()
+            .filter(is_stale_win)
+            .map(|(task, _)| task.clone())
+            .filter(|_| limits.left(climb) > PLENTY),
     );
     stale
         .iter()
