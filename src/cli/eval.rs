@@ -126,10 +126,11 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
     };
     let size = format!("{work}. {reach}");
     if args.dry_run {
-        let record = json!({
-            "tasks": tasks, "rollouts": rollouts, "held_out": held_out, "left_out": left_out,
-            "margin": claim.margin, "tasks_needed": claim.margin.map(margin::tasks_for),
-        });
+        let mut record = json!({"tasks": tasks, "rollouts": rollouts, "held_out": held_out, "left_out": left_out});
+        if let Some(points) = claim.margin {
+            (record["margin"], record["tasks_needed"]) =
+                (json!(points), json!(margin::tasks_for(points)));
+        }
         console::result(json, &record, size);
         return Ok(Status::Success);
     }

@@ -1,5 +1,6 @@
 //! Writes a mined task as an ordinary task folder.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -77,15 +78,48 @@ pub fn write_change(change: &Change, dir: &Path) -> Result<()> {
     files::write(&dir.join(SOLUTIONS[1]), &change.solution)
 }
 
+/// The name of a test without the parameters in brackets that pytest adds.
+fn without_case(name: &str) -> &str {
+    name.split_once('[')
+        .filter(|(test, _)| !test.is_empty() && name.ends_with(']'))
+        .map_or(name, |(test, _)| test)
+}
+
 /// Takes flaky tests off the list of the task in `dir`. Gives false if no test is left that fails without the solution.
-pub fn strike_out(dir: &Path, is_flaky: impl Fn(&str) -> bool) -> Result<bool> {
+pub fn strike_out(dir: &Path, flaky: &BTreeSet<String>) -> Result<bool> {
     let path = dir.join(TESTS);
     let Ok(list) = files::read_text(&path) else { return Ok(true) };
-    let kept = Vec::from_iter(list.lines().filter(|line| !is_flaky(line)));
+    // If one case of a test is flaky, its other cases may only have been lucky so far. Those that decide the task stay.
+    let doubtful = BTreeSet::from_iter(flaky.iter().map(|name| without_case(name)));
+    let deciding = list.lines().take_while(|line| *line != PASSING).count();
+    let is_steady = |(place, line): &(usize, &str)| match *place < deciding {
+        true => !flaky.contains(*line),
+        false => !doubtful.contains(without_case(line)),
+    };
+    let kept = Vec::from_iter(list.lines().enumerate().filter(is_steady).map(|(_, line)| line));
     if kept.len() == list.lines().count() {
         return Ok(true);
     }
     let mut failing = kept.iter().take_while(|line| **line != PASSING);
     let has_failing = failing.any(|line| !line.is_empty() && !line.starts_with('#'));
     files::write_atomically(&path, kept.join("\n") + "\n").map(|()| has_failing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_other_cases_of_a_flaky_test_stay_only_where_they_decide() {
+        let dir = tempfile::tempdir().unwrap();
+        let list = dir.path().join(TESTS);
+        files::write(&list, format!("{FAILING}\npage[a]\n{PASSING}\npage[b]\npage[c]\npager\n"))
+            .unwrap();
+        assert!(strike_out(dir.path(), &["page[b]".to_owned()].into()).unwrap());
+        assert_eq!(
+            files::read_text(&list).unwrap(),
+            format!("{FAILING}\npage[a]\n{PASSING}\npager\n")
+        );
+        assert!(!strike_out(dir.path(), &["page[a]".to_owned()].into()).unwrap());
+    }
 }

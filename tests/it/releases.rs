@@ -56,6 +56,19 @@ fn what_release_0_1_stored_opens_whole_and_is_not_paid_for_again() {
 }
 
 /// `tests/fixtures/make-improve.sh` says what the archive holds.
+/// A record may have gained fields.
+fn has_all_of(now: &serde_json::Value, then: &serde_json::Value) -> bool {
+    match then {
+        serde_json::Value::Object(fields) => {
+            fields.iter().all(|(name, it)| now.get(name).is_some_and(|ours| has_all_of(ours, it)))
+        }
+        serde_json::Value::Array(items) => now.as_array().is_some_and(|ours| {
+            ours.len() == items.len() && ours.iter().zip(items).all(|(a, b)| has_all_of(a, b))
+        }),
+        _ => now == then,
+    }
+}
+
 #[test]
 fn what_improve_stored_in_release_0_1_opens_whole_and_is_not_paid_for_again() {
     let project = unpacked("release-0.1-improve.tar.gz");
@@ -68,7 +81,11 @@ fn what_improve_stored_in_release_0_1_opens_whole_and_is_not_paid_for_again() {
         assert_eq!(then["verdict"], "better");
         for (field, value) in then.as_object().unwrap().iter().filter(|(key, _)| *key != "harness")
         {
-            assert_eq!(&now[field], value, "{field} of {line}");
+            assert!(
+                has_all_of(&now[field], value),
+                "{field} of {line}: {} lacks some of {value}",
+                now[field]
+            );
         }
         assert_eq!(now["harness"]["score"], then["harness"]["score"]);
     }

@@ -19,7 +19,7 @@ fn a_change_that_the_agent_does_not_load_takes_no_model_and_no_task() {
         .says("nothing that the agent loads has changed");
     project.harness2("eval --project . --base v9").exits(2).says("no revision `v9`");
     project.write(".mcp.json", "{}");
-    project.harness2(line).exits(4).says("a change to .mcp.json cannot be evaluated");
+    project.harness2(line).exits(4).says("a change to `.mcp.json` cannot be evaluated");
     assert!(!project.path("runs").exists());
 }
 

@@ -28,7 +28,7 @@ pattern!(
     POINTS_TO,
     r"(?i)\b(?:see|read|consult|follow|run|source|python3?|bash|sh|node|(?:listed|described|defined|documented|are|is) in)\s+[`*]*$"
 );
-pattern!(RUNS, r#"(?:^|[&;|]|\b(?:python3?|bash|sh|node|run)\s)\s*["']?([\w./-]+)"#);
+pattern!(RUNS, r#"(?:^|[&;|])\s*(?:(?:uv run|python3?|bash|sh|node)\s+)*["']?([\w./-]+)"#);
 pattern!(LIST_MARK, r"^(?:[-*+]|\d+[.)])\s+");
 pattern!(SAYS_MORE, r"[.!?;]\s+\S|\n\s*(?:[-*+]\s|\d+[.)]\s|```)|\\$|&&|\|\|");
 pattern!(

@@ -8,7 +8,7 @@ use super::attempt::Candidate;
 use super::ground::{Ground, each};
 use super::lead::Lead;
 use super::round::{Decision, Ending, GateScore, Round};
-use super::standing::{Sample, Standing};
+use super::standing::{Sample, Standing, storable};
 use super::state::{Aim, Climb};
 use super::surveying;
 use crate::base::error::Result;
@@ -207,8 +207,8 @@ fn score(climb: &Climb, tried: &[Tried]) -> Option<GateScore> {
     let candidate =
         scored.clone().filter_map(|(_, samples)| mean(samples.iter().map(|sample| sample.score)));
     Some(GateScore {
-        best: 100.0 * mean(scored.clone().map(|(standing, _)| standing.mean))?,
-        candidate: 100.0 * mean(candidate)?,
+        best: storable(100.0 * mean(scored.clone().map(|(standing, _)| standing.mean))?),
+        candidate: storable(100.0 * mean(candidate)?),
         tasks: scored.count(),
     })
 }

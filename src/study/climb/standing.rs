@@ -13,6 +13,11 @@ const LEAST_RISE: f64 = 0.05;
 /// The score of work that has neither a check nor a judge, unless it is compared with other work.
 pub const NEUTRAL: f64 = 0.5;
 
+/// Rounds to digits that read back from JSON exactly, so that a resumed climb decides as an unbroken one does.
+pub fn storable(value: f64) -> f64 {
+    (value * 1e12).round() / 1e12
+}
+
 /// One scored rollout.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sample {
@@ -57,7 +62,7 @@ impl Standing {
         let is_repeat = self.fresh > 0 && sample.output == self.latest.output;
         self.is_failing = if sample.is_blind { !is_repeat } else { score < CEILING };
         self.cause = self.cause.filter(|_| self.is_failing);
-        self.mean = (self.mean * self.weight + score) / (self.weight + 1.0);
+        self.mean = storable((self.mean * self.weight + score) / (self.weight + 1.0));
         (self.weight, self.fresh, self.latest) = (self.weight + 1.0, self.fresh + 1, sample);
     }
 

@@ -191,7 +191,7 @@ impl<'a> Run<'a> {
                 self.miner.dir.join(task),
                 self.miner.dir.join(STATE_DIR).join("flaky").join(task),
             );
-            if !folder::strike_out(&dir, |name| record.flaky.contains(name))? {
+            if !folder::strike_out(&dir, &record.flaky)? {
                 files::create_parent(&aside)?;
                 std::fs::rename(&dir, &aside).at(&dir)?;
                 added.retain(|other| other != task);
