@@ -6,6 +6,10 @@ use super::state::Climb;
 const SCREEN: usize = 5;
 /// The rollouts that a gate takes as a rule.
 const GATE: usize = 8;
+/// A search with fewer rollouts ends before it has tried to mend most causes.
+const TIGHT: usize = 250;
+/// A seed with a lower score has much to mend, and little that an edit could break.
+const WEAK_SEED: f64 = 0.45;
 /// The most rollouts that are kept for holding the result against the seed.
 pub const LAST_CHECK: usize = 16;
 
@@ -49,9 +53,20 @@ impl Limits {
         2 * self.k + 1
     }
 
+    /// Whether rollouts gain more in further rounds than in long gates. A gate of few tasks is short already.
+    pub fn has_short_gates(&self, climb: &Climb) -> bool {
+        let is_weak = climb.seed_scores < WEAK_SEED * climb.seed_failures.0 as f64;
+        is_weak && self.all(climb) < TIGHT && climb.gate.len() >= GATE
+    }
+
+    fn usual_gate(&self, climb: &Climb) -> usize {
+        if self.has_short_gates(climb) { GATE / 2 } else { GATE }
+    }
+
     /// The rollouts that are neither spent, nor promised to a round that is under way.
     pub fn left(&self, climb: &Climb) -> usize {
-        let promised = climb.pending.iter().map(|aim| aim.rollouts + GATE).sum::<usize>();
+        let gate = self.usual_gate(climb);
+        let promised = climb.pending.iter().map(|aim| aim.rollouts + gate).sum::<usize>();
         self.all(climb).saturating_sub(climb.rollouts.saturating_add(promised))
     }
 
@@ -66,7 +81,7 @@ impl Limits {
     fn least_round(&self, climb: &Climb) -> usize {
         // The gates of the last rounds often take half of this.
         let last_check = (2 * LAST_CHECK).min(self.all(climb) / 7);
-        self.probes() + 2 + GATE.min(climb.gate.len()) + last_check
+        self.probes() + 2 + self.usual_gate(climb).min(climb.gate.len()) + last_check
     }
 
     /// The rollouts for the probes and the screen of one more round, if it fits. The first is begun with whatever is left.

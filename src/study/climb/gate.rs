@@ -1,6 +1,8 @@
 //! Holds a candidate against the best harness so far, on tasks that no editor has seen. Tasks are run
 //! a few at a time, and only until the decision is clear.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 
 use super::allowance::{LAST_CHECK, Limits};
@@ -8,7 +10,7 @@ use super::attempt::Candidate;
 use super::ground::{Ground, each};
 use super::lead::Lead;
 use super::round::{Decision, Ending, GateScore, Round};
-use super::standing::{Sample, Standing, storable};
+use super::standing::{NEUTRAL, Sample, Standing, storable};
 use super::state::{Aim, Climb};
 use super::surveying;
 use crate::base::error::Result;
@@ -16,7 +18,7 @@ use crate::base::stats::mean;
 use crate::rollout::LabelKind;
 
 const BATCH: usize = 6;
-/// A candidate that has passed its screen is kept with this lead after one batch, and with a tie after two.
+/// A candidate that has passed its screen is kept with this lead after one batch, and with a tie after two or in a short gate.
 const CLEAR_LEAD: f64 = 0.5;
 /// Two whole losses more than wins end the gate.
 const CLEAR_LOSS: f64 = -1.4;
@@ -49,11 +51,12 @@ pub async fn decide(
         return Ok(Decision::Needless);
     }
     let mut tried = Vec::<Tried>::new();
-    let (tasks, least) = tasks_for(climb, aim);
-    for batch in tasks.chunks(BATCH) {
+    let is_short = aim.cause.is_some() && limits.has_short_gates(climb);
+    let (tasks, least) = tasks_for(climb, aim, is_short);
+    for batch in tasks.chunks(if is_short { BATCH / 2 } else { BATCH }) {
         tried.extend(run_batch(ground, climb, limits, &harness, batch).await?);
         let strength = lead(climb, &tried).strength();
-        let is_ahead = strength >= if tried.len() > BATCH { 0.0 } else { CLEAR_LEAD };
+        let is_ahead = strength >= if is_short || tried.len() > BATCH { 0.0 } else { CLEAR_LEAD };
         if strength <= CLEAR_LOSS || is_ahead && tried.len() >= least {
             break;
         }
@@ -101,14 +104,18 @@ async fn is_mended_since(
 }
 
 /// The tasks to gate on, those that have waited longest first, and how many of them must be run.
-fn tasks_for(climb: &Climb, aim: &Aim) -> (Vec<String>, usize) {
+/// A short gate begins with the tasks that the best harness passes, as harm shows only there.
+fn tasks_for(climb: &Climb, aim: &Aim, is_short: bool) -> (Vec<String>, usize) {
     let targets = Vec::from_iter(aim.targets.iter().map(|target| &target.task));
     let others = climb
         .gating()
         .iter()
         .filter(|task| !targets.contains(task) && !climb.faults.contains_key(*task));
-    let others = others
-        .sorted_by_key(|task| climb.standings.get(*task).map(|it| it.gated_in).unwrap_or_default());
+    let others = others.sorted_by_key(|task| {
+        let standing = climb.standings.get(*task);
+        let likely_pass = standing.filter(|_| is_short).map(|it| it.mean > NEUTRAL);
+        (Reverse(likely_pass), standing.map_or(0, |it| it.gated_in))
+    });
     match aim.cause {
         Some(_) => (others.cloned().collect(), 0),
         None => {

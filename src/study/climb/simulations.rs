@@ -166,7 +166,7 @@ fn limits(rollouts: usize) -> Limits {
 
 #[test]
 fn it_climbs_within_its_rollouts_and_seldom_ends_below_the_seed() {
-    for (rollouts, least_mean) in [(30, 30.0), (105, 58.0), (210, 70.0)] {
+    for (rollouts, least_mean) in [(30, 30.0), (105, 65.0), (210, 70.0)] {
         let worths = Vec::from_iter((0..100).map(|seed| {
             let world = World::ordinary(seed);
             let (climb, harness) = world.search(World::fresh_climb(), limits(rollouts)).unwrap();
@@ -231,4 +231,20 @@ fn a_climb_that_is_stopped_anywhere_ends_as_one_that_is_not() {
             serde_json::json!([whole.rounds, whole.best])
         );
     }
+}
+
+#[test]
+fn gates_are_short_only_where_the_seed_is_weak_and_rollouts_are_few() {
+    let shortest_gate = |chances, rollouts| {
+        let climbs = (0..10).map(|seed| {
+            let world = World { chances, ..World::ordinary(seed) };
+            world.search(World::fresh_climb(), limits(rollouts)).unwrap().0
+        });
+        // The last gates may be cut short by the limit.
+        let first_gates = climbs.filter_map(|climb| climb.rounds.iter().find_map(|it| it.gate));
+        first_gates.map(|gate| gate.tasks).min().unwrap()
+    };
+    assert_eq!(shortest_gate([0.1, 0.9], 200), 3);
+    assert_eq!(shortest_gate([0.1, 0.9], 400), 6);
+    assert_eq!(shortest_gate([0.8, 1.0], 200), 6);
 }

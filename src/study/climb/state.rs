@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lead::Lead;
 use super::round::{Decision, Ending, Round};
-use super::standing::{Sample, Standing};
+use super::standing::{Sample, Standing, storable};
 use crate::gateway::model::Spend;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Climb {
     pub draws: BTreeMap<String, usize>,
     /// How many tasks the seed was run on, and the number of those that it failed at first.
     pub seed_failures: (usize, usize),
+    /// The sum of the seed's first scores on those tasks.
+    pub seed_scores: f64,
     pub causes: Vec<Cause>,
     /// The rounds of the earlier climbs that this one goes on from.
     pub earlier: Vec<Round>,
@@ -129,8 +131,11 @@ impl Climb {
         let is_first = self.best == self.seed && !self.standings.contains_key(task);
         let standing = self.standings.entry(task.to_owned()).or_default();
         standing.add(sample);
-        self.seed_failures.0 += usize::from(is_first);
-        self.seed_failures.1 += usize::from(is_first && standing.is_failing);
+        if is_first {
+            self.seed_failures.0 += 1;
+            self.seed_failures.1 += usize::from(standing.is_failing);
+            self.seed_scores = storable(self.seed_scores + standing.mean);
+        }
     }
 
     pub(super) fn target(&self, task: &str) -> Target {
