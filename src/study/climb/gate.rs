@@ -3,11 +3,12 @@
 
 use std::cmp::Reverse;
 
+use futures::future::join_all;
 use itertools::Itertools;
 
 use super::allowance::{LAST_CHECK, Limits};
 use super::attempt::Candidate;
-use super::ground::{Ground, each};
+use super::ground::{Ground, each, unless_stopped};
 use super::lead::Lead;
 use super::round::{Decision, Ending, GateScore, Round};
 use super::standing::{NEUTRAL, Sample, Standing, storable};
@@ -138,12 +139,10 @@ async fn run_batch(
         let needed = 1 + usize::from(!climb.standings.contains_key(*task));
         left.checked_sub(needed).map(|rest| left = rest).is_some()
     };
-    let mut tasks = Vec::from_iter(tasks.iter().take_while(fits).cloned());
+    let tasks = Vec::from_iter(tasks.iter().take_while(fits).cloned());
     let unseen =
         Vec::from_iter(tasks.iter().filter(|task| !climb.standings.contains_key(*task)).cloned());
-    surveying::draw(ground, climb, &unseen).await?;
-    tasks.retain(|task| climb.standings.contains_key(task));
-    let mut tried = run_candidate(ground, climb, harness, &tasks).await?;
+    let mut tried = run_both(ground, climb, (harness, &tasks), &unseen).await?;
 
     // A win over an earlier harness's score may be the doing of an edit that has been kept since.
     let is_stale_win =
@@ -158,45 +157,54 @@ async fn run_batch(
     stale
         .iter()
         .for_each(|task| drop(climb.standings.entry(task.clone()).and_modify(Standing::forget)));
-    surveying::draw(ground, climb, &stale).await?;
-
     let lost =
         tried.iter().filter(|tried| gap(climb, tried) < -LARGE_GAP).map(|(task, _)| task.clone());
-    let lost = Vec::from_iter(lost.take(limits.left(climb) / 2));
+    let mut lost = Vec::from_iter(lost.take(limits.left(climb) / 2));
     // So many losses are no bad luck.
-    if lost.len() <= BATCH / 2 {
-        for (task, again) in run_candidate(ground, climb, harness, &lost).await? {
-            let first =
-                tried.iter_mut().find(|(other, _)| *other == task).map(|(_, samples)| samples);
-            first
-                .into_iter()
-                .zip(again)
-                .for_each(|(first, again)| first.get_or_insert_default().extend(again));
-        }
-        surveying::draw(ground, climb, &lost).await?;
+    if lost.len() > BATCH / 2 {
+        lost.clear();
+    }
+    let for_best = [stale, lost.clone()].concat();
+    for (task, again) in run_both(ground, climb, (harness, &lost), &for_best).await? {
+        let first = tried.iter_mut().find(|(other, _)| *other == task).map(|(_, samples)| samples);
+        first
+            .into_iter()
+            .zip(again)
+            .for_each(|(first, again)| first.get_or_insert_default().extend(again));
     }
     Ok(tried)
 }
 
-async fn run_candidate(
+/// Runs the candidate on its tasks, and the best harness on `for_best` at the same time. A task on which the best has no score is left out.
+async fn run_both(
     ground: &impl Ground,
     climb: &mut Climb,
-    harness: &str,
-    tasks: &[String],
+    (harness, tasks): (&str, &[String]),
+    for_best: &[String],
 ) -> Result<Vec<Tried>> {
-    let draws =
-        Vec::from_iter(tasks.iter().map(|task| LabelKind::Harness.numbered(climb.next_draw(task))));
-    let runs = tasks
-        .iter()
-        .zip(draws)
-        .map(|(task, draw)| ground.run(task, harness, draw, Some(&climb.standings[task].latest)));
-    let samples = each(runs).await?;
+    let runs = Vec::from_iter(tasks.iter().map(|task| {
+        let rival = climb.standings.get(task).map(|standing| standing.latest.clone());
+        (task, LabelKind::Harness.numbered(climb.next_draw(task)), rival)
+    }));
+    let running =
+        runs.iter().map(|(task, draw, rival)| ground.run(task, harness, *draw, rival.as_ref()));
+    let samples = surveying::draw_beside(ground, climb, for_best, each(running)).await?;
     climb.book(samples.len(), samples.iter().flatten().map(|sample| sample.usage).sum());
-    Ok(tasks
-        .iter()
-        .cloned()
-        .zip(samples.into_iter().map(|sample| sample.ok().map(|sample| vec![sample])))
-        .collect())
+
+    let scored = runs.iter().zip(samples).filter_map(|((task, draw, rival), sample)| {
+        let best = &climb.standings.get(*task)?.latest;
+        Some(async move {
+            // Work with no score is compared once the best's is there, which takes no new rollout.
+            let sample = match sample {
+                Ok(sample) if sample.is_blind && rival.is_none() => {
+                    unless_stopped(ground.run(task, harness, *draw, Some(best)).await)?
+                }
+                sample => sample,
+            };
+            Ok(((*task).clone(), sample.ok().map(|sample| vec![sample])))
+        })
+    });
+    join_all(scored).await.into_iter().collect()
 }
 
 fn gap(climb: &Climb, (task, samples): &Tried) -> f64 {

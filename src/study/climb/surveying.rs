@@ -1,5 +1,6 @@
 //! Finds the tasks that the best harness fails, and groups them by cause.
 
+use futures::future::join;
 use itertools::Itertools;
 
 use super::ground::{Ground, each, unless_stopped};
@@ -15,12 +16,23 @@ const MAX_DIAGNOSED: usize = 16;
 
 /// Runs the best harness once more on each of `tasks`.
 pub async fn draw(ground: &impl Ground, climb: &mut Climb, tasks: &[String]) -> Result<()> {
+    draw_beside(ground, climb, tasks, async { Ok(()) }).await
+}
+
+/// Like [`draw`], while other `work` shares the slots.
+pub async fn draw_beside<T>(
+    ground: &impl Ground,
+    climb: &mut Climb,
+    tasks: &[String],
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     // The seed's rollouts are shared with other runs.
     let kind = if climb.best == climb.seed { LabelKind::Base } else { LabelKind::Against };
     let draws = Vec::from_iter(tasks.iter().map(|task| kind.numbered(climb.next_draw(task))));
     let runs =
         tasks.iter().zip(draws).map(|(task, draw)| ground.run(task, &climb.best, draw, None));
-    for (task, sample) in tasks.iter().zip(each(runs).await?) {
+    let (samples, done) = join(each(runs), work).await;
+    for (task, sample) in tasks.iter().zip(samples?) {
         match sample {
             Ok(sample) => {
                 climb.book(1, sample.usage);
@@ -35,7 +47,7 @@ pub async fn draw(ground: &impl Ground, climb: &mut Climb, tasks: &[String]) -> 
             }
         }
     }
-    Ok(())
+    done
 }
 
 /// The tasks on which another rollout may show a failure, the likeliest first. The seed gets two tries at
