@@ -1,17 +1,13 @@
-// Opens a report in Chromium, goes through every view wide and narrow, and prints what it met as JSON.
-// Its arguments: the folder that holds playwright-core, the page's address, and optionally a folder for screenshots.
+// Opens a report, goes through every view wide and narrow, and prints what it met as JSON.
 
-import { createRequire } from "node:module";
+import { browser, onError, photograph, url } from "./launch.mjs";
 
-const [modules, url, pictures] = process.argv.slice(2);
-const { chromium } = createRequire(`${modules}/`)("playwright-core");
-const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
 const met = { problems: [], texts: {}, requests: [], seconds: [] };
 
 for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 390, "dark"]]) {
   const page = await browser.newPage({ viewport: { width, height: 800 }, colorScheme });
   page.on("console", (message) => met.problems.push(`console: ${message.text()}`));
-  page.on("pageerror", (error) => met.problems.push(`error: ${error.message}`));
+  onError(page, (error) => met.problems.push(`error: ${error.message}`));
   page.on("dialog", (dialog) => met.problems.push("a script ran") && dialog.dismiss());
   page.on("request", (request) => met.requests.push(request.url()));
 
@@ -21,7 +17,7 @@ for (const [size, width, colorScheme] of [["wide", 1200, "light"], ["narrow", 39
     met.texts[name] = await page.locator("body").innerText();
     if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) met.problems.push(`${name} overflows when ${size}`);
     if (await page.locator("main script, main [onerror]").count()) met.problems.push(`${name} holds markup from the data`);
-    if (pictures) await page.screenshot({ path: `${pictures}/${name}-${size}.png`, fullPage: true });
+    await photograph(page, `${name}-${size}`, true);
   };
   const started = performance.now();
   await page.goto(url);

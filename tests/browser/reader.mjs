@@ -1,20 +1,16 @@
 // Reads the live page of an `improve` that is held up, and checks that the reader never loses their place.
-// Its arguments: the folder that holds playwright-core, the page's address, and optionally a folder for screenshots.
 // It prints what the test is to do next, and goes on once the page shows that.
 
 import assert from "node:assert/strict";
-import { createRequire } from "node:module";
+import { browser, onError, photograph, url } from "./launch.mjs";
 
-const [modules, url, pictures] = process.argv.slice(2);
-const { chromium } = createRequire(`${modules}/`)("playwright-core");
-const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
 const page = await browser.newPage({ viewport: { width: 390, height: 500 }, colorScheme: "dark" });
 page.setDefaultTimeout(180_000);
-page.on("pageerror", (error) => assert.fail(error));
+onError(page, (error) => assert.fail(error));
 const drawn = () => page.waitForFunction(() => document.querySelector("main").dataset.view === location.hash.slice(1));
 const sees = async (words) => {
   await page.getByText(words).first().waitFor();
-  if (pictures) await page.screenshot({ path: `${pictures}/live-${words.replaceAll(/\W/g, "-")}.png` });
+  await photograph(page, `live-${words.replaceAll(/\W/g, "-")}`, false);
 };
 const press = async (target) => {
   await target.focus();

@@ -6,7 +6,7 @@ use std::process::Child;
 
 use serde_json::Value;
 
-use crate::support::browser::{self, browse};
+use crate::support::browser::{self, browse, browse_in};
 use crate::support::project::Ran;
 use crate::support::script::{self, LESSON, except};
 use crate::support::sections::{self, HARM};
@@ -67,9 +67,31 @@ fn shows(met: &Value, view: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert_has(met["texts"][view].as_str().unwrap(), part));
 }
 
-#[test]
-#[ignore = "needs Chromium"]
-fn the_file_shows_the_whole_work_and_hostile_text_stays_text() {
+/// Makes a test of each function for each browser.
+macro_rules! in_each_browser {
+    ($($test:ident),*) => {$(
+        mod $test {
+            #[test]
+            #[ignore = "needs Chromium"]
+            fn chromium() {
+                super::$test("chromium");
+            }
+
+            #[test]
+            #[ignore = "needs Firefox"]
+            fn firefox() {
+                super::$test("firefox");
+            }
+        }
+    )*};
+}
+
+in_each_browser!(
+    the_file_shows_the_whole_work_and_hostile_text_stays_text,
+    a_reader_keeps_their_place_while_a_run_is_interrupted_resumed_and_begun_again
+);
+
+fn the_file_shows_the_whole_work_and_hostile_text_stays_text(browser: &str) {
     let project = Project::new("native", except(hostile));
     project.add_task(HOSTILE_TASK);
     for k in [1, 2] {
@@ -79,7 +101,8 @@ fn the_file_shows_the_whole_work_and_hostile_text_stays_text() {
     project.harness2("report --csv").ok().says(",'=books,");
     project.harness2("report --html page.html").ok().says("page.html");
     std::fs::remove_dir_all(project.path("runs")).unwrap();
-    let met = browse(&project, &format!("file://{}", project.path("page.html").display()));
+    let met =
+        browse_in(&project, browser, &format!("file://{}", project.path("page.html").display()));
     shows(
         &met,
         "overview",
@@ -163,9 +186,7 @@ fn view_shows_a_run_as_it_goes_and_an_evaluation_gets_the_same_page() {
     }
 }
 
-#[test]
-#[ignore = "needs Chromium"]
-fn a_reader_keeps_their_place_while_a_run_is_interrupted_resumed_and_begun_again() {
+fn a_reader_keeps_their_place_while_a_run_is_interrupted_resumed_and_begun_again(browser: &str) {
     let world = World {
         weights: &[50, 50],
         chances: [0.0, 1.0],
@@ -188,7 +209,7 @@ fn a_reader_keeps_their_place_while_a_run_is_interrupted_resumed_and_begun_again
     });
     let mut viewer = Some(Viewer::start(&project));
     let mut reader =
-        browser::script(&project, "reader", &viewer.as_ref().unwrap().1).spawn().unwrap();
+        browser::script(&project, "reader", browser, &viewer.as_ref().unwrap().1).spawn().unwrap();
     for wish in BufReader::new(reader.stdout.take().unwrap()).lines() {
         match &*wish.unwrap() {
             "interrupt" => drop(run.kill().and_then(|()| run.wait()).unwrap()),
