@@ -28,6 +28,10 @@ pub fn end_all(group: Pid, grace: Duration) {
         }
         std::thread::sleep(POLL);
     }
+    // Orphans are adopted only on Linux. Elsewhere the group may outlive our last child.
+    if cfg!(not(target_os = "linux")) {
+        signal_all(group, Signal::KILL);
+    }
 }
 
 /// Kills `program` and every other descendant, except servers and their descendants.
@@ -72,6 +76,7 @@ pub fn all() -> Vec<Pid> {
 }
 
 /// Whether a process or a thread descends from this process.
+#[cfg(target_os = "linux")]
 pub fn includes(pid: Pid) -> bool {
     std::iter::successors(parent_of(pid), |pid| parent_of(*pid)).contains(&process::getpid())
 }

@@ -54,6 +54,7 @@ impl Restrictions {
     }
 
     /// The real paths of the files and folders that the job may write. A device's mode is not the job's to change.
+    #[cfg(target_os = "linux")]
     pub fn changeable(&self) -> impl Iterator<Item = PathBuf> {
         let granted = self.grants.write.iter().chain([&self.shared_memory]);
         let real = granted.filter_map(|path| path.canonicalize().ok());

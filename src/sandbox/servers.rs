@@ -57,6 +57,7 @@ pub fn listening_ports() -> impl Iterator<Item = u16> {
 }
 
 /// Whether something receives at `address`, and every socket that does is held by one of `processes`.
+#[cfg(target_os = "linux")]
 pub fn is_served_by(address: &Address, is_udp: bool, processes: &[Pid]) -> bool {
     let mut receiving = match address {
         Address::Name(_) => sockets(&UNIX),

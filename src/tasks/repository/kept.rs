@@ -55,7 +55,10 @@ impl Kept {
 
 /// Puts a finished draft in place, once its bytes would survive a power cut.
 pub fn commit(draft: tempfile::TempDir, dir: &Path) -> Result<()> {
+    #[cfg(target_os = "linux")]
     rustix::fs::syncfs(File::open(draft.path()).at(draft.path())?).at(draft.path())?;
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::sync();
     files::place_dir(draft, dir)
 }
 
