@@ -11,6 +11,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The compiler does not notice a file that is added to an embedded folder.
     println!("cargo::rerun-if-changed=benchmarks/custom");
 
+    // Tests start the program thousands of times, and relocating an unoptimized one is most of its start.
+    if env::var("PROFILE")? == "debug" && env::var("TARGET")?.ends_with("linux-gnu") {
+        println!("cargo::rustc-link-arg-bin=harness2=-no-pie");
+    }
+
     println!("cargo::rerun-if-changed=src/substrate");
     let mut files = Vec::new();
     for entry in fs::read_dir(env::current_dir()?.join("src/substrate"))? {
