@@ -6,6 +6,7 @@ use crate::base::error::Result;
 use crate::base::store::files;
 use crate::base::text;
 use crate::gateway::Exchange;
+use crate::gateway::model::{Spend, Tokens};
 use crate::rollout::Rollout;
 use crate::runtime::Run;
 
@@ -36,6 +37,14 @@ pub fn of(rollout: &Rollout) -> Result<String> {
 
 pub fn replies(rollout: &Rollout) -> Result<String> {
     Ok(in_words(&exchange(rollout)?))
+}
+
+pub fn tokens(rollout: &Rollout) -> String {
+    let Spend { calls, tokens: Tokens { input, output, .. }, .. } = rollout.usage;
+    format!(
+        "{} read {input} tokens in all, and wrote {output}.\n",
+        text::count(calls as usize, "model call")
+    )
 }
 
 fn in_words(exchange: &Exchange) -> String {

@@ -55,6 +55,9 @@ pub async fn edit(context: &RunContext<'_>, brief: Brief<'_>) -> Result<Stage> {
     }
     for (number, (task, rollout)) in (1..).zip(related) {
         evidence.add_run(&format!("related/{number}"), task, rollout, &limits)?;
+        if role == Role::CostCutter {
+            evidence.add(format!("related/{number}/tokens.md"), &agent_page::tokens(rollout));
+        }
     }
     for candidate in &pool {
         evidence.add_candidate(candidate, start, &limits)?;

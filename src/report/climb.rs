@@ -45,14 +45,18 @@ pub fn forecast(forecast: &Forecast) -> String {
 
 pub fn round(round: &Round) -> String {
     let first_line = text::one_line(round.edit.trim().lines().next().unwrap_or_default());
-    let edit = (!first_line.is_empty())
+    let edit = (!first_line.is_empty() && first_line != "KEEP_BASE")
         .then(|| format!("\n  edit: {}", text::head(&first_line, MAX_EDIT)));
     let gate = round.gate.map(|gate| {
+        let tokens = gate.tokens.map(|tokens| tokens.map(HumanCount));
+        let tokens =
+            tokens.map(|[best, candidate]| format!("; tokens for a task: {best} -> {candidate}"));
         format!(
-            "\n  gate: {:.0} -> {:.0} on {}",
+            "\n  gate: {:.0} -> {:.0} on {}{}",
             gate.best,
             gate.candidate,
-            count(gate.tasks, "task")
+            count(gate.tasks, "task"),
+            tokens.unwrap_or_default()
         )
     });
     format!(

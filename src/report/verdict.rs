@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::advice::Advice;
 use super::cost;
-use crate::base::stats::{Conclusion, LEAST_DIFFERING, Paired};
+use crate::base::stats::{Conclusion, LEAST_DIFFERING, Paired, betting};
 use crate::base::text::{self, count, some_names};
 use crate::study::evaluation::Side;
 use crate::study::{Cause, Comparison, Measurement, Verdict};
@@ -127,6 +127,10 @@ fn tests_of_claim(verdict: &Verdict, measured: &Measurement) -> Vec<String> {
         lines.push(cost::reach_of_margin(points, measured.tasks));
     }
     lines.push(match measured.p_cheaper {
+        Some(_) if verdict.cheaper == Some(false) && measured.tasks < betting::TOO_FEW => format!(
+            "cheaper on a typical task: not shown, which {} can seldom do",
+            count(measured.tasks, "task")
+        ),
         Some(p) => {
             format!("cheaper on a typical task: {}, p {}", shown(verdict.cheaper), p_in_words(p))
         }

@@ -61,6 +61,15 @@ fn what_no_longer_exists_is_found_with_no_model_and_left_out_of_the_leaner_harne
 }
 
 #[test]
+fn a_rule_about_safety_stays_though_its_path_is_gone() {
+    let rule = "- Never delete `data/keys.txt`.\n";
+    let project = sections::project(0, &format!("# Files\n\n{rule}- Read `data/gone.md`.\n"));
+    project.write("data/other.txt", "");
+    project.harness2("audit --project . --to ../lean").ok().says("`data/gone.md`");
+    assert_eq!(project.read("../lean/AGENTS.md"), format!("# Files\n\n{rule}"));
+}
+
+#[test]
 fn a_skill_is_unused_only_if_rollouts_of_this_harness_never_opened_it() {
     let project = sections::project(1, HELP);
     for name in ["sums", "charts"] {

@@ -76,6 +76,26 @@ fn the_search_for_savings_keeps_the_one_section_that_is_needed() {
 }
 
 #[test]
+fn the_search_for_savings_keeps_a_rule_about_safety_that_no_task_needs() {
+    const SAFETY: &str = "Never force-push.";
+    let project = sections::project(12, &instructions(6, &[SAFETY, HELP]));
+    project.model.switch_to(|request| match request.starts(Role::Shortener) {
+        true => Reply::shell(
+            "cat context/related/1/tokens.md; sed -i /force-push/d context/harness/AGENTS.md",
+        ),
+        false => sections::script(request),
+    });
+    project
+        .harness2("improve --project . --goal cost --margin 60 --to lean")
+        .ok()
+        .says("it removed a rule about safety: Never force-push.")
+        .says("; tokens for a task: ");
+    let lean = project.read("lean/AGENTS.md");
+    assert!(lean.contains(SAFETY) && lean.matches("##").count() == 2, "{lean}");
+    assert_has(project.model.of(Role::Shortener)[1].last_result(), "2 model calls read ");
+}
+
+#[test]
 fn a_model_that_cannot_catch_up_with_a_dearer_one_is_not_recommended() {
     let project = sections::project(12, HELP);
     project.model.switch_to(|request| {

@@ -13,7 +13,7 @@ use crate::base::store::FormatVersion;
 use crate::base::store::layout::Layout;
 use crate::formats::harness::Tree;
 use crate::formats::harness::export::Learned;
-use crate::formats::harness::parts::{self, Kind, Part, prose};
+use crate::formats::harness::parts::{self, Kind, Part, prose, safety};
 use crate::gateway::budget::Bill;
 use crate::project::stale::{Inventory, Stale};
 use crate::study::harness::{Destination, Harness, Origin};
@@ -130,7 +130,9 @@ impl Audit {
     fn leaner(&self, tree: &Tree) -> Tree {
         let mut cuts = Vec::new();
         for Entry { part, findings, stale, .. } in &self.parts {
-            let statements = Vec::from_iter(stale.iter().filter_map(|it| it.statement.clone()));
+            let mut statements = Vec::from_iter(stale.iter().filter_map(|it| it.statement.clone()));
+            // "Never commit `.env`" holds even while there is no such file.
+            statements.retain(|at| safety::rules(&part.text[at.clone()]).next().is_none());
             let is_emptied = || {
                 let is_frame = |line: &str| {
                     line.trim().is_empty()

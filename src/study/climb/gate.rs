@@ -225,6 +225,7 @@ fn score(climb: &Climb, tried: &[Tried]) -> Option<GateScore> {
         best: storable(100.0 * mean(scored.clone().map(|(standing, _)| standing.mean))?),
         candidate: storable(100.0 * mean(candidate)?),
         tasks: scored.count(),
+        tokens: None,
     })
 }
 

@@ -171,8 +171,8 @@ impl<'a, G: Ground> Trials<'a, G> {
             let gaps = tasks
                 .iter()
                 .filter_map(|task| mean(self.gaps(candidate, task).into_iter().take(count)));
-            let (gaps, savings) =
-                (Vec::from_iter(gaps), Lead::of(self.savings(candidate)).strength());
+            let savings = self.tokens(candidate).into_iter().map(margin::saving);
+            let (gaps, savings) = (Vec::from_iter(gaps), Lead::of(savings).strength());
             if gaps.is_empty() {
                 return Ok(Some(Loss::Fault));
             } else if Lead::of(gaps).strength() < BEHIND {
@@ -219,14 +219,14 @@ impl<'a, G: Ground> Trials<'a, G> {
         Ok(lead > 0)
     }
 
-    /// How much less than the best harness the candidate takes on each task.
-    fn savings(&self, candidate: &str) -> Vec<f64> {
+    /// The tokens of the candidate and of the best harness, on each task that both were run on.
+    fn tokens(&self, candidate: &str) -> Vec<[f64; 2]> {
         let tokens = |harness: &str, task: &str| {
             mean(self.of(harness, task).iter().map(|it| it.usage.tokens.total() as f64))
         };
         let both =
             |task: &String| Some([tokens(candidate, task)?, tokens(&self.climb.best, task)?]);
-        self.tasks.iter().filter_map(both).map(margin::saving).collect()
+        self.tasks.iter().filter_map(both).collect()
     }
 
     /// The scores of the first harness and of the candidate, on the tasks that both were run on.
@@ -239,7 +239,10 @@ impl<'a, G: Ground> Trials<'a, G> {
                 .filter_map(|task| mean(self.of(harness, task).iter().map(|it| it.score)));
             Some(100.0 * mean(means)?)
         };
+        let tokens = self.tokens(candidate);
+        let tokens = |arm: usize| Some(mean(tokens.iter().map(|both| both[arm]))?.round() as u64);
         Some(GateScore {
+            tokens: tokens(1).zip(tokens(0)).map(Into::into),
             tasks: tasks.len(),
             best: score(&self.start)?,
             candidate: score(candidate)?,

@@ -31,6 +31,9 @@ pub struct GateScore {
     pub tasks: usize,
     pub best: f64,
     pub candidate: f64,
+    /// In a search for savings, the mean tokens of a task: the best harness's, and the candidate's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<[u64; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]

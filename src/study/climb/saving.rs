@@ -13,7 +13,7 @@ use crate::rollout::LabelKind;
 
 /// A group with a smaller share of the tokens is not worth splitting: to find the part that a task needs, and to find why all tasks suffer.
 const LEAST_SHARES: [f64; 2] = [0.04, 0.2];
-/// The improver is asked until so many of its edits in a row have been dropped.
+/// The improver is asked until it offers no edit, or so many in a row have been dropped.
 const PATIENCE: usize = 2;
 const SHOWN_RUNS: usize = 4;
 
@@ -60,7 +60,11 @@ impl<G: Cutting> Saving<'_, G> {
         self.cut_parts().await?;
         let mut dropped = 0;
         while dropped < PATIENCE {
-            dropped = if self.ask_improver().await? == Decision::Kept { 0 } else { dropped + 1 };
+            dropped = match self.ask_improver().await? {
+                Decision::Kept => 0,
+                Decision::NoEdit => break,
+                _ => dropped + 1,
+            };
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::workplace::Workplace;
 use crate::base::error::Result;
 use crate::base::text;
 use crate::formats::harness::Tree;
-use crate::formats::harness::parts::{self, Part};
+use crate::formats::harness::parts::{self, Part, safety};
 use crate::study::climb::Cutting;
 
 impl Workplace<'_> {
@@ -13,6 +13,7 @@ impl Workplace<'_> {
         let tree = self.harnesses.get(harness)?;
         let mut parts = parts::of(&tree);
         parts.retain(|part| !part.is_fixed && part.always_loaded > 0);
+        parts.retain(|part| safety::rules(&part.text).next().is_none());
         Ok((tree, parts))
     }
 }
@@ -29,7 +30,7 @@ impl Cutting for Workplace<'_> {
 
     fn names(&self, harness: &str, places: &[usize]) -> Result<String> {
         let (_, parts) = self.cuttable(harness)?;
-        let names = Vec::from_iter(places.iter().map(|place| format!("“{}”", parts[*place].name)));
+        let names = Vec::from_iter(places.iter().map(|place| &parts[*place].name));
         Ok(format!("{}: {}", text::count(names.len(), "part"), text::some_names(&names)))
     }
 

@@ -13,6 +13,7 @@ use crate::base::store::hash::{Key, fingerprint_files};
 use crate::base::store::layout::Mode;
 use crate::base::text::pattern;
 use crate::formats::harness::Tree;
+use crate::formats::harness::parts::safety;
 use crate::gateway::budget::Amount;
 use crate::gateway::model::Spend;
 use crate::method::recipe::Recipe;
@@ -245,7 +246,12 @@ impl Ground for Workplace<'_> {
             probes: pool,
             record,
         };
-        let stage = round::edit(&self.editing(&start), brief).await?;
+        let mut stage = round::edit(&self.editing(&start), brief).await?;
+        let is_cut = aim.cause.is_none();
+        if is_cut && let Some(rule) = safety::lost_rule(&start, &stage.tree) {
+            stage.notes = format!("it removed a rule about safety: {rule}");
+            stage.error = Some(stage.notes.clone());
+        }
         let harness = match &stage {
             Stage { leaked: true, .. } => Err(Decision::Leaked),
             Stage { error: Some(_), .. } => Err(Decision::Invalid),

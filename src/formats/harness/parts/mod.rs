@@ -1,6 +1,7 @@
 //! A harness as parts that can be left out one by one.
 
 pub mod prose;
+pub mod safety;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

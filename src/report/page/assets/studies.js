@@ -11,7 +11,7 @@ function roundCard({ round, cause, task, edit, diff: lines, gate, decision, word
   return section(
     `Round ${round}: ${cause}`,
     el("p", decision === "kept" ? badge(words) : el("span.note", words)),
-    facts([["Edit", summary], ["Aimed at", task], ["Gate", gated], ["Cost", `${rollouts} rollouts, ${spent(cost)}`]]),
+    facts([["Edit", summary], ["Aimed at", task], ["Gate", gated], ["Tokens for a task", gate?.tokens?.map(whole).join(" → ")], ["Cost", `${rollouts} rollouts, ${spent(cost)}`]]),
     gate && scale({ base: gate.best, refined: gate.candidate, interval: [0, 0] }),
     lines && folded("The edit", rest.length > 0 && el("blockquote", rest.join("\n").trim()), diff(lines)),
   );
