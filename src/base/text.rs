@@ -73,6 +73,13 @@ pub fn some_names(names: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// The start of a text in one line, with a mark if there is more.
+pub fn gist(text: &str, most: usize) -> String {
+    let line = one_line(text);
+    let head = head(&line, most);
+    format!("{head}{}", if head.len() < line.len() { "…" } else { "" })
+}
+
 pub fn duration(time: Duration) -> String {
     match time.as_secs() {
         seconds @ ..90 => format!("{seconds} s"),

@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::base::{console, text};
 
 use crate::project::apply::{ChangeSet, Purpose};
-use crate::project::record::Change;
+use crate::project::record::{self, Change};
 use crate::substrate::Name;
 
 #[derive(clap::Args)]
@@ -116,8 +116,9 @@ fn carry_out(change_set: ChangeSet, args: &Args, json: bool) -> Result<Status> {
             format!("Took back the changes to {}.", text::count(count, "file"))
         }
         (count, true) => format!(
-            "Changed {}. To take it back: harness2 apply --undo --to {}",
+            "Changed {}. `{}` notes that and what the harness has learned from, so commit it too.\nTo take it back: harness2 apply --undo --to {}",
             text::count(count, "file"),
+            record::FILE,
             text::shell_word(&args.to.to_string_lossy())
         ),
     });

@@ -137,7 +137,9 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
     console::talk(size);
 
     let layout = eval.layout.clone();
-    let (verdict, spent) = eval.run(args.repeats, settings, options).await?;
+    let would_replace_own = args.harness.is_some() && args.against.is_none();
+    let made_for = would_replace_own.then(|| args.bench.made_for(*name));
+    let (verdict, spent) = eval.run((args.repeats, made_for), settings, options).await?;
     let path = output::word_verdict(&verdict, &layout)?;
     args.print(&verdict, format!("\nSpent now: {spent}. Record: {}", settings.show(&path)), json);
     let page = Page::of_verdict(verdict.clone(), &layout.root);
@@ -147,9 +149,11 @@ pub async fn eval(args: Args, settings: Settings, json: bool) -> Result<Status> 
 
 impl Args {
     fn print(&self, verdict: &Verdict, footer: String, json: bool) {
+        let statement = Statement::of(verdict);
+        let advice = statement.advice.as_ref().map(|advice| format!("\n{advice}"));
         let words = match self.markdown {
             true => markdown::comment(verdict),
-            false => format!("{}{footer}", Statement::of(verdict)),
+            false => format!("{statement}{footer}{}", advice.unwrap_or_default()),
         };
         console::result(json, verdict, words);
     }

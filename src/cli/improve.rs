@@ -126,7 +126,7 @@ pub async fn improve(args: Args, settings: Settings, json: bool) -> Result<Statu
         .filter(|dir| lacks_tasks && settings.expand(dir).join(".git").exists());
     if let Some(project) = project {
         if args.dry_run {
-            let words = "There are no tasks yet, so it would first mine them from the repository, with up to a quarter of the cap.";
+            let words = "It would first mine tasks from the repository, with up to a quarter of the cap. The cost can be forecast once mining has ended.";
             console::result(json, &json!({"mines": true}), words);
             return Ok(Status::Success);
         }

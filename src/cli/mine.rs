@@ -11,15 +11,18 @@ use super::session::WorkFlags;
 use crate::base::error::{Error, Result};
 use crate::base::settings::Settings;
 use crate::base::store::layout::Layout;
-use crate::base::{console, text};
+use crate::base::{console, stats, text};
+use crate::method::config::Config;
 use crate::mining::reason::Reason;
 use crate::mining::suite::Overrides;
 use crate::report::mining;
 use crate::rollout::Presentation;
 use crate::runtime::Runtime;
+use crate::study::improve::Split;
 use crate::study::mine::{Mined, Miner, Origin, Source, first_tasks};
 use crate::substrate::Name;
 use crate::tasks::benchmark::BenchName;
+use crate::tasks::repository::is_url;
 
 const USUAL_TASKS: NonZeroUsize = NonZeroUsize::new(100).unwrap();
 
@@ -67,7 +70,13 @@ impl MiningFlags {
         let (shown, settings) = (settings.show(dir), &origin.for_jobs(dir, settings.clone()));
         let (writer, options) =
             work.prepare_for_mining(program, (self.needs_model(), true), settings)?;
-        console::talk(format!("Mining tasks from the repository into `{shown}`."));
+        let wanted = wanted.unwrap_or(USUAL_TASKS).get();
+        console::talk(format!(
+            "Mining up to {} from the repository into `{shown}`; --max-tasks sets that number. About half will be held out. {}",
+            text::count(wanted, "task"),
+            stats::reach(Split::usual_sealed(wanted))
+        ));
+        run.keep_out_of_git()?;
         // Without this record, the ledger would pass for one of release 0.1.0.
         Presentation::of(run)?;
         let runtime = &Runtime::open(&Miner::layout(dir).billed_to(run), settings, options).await?;
@@ -75,7 +84,7 @@ impl MiningFlags {
         let miner =
             Miner { runtime, settings, origin, dir, overrides, writer, test_runs: Cell::default() };
         let show = |mined: &Mined| console::talk(format!("\n{}\n", mining::words(mined, &shown)));
-        first_tasks::mine(&miner, wanted.unwrap_or(USUAL_TASKS).get(), show).await
+        first_tasks::mine(&miner, wanted, show).await
     }
 }
 
@@ -143,7 +152,16 @@ pub async fn mine(args: Args, settings: Settings, json: bool) -> Result<Status> 
     } else {
         format!("HARNESS2_CUSTOM_TASKS={} ", text::shell_word(&shown))
     };
-    let project = text::shell_word(&settings.show(&origin.source));
-    console::talk(format!("Next: {tasks}harness2 improve --project {project} --max-usd 50"));
+    let project = if is_url(&args.repo) { settings.show(&origin.source) } else { args.repo };
+    let improve =
+        format!("{tasks}harness2 improve --project {} --max-usd 50", text::shell_word(&project));
+    let runs = settings.runs_dir();
+    let has_verdict = |run: Config| Layout::new(&runs, run.identity).verdict().exists();
+    console::talk(match Config::all(&runs).into_iter().any(has_verdict) {
+        true => format!(
+            "Next: if your last verdict has an `eval` line, that tests its harness on these tasks too. To search on: {improve} --next"
+        ),
+        false => format!("Next: {improve}"),
+    });
     Ok(Status::of(!mined.record.counts().contains_key(&Reason::Fault)))
 }

@@ -202,7 +202,7 @@ pub struct TaskFlags {
     /// Take only these domains, with commas between
     #[arg(long, value_name = "NAMES")]
     only_domains: Vec<String>,
-    /// Take only the first N tasks of each domain
+    /// Take only the first N tasks of each domain; where `improve` mines, it stops at N [default there: 100]
     #[arg(long, value_name = "N")]
     pub max_tasks: Option<NonZeroUsize>,
 }

@@ -16,7 +16,7 @@ use crate::formats::harness::export::{MANIFEST, Texts};
 use crate::formats::harness::rearrange::rearrange;
 use crate::formats::harness::{Reading, Tree, locks};
 use crate::substrate::Name;
-use crate::tasks::seed;
+use crate::tasks::{custom, seed};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -94,15 +94,28 @@ impl ChangeSet {
             (tree, from) = (Tree::load(dir, to.surface())?.tree, to);
         }
         let renderer = Renderer::new(&tree, (from, to), &ancestry.imported_from, project);
-        let wanted = renderer.render(&tree.texts());
+        let own = set.read(renderer.instructions).ok().flatten();
+        let is_stand_in = |seed: &Texts| {
+            tree.surface.imported.is_some()
+                && seed.values().any(|text| text == custom::SEED)
+                && !text::decode(&own.unwrap_or_default()).contains(custom::SEED.trim())
+        };
+        // The sentences that stood in for a project's missing instructions are no edit to apply.
+        let stand_in =
+            if ancestry.ancestors.first().is_some_and(is_stand_in) { custom::SEED } else { "" };
+        let render = |texts: &Texts| {
+            renderer.render(
+                &texts
+                    .iter()
+                    .map(|(path, text)| (path.clone(), text.replacen(stand_in, "", 1)))
+                    .collect(),
+            )
+        };
+        let wanted = render(&tree.texts());
         let versions = Versions {
             instructions: renderer.instructions,
             wanted: &wanted,
-            ancestors: ancestry
-                .ancestors
-                .iter()
-                .map(|texts| renderer.render(texts).files)
-                .collect(),
+            ancestors: ancestry.ancestors.iter().map(|texts| render(texts).files).collect(),
             was_imported: !ancestry.ancestors.is_empty()
                 && (tree.surface.imported.is_some() || !ancestry.imported_from.is_empty()),
             applied: applied_since(&set.record, &ancestry.follows_applies),

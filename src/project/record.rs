@@ -11,7 +11,7 @@ use crate::base::store::{FormatVersion, files, users_file};
 use crate::base::text;
 use crate::formats::harness::export::{Ancestry, Learned, Manifest};
 
-const FILE: &str = ".harness2-applied.json";
+pub const FILE: &str = ".harness2-applied.json";
 
 /// `None` is no file.
 pub type Content = Option<Vec<u8>>;

@@ -50,6 +50,9 @@ impl Advice {
             }
             _ => {
                 let aim = verdict.claim.margin.map_or("help", |_| "do as well on held-out tasks");
+                let source_of_tasks = project.as_ref().map(|dir| {
+                    format!(" `harness2 mine commits {dir}` or `mine bugs` may make more tasks.")
+                });
                 let flags = [
                     project.map(|dir| format!(" --project {dir}")),
                     source.as_deref().map(|dir| format!(" --against {}", shell_word(dir))),
@@ -57,7 +60,10 @@ impl Advice {
                     verdict.claim.margin.map(|points| format!(" --margin {points}")),
                 ];
                 (
-                    format!("It is not shown to {aim}, so keep your harness. With more tasks:"),
+                    format!(
+                        "It is not shown to {aim}, so keep your harness.{} With more tasks:",
+                        source_of_tasks.unwrap_or_default()
+                    ),
                     format!(
                         "harness2 eval {} --harness {dir}{}",
                         bench_flags(bench),

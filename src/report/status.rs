@@ -74,9 +74,7 @@ fn section(lines: &mut Vec<String>, title: &str, items: impl Iterator<Item = Str
 }
 
 fn gist(text: &str) -> String {
-    let line = text::one_line(text);
-    let head = text::head(&line, 160);
-    format!("{head}{}", if head.len() < line.len() { "…" } else { "" })
+    text::gist(text, 160)
 }
 
 fn describe_job(job: &Active) -> String {
@@ -96,7 +94,12 @@ fn describe_decision(decision: &Decision) -> String {
         Value::Number(number) => Some(format!("{name} {number}")),
         _ => serde_json::from_value::<Spend>(value.clone()).ok().map(|spend| spend.to_string()),
     };
-    let evidence: Vec<_> = decision.evidence.iter().filter_map(plain).collect();
+    let evidence: Vec<_> = decision
+        .evidence
+        .iter()
+        .filter(|(name, _)| *name != "priority")
+        .filter_map(plain)
+        .collect();
     let evidence = if evidence.is_empty() {
         String::new()
     } else {

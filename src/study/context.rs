@@ -31,6 +31,7 @@ impl<'a> Study<'a> {
         settings: &Settings,
         mut options: Options,
     ) -> Result<Self> {
+        layout.keep_out_of_git()?;
         let presentation = Presentation::of(layout)?;
         presentation.keep_network(&mut options.policy);
         let runtime = Rc::new(Runtime::open(layout, settings, options).await?);

@@ -7,7 +7,7 @@ use super::context::Study;
 use super::harness::Harness;
 use super::sample::Sample;
 use super::setup::{Setup, require_judges_price};
-use super::verdict::Verdict;
+use super::verdict::{MadeFor, Verdict};
 use super::{evaluation, history};
 use crate::base::error::Result;
 use crate::base::settings::Settings;
@@ -58,10 +58,10 @@ impl<'a> Eval<'a> {
         self.sample.tasks.is_empty()
     }
 
-    /// Gives the stored verdict, and what this command has spent on it.
+    /// Gives the stored verdict, and what this command has spent on it. One that is recommended says how to apply it, if it is `made_for` something.
     pub async fn run(
         self,
-        repeats: usize,
+        (repeats, made_for): (usize, Option<MadeFor>),
         settings: &Settings,
         options: Options,
     ) -> Result<(Verdict, Spend)> {
@@ -78,7 +78,8 @@ impl<'a> Eval<'a> {
         }
         let evaluation =
             evaluation::evaluate(&study, &Recipe::default(), arms, sample, repeats).await;
-        let verdict = Verdict::of(evaluation, (arms, claim), (&study, &kinship), settings)?;
+        let mut verdict = Verdict::of(evaluation, (arms, claim), (&study, &kinship), settings)?;
+        verdict.made_for = made_for.filter(|_| verdict.recommended);
         Ok((history::keep(verdict, &layout)?, study.runtime.spent()))
     }
 }

@@ -112,7 +112,7 @@ impl Harness {
             Origin::Folder(dir)
                 if files::resolve(dir) == files::resolve(&settings.absolute(".")) =>
             {
-                "the harness in this folder".to_owned()
+                "your current harness".to_owned()
             }
             Origin::Folder(dir) => settings.show(dir),
             Origin::Revision(name) => name.clone(),

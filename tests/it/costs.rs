@@ -10,7 +10,13 @@ fn a_gain_is_shown_with_what_it_costs() {
     let project = sections::project(12, "Work.\n");
     project.write("long/AGENTS.md", instructions(12, &[HELP]));
     let line = "eval --project . --harness long";
-    let words = project.harness2(line).ok().says("seconds for a task: ").stdout;
+    let words = project
+        .harness2(line)
+        .ok()
+        .says("seconds for a task: ")
+        .says("To use it: harness2 apply long --to .")
+        .stdout;
+    assert_eq!(sections::shell(&project, "rm .gitignore; git status --porcelain runs"), "");
     let verdict = project.harness2(&format!("{line} --json")).ok().json();
     let [ours, theirs] =
         ["harness", "against"].map(|arm| verdict[arm]["cost"]["usd"].as_f64().unwrap());
@@ -19,7 +25,7 @@ fn a_gain_is_shown_with_what_it_costs() {
     assert_has(
         words.lines().next().unwrap(),
         &format!(
-            "did better than the harness in this folder on 12 held-out tasks: 100.0 against 50.0. A task took {times:.1} times the dollars."
+            "did better than your current harness on 12 held-out tasks: 100.0 against 50.0. A task took {times:.1} times the dollars."
         ),
     );
     let time = &verdict["harness"]["cost"];

@@ -415,3 +415,17 @@ fn what_parts_point_to_is_taken_and_what_apply_cannot_take_is_named() {
         .iter()
         .for_each(|path| assert_eq!(project.read(format!("repo/app/{path}")), "# New\n"));
 }
+
+#[test]
+fn a_project_without_instructions_gets_the_edit_and_not_the_sentences_that_stood_in() {
+    let project = Project::empty("native", script::standard);
+    project.write("mine/code.py", "");
+    project.commit_all("mine");
+    project.harness2("init --from mine --substrate native").ok();
+    let stand_in = project.read("base_harness/AGENTS.md");
+    for rule in ["Run the tests.\n", "Run the tests twice.\n", "Run the tests twice.\n"] {
+        project.write("base_harness/AGENTS.md", format!("{stand_in}{rule}"));
+        project.harness2("apply base_harness --to mine").ok();
+        assert_eq!(project.read("mine/AGENTS.md"), rule);
+    }
+}

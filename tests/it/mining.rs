@@ -342,7 +342,8 @@ fn goes_from_a_fresh_clone_to_a_verdict(substrate: &str) {
         )
         .ok()
     };
-    let verdict = run().says("7  tasks in `custom_tasks/commits`").json();
+    let ran = run().says("Mining up to 7 tasks").says("/7, about ").says("may grow to gigabytes");
+    let verdict = ran.says("7  tasks in `custom_tasks/commits`").json();
     assert_eq!((&verdict["verdict"], &verdict["tasks"]), (&json!("better"), &json!(6)));
     assert_eq!(verdict["bill"]["by_role"]["miner"]["calls"], 14);
     project.model.take();

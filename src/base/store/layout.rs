@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files;
 use super::hash::Key;
+use crate::base::error::Result;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
@@ -162,6 +163,12 @@ impl Layout {
     pub fn for_plan(runs: &Path, name: &str) -> Self {
         let layout = Self::new(runs, Identity { bench: "work".to_owned(), ..Identity::default() });
         Self { records: layout.root.join(PLANS), own_namespace: Some(name.to_owned()), ..layout }
+    }
+
+    /// Records often lie in the user's repository. A `.gitignore` that is there is the user's to change.
+    pub fn keep_out_of_git(&self) -> Result<()> {
+        let file = self.root.join(".gitignore");
+        if file.exists() { Ok(()) } else { files::write(&file, "*\n") }
     }
 
     /// The layout of mining, which keeps its work in `root`, beside the tasks that it makes.

@@ -85,12 +85,7 @@ impl<'a> Split<'a> {
         );
 
         let (all, mut sizes) = (tasks.len(), tasks.iter().copied().counts_by(family));
-        let wanted = match file {
-            Some(_) => all,
-            // More than half are held out where only that leaves enough for a verdict.
-            None if all > LEAST_DIFFERING => all.div_ceil(2).max(LEAST_DIFFERING),
-            None => all.div_ceil(2),
-        };
+        let wanted = if file.is_some() { all } else { Self::usual_sealed(all) };
         let (tasks, mut held_out, mut held) = (mixed(tasks), BTreeSet::new(), 0);
         let order = if file.is_some() { tasks.clone() } else { in_order_of_holding_out(&tasks) };
         for family in order.into_iter().map(family).filter(|family| !learned.contains(family)) {
@@ -106,6 +101,11 @@ impl<'a> Split<'a> {
             Key::of(part.iter().map(|task| &kinship.member(task).fingerprint)).finish()
         };
         Ok(Self { fingerprint: key(&train) + &key(&test), train, test, kinship })
+    }
+
+    /// How many of `all` tasks are held out: half, or more where only that leaves enough for a verdict.
+    pub fn usual_sealed(all: usize) -> usize {
+        all.div_ceil(2).max(if all > LEAST_DIFFERING { LEAST_DIFFERING } else { 0 })
     }
 
     /// Parts `train` into the tasks to learn from and those to gate on, which are real ones where they can be.

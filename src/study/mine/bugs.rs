@@ -66,6 +66,7 @@ pub async fn mine(run: &Run<'_>) -> Result<()> {
         .take(MAX_CANDIDATES);
     let entries =
         entries.map(|bug| (bug.id.clone(), format!("{}, line {}", bug.path, bug.line), bug));
+    run.expect(MAX_CANDIDATES);
     run.go_through(entries, known.len(), async |bug| {
         let made = make_task(run, (&trial, &sound), &revision, bug).await?;
         let mut uncaught = uncaught.borrow_mut();

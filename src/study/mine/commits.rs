@@ -40,6 +40,7 @@ pub async fn mine(run: &Run<'_>) -> Result<()> {
         Some(newest) => Some(first_run(run, [&origin.head, newest]).await?),
         None => None,
     };
+    run.expect(likely.len().saturating_sub(run.known().len()));
     let entries =
         changes.iter().map(|change| (change.0.id.clone(), change.0.subject().to_owned(), change));
     run.go_through(entries, 0, async |(commit, flaw)| match (flaw, &first) {
@@ -191,5 +192,6 @@ async fn compare(
         flaky: &after.flaky() | &before.flaky(),
         seconds: after.seconds,
         output: before.output,
+        ..Finding::default()
     }))
 }

@@ -16,6 +16,7 @@ mod commits;
 pub mod first_tasks;
 mod logs;
 mod miner;
+mod pace;
 mod record;
 mod run;
 mod sources;

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::miner::Miner;
+use super::pace::Pace;
 use super::record::{Candidate, Outcome, Record, STATE_DIR, Source};
 
 use crate::base::error::{At, Error, Result};
@@ -37,6 +38,7 @@ pub(super) struct Run<'a> {
     pub miner: &'a Miner<'a>,
     wanted: usize,
     started: Instant,
+    pace: RefCell<Pace>,
     state: RefCell<Mined>,
 }
 
@@ -46,11 +48,17 @@ pub(super) type Entry<T> = (String, String, T);
 impl<'a> Run<'a> {
     pub fn begin(miner: &'a Miner<'a>, source: Source, wanted: usize) -> Result<Self> {
         let record = Record::load(miner.dir, source)?;
-        files::write(&miner.dir.join(STATE_DIR).join(".gitignore"), "*\n")?;
+        Miner::layout(miner.dir).keep_out_of_git()?;
         miner.runtime.begin_step(&format!("Mining {source}"));
         let mined =
             Mined { source, record, added: Vec::new(), seconds: 0.0, given_up: None, stop: None };
-        Ok(Self { miner, wanted, started: Instant::now(), state: RefCell::new(mined) })
+        Ok(Self {
+            miner,
+            wanted,
+            started: Instant::now(),
+            pace: RefCell::default(),
+            state: RefCell::new(mined),
+        })
     }
 
     pub fn end(self) -> Result<Mined> {
@@ -58,6 +66,11 @@ impl<'a> Run<'a> {
         let mined = self.state.into_inner();
         mined.record.store(self.miner.dir, mined.source)?;
         Ok(Mined { seconds: self.started.elapsed().as_secs_f64(), ..mined })
+    }
+
+    /// Begins to estimate the time that is left, of which only so many candidates take any.
+    pub fn expect(&self, candidates: usize) {
+        self.pace.replace(Pace::of(candidates));
     }
 
     /// The id of each task that was made before, by that of its candidate.
@@ -162,7 +175,11 @@ impl<'a> Run<'a> {
     }
 
     fn note(&self, candidate: Candidate, tasks: usize) -> Result<()> {
-        let (state, count) = (&mut *self.state.borrow_mut(), format!("[{tasks}/{}]", self.wanted));
+        let (state, mut pace) = (&mut *self.state.borrow_mut(), self.pace.borrow_mut());
+        pace.note(&candidate.outcome);
+        let left = pace.time_left(self.wanted - tasks.min(self.wanted));
+        let left = left.map(|time| format!(", about {} left", text::duration(time)));
+        let count = format!("[{tasks}/{}{}]", self.wanted, left.unwrap_or_default());
         state.record.candidates.push(candidate.clone());
         match candidate.outcome {
             Outcome::Task(task) => {

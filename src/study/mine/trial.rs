@@ -59,12 +59,15 @@ pub struct Runs<'a> {
 
 /// What a trial has found.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Finding {
     /// The tests that fail without the fix and pass with it.
     pub failing: Vec<String>,
     /// Those that pass both ways.
     pub passing: Vec<String>,
     pub flaky: BTreeSet<String>,
+    /// How many tests were skipped in a revision as it is.
+    pub skipped: usize,
     /// The end of what the tests print without the fix.
     pub output: String,
     /// The time of one run.
@@ -161,6 +164,7 @@ impl<'a> Trial<'a> {
                 passing => Ok(Finding {
                     passing,
                     flaky: runs.flaky(),
+                    skipped: runs.results[0].values().filter(|it| **it == Status::Skipped).count(),
                     seconds: runs.seconds,
                     ..Finding::default()
                 }),
@@ -196,6 +200,17 @@ impl<'a> Miner<'a> {
         let has_no_pass = first.as_ref().is_err_and(|dropped| dropped.reason == Reason::TestsFail);
         if has_no_pass && self.overrides.test.is_some() && trial.suite.results.take().is_some() {
             first = trial.untouched(scope, times).await?;
+        }
+        if let Ok(Finding { passing, skipped, seconds, .. }) = &first {
+            let skipped = (*skipped > 0)
+                .then(|| format!(" It skips {skipped}: if your CI runs those, {HINT}."));
+            console::talk(format!(
+                "A run takes {}, and passes {}.{}\nEach revision's set-up is kept in `{}`, which may grow to gigabytes. You may delete it between commands.",
+                text::duration(Duration::from_secs_f64(*seconds)),
+                text::count(passing.len(), "test"),
+                skipped.unwrap_or_default(),
+                self.settings.show(&self.settings.cache_dir())
+            ));
         }
         Ok(first.map(|first| (trial, first)).map_err(|Dropped { reason, detail }| {
             let what = if reason == Reason::TestsFail {

@@ -116,7 +116,7 @@ impl Setup<'_> {
         console::talk(format!(
             "Setting up {:.12}: {}",
             checkout.commit,
-            text::one_line(self.command)
+            text::gist(self.command, 70)
         ));
         let program = self.indexes.open_to(shell(self.command), &work.home())?;
         let folders = entries.keys().flat_map(|path| folders_above(path)).collect();
