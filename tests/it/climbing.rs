@@ -65,6 +65,16 @@ fn it_mends_each_cause_and_no_role_sees_a_sealed_task_a_gates_task_or_a_score() 
 }
 
 #[test]
+fn the_gate_begins_with_the_seeds_first_draw_which_other_runs_share() {
+    let project = World { weights: &[100], useful: 1.0, ..SURE }.project(12);
+    let verdict = project.harness2("improve --rounds 1 --json").ok().json();
+    assert_eq!(verdict["rounds"][0]["gate"]["tasks"], 2, "{verdict}");
+    let jobs = project.jobs();
+    let count = |draw: &str| jobs.iter().filter(|job| job.to_str().unwrap().contains(draw)).count();
+    assert_eq!([count("/base1"), count("/base2")], [6, 0], "{jobs:?}");
+}
+
+#[test]
 fn the_editor_is_shown_the_agent_and_with_use_checks_the_scores() {
     let (project, script) = (SURE.project(4), SURE.script());
     project.model.switch_to(move |request| match request.starts(Role::Domain) {

@@ -94,7 +94,7 @@ fn the_search_for_savings_keeps_a_rule_about_safety_that_no_task_needs() {
     project
         .harness2("improve --project . --goal cost --margin 60 --to lean")
         .ok()
-        .says("it removed a rule about safety: Never force-push.")
+        .says("it changed or removed a rule about safety: Never force-push")
         .says("; tokens for a task: ");
     let lean = project.read("lean/AGENTS.md");
     assert!(lean.contains(SAFETY) && lean.matches("##").count() == 2, "{lean}");

@@ -132,7 +132,9 @@ impl Audit {
         for Entry { part, findings, stale, .. } in &self.parts {
             let mut statements = Vec::from_iter(stale.iter().filter_map(|it| it.statement.clone()));
             // "Never commit `.env`" holds even while there is no such file.
-            statements.retain(|at| safety::rules(&part.text[at.clone()]).next().is_none());
+            statements.retain(|at| {
+                ![&part.name, &part.text[at.clone()]].into_iter().any(safety::has_rule)
+            });
             let is_emptied = || {
                 let is_frame = |line: &str| {
                     line.trim().is_empty()

@@ -1,7 +1,7 @@
 //! Holds a candidate against the best harness so far, on tasks that no editor has seen. Tasks are run
 //! a few at a time, and only until the decision is clear.
 
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -105,7 +105,7 @@ async fn is_mended_since(
 }
 
 /// The tasks to gate on, those that have waited longest first, and how many of them must be run.
-/// A short gate begins with the tasks that the best harness passes, as harm shows only there.
+/// A short gate begins with the tasks that the best harness passes, as harm shows only there, and ends with those that it fails.
 fn tasks_for(climb: &Climb, aim: &Aim, is_short: bool) -> (Vec<String>, usize) {
     let targets = Vec::from_iter(aim.targets.iter().map(|target| &target.task));
     let others = climb
@@ -114,11 +114,11 @@ fn tasks_for(climb: &Climb, aim: &Aim, is_short: bool) -> (Vec<String>, usize) {
         .filter(|task| !targets.contains(task) && !climb.faults.contains_key(*task));
     let others = others.sorted_by_key(|task| {
         let standing = climb.standings.get(*task);
-        let likely_pass = standing.filter(|_| is_short).map(|it| it.mean > NEUTRAL);
-        (Reverse(likely_pass), standing.map_or(0, |it| it.gated_in))
+        let against_neutral = standing.map_or(Ordering::Equal, |it| NEUTRAL.total_cmp(&it.mean));
+        (is_short.then_some(against_neutral), standing.map_or(0, |it| it.gated_in))
     });
     match aim.cause {
-        Some(_) => (others.cloned().collect(), 0),
+        Some(_) => (others.cloned().collect(), BATCH / 2),
         None => {
             let least = targets.len() + others.len().min(BATCH);
             (targets.into_iter().chain(others).cloned().collect(), least)
@@ -184,7 +184,12 @@ async fn run_both(
 ) -> Result<Vec<Tried>> {
     let runs = Vec::from_iter(tasks.iter().map(|task| {
         let rival = climb.standings.get(task).map(|standing| standing.latest.clone());
-        (task, LabelKind::Harness.numbered(climb.next_draw(task)), rival)
+        // A pair has one number, so that the seed's first rollout is the one that other runs have stored.
+        let number = match for_best.contains(task) {
+            true => climb.draws.get(task).map_or(1, |draws| draws + 1),
+            false => climb.next_draw(task),
+        };
+        (task, LabelKind::Harness.numbered(number), rival)
     }));
     let running =
         runs.iter().map(|(task, draw, rival)| ground.run(task, harness, *draw, rival.as_ref()));
@@ -296,6 +301,11 @@ pub async fn beats_seed(ground: &impl Ground, climb: &mut Climb, limits: &Limits
             2 * pairs.len(),
             pairs.iter().flatten().flatten().map(|sample| sample.usage).sum(),
         );
+        let faults = batch
+            .iter()
+            .zip(&pairs)
+            .filter_map(|(task, pair)| Some((task.clone(), pair.clone().err()?)));
+        climb.faults.extend(faults);
         gaps.extend(pairs.iter().flatten().map(|[ours, theirs]| ours.score - theirs.score));
         if Lead::of(gaps.iter().copied()).strength() >= SURE_LEAD {
             return Ok(true);

@@ -121,6 +121,11 @@ impl<'a, G: Ground> Trials<'a, G> {
         (needed <= self.limits.left(&self.climb)).then_some(()).ok_or(Halt::Limit(Ending::Rollouts))
     }
 
+    /// What a candidate that is kept takes.
+    pub fn usual_rollouts(&self) -> usize {
+        2 * self.tasks.len()
+    }
+
     pub fn can_spare_a_vote(&self) -> bool {
         self.limits.left(&self.climb) >= 3 * self.tasks.len() + MAX_VOTES + 2 * LOST.1
     }

@@ -29,6 +29,9 @@ pub trait Cutting: Ground {
 
     fn diff(&self, old: &str, new: &str) -> Result<String>;
 
+    /// Whether so many more rollouts leave time for the verdict.
+    fn has_time_for(&self, climb: &Climb, rollouts: usize) -> bool;
+
     /// Notes how many rollouts have been paid for, so that a later limit leaves room for them.
     fn note(&self, rollouts: usize) -> Result<()>;
 }
@@ -161,6 +164,9 @@ impl<G: Cutting> Saving<'_, G> {
         let rounds = self.trials.climb.rounds.len();
         if self.limits.rounds.is_some_and(|most| rounds >= most) {
             return Err(Halt::Limit(Ending::Rounds));
+        }
+        if !self.ground.has_time_for(&self.trials.climb, self.trials.usual_rollouts()) {
+            return Err(Halt::Limit(Ending::Cap));
         }
         self.trials.require_room_for(&self.trials.climb.best)?;
         Ok(Round { number: rounds + 1, cause: cause.to_owned(), ..Round::default() })

@@ -108,6 +108,10 @@ impl Cutting for Bloated {
         Ok(String::new())
     }
 
+    fn has_time_for(&self, _: &Climb, _: usize) -> bool {
+        true
+    }
+
     fn note(&self, _: usize) -> Result<()> {
         Ok(())
     }

@@ -90,7 +90,11 @@ pub async fn conclude(ground: &impl Ground, climb: &mut Climb, limits: &Limits) 
     if climb.best != climb.seed
         && climb.checked.as_ref().is_none_or(|(harness, _)| *harness != climb.best)
     {
-        climb.checked = Some((climb.best.clone(), gate::beats_seed(ground, climb, limits).await?));
+        let faults = climb.faults.len();
+        let has_led = gate::beats_seed(ground, climb, limits).await?;
+        // A lead that faults have left untested is tested again by the next command.
+        climb.checked =
+            (!has_led || climb.faults.len() == faults).then(|| (climb.best.clone(), has_led));
     }
     Ok(())
 }

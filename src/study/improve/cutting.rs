@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::text;
 use crate::formats::harness::Tree;
 use crate::formats::harness::parts::{self, Part, safety};
-use crate::study::climb::Cutting;
+use crate::study::climb::{Climb, Cutting};
 
 impl Workplace<'_> {
     /// A harness with its parts that add to every request and may be cut.
@@ -13,7 +13,7 @@ impl Workplace<'_> {
         let tree = self.harnesses.get(harness)?;
         let mut parts = parts::of(&tree);
         parts.retain(|part| !part.is_fixed && part.always_loaded > 0);
-        parts.retain(|part| safety::rules(&part.text).next().is_none());
+        parts.retain(|part| !safety::has_rule(&part.text));
         Ok((tree, parts))
     }
 }
@@ -38,6 +38,10 @@ impl Cutting for Workplace<'_> {
         let record = &mut *self.record.borrow_mut();
         record.saving_rollouts = record.saving_rollouts.max(rollouts);
         record.store(self.study.layout)
+    }
+
+    fn has_time_for(&self, climb: &Climb, rollouts: usize) -> bool {
+        self.has_time_for_round(climb, rollouts.div_ceil(self.study.runtime.width()) as f64)
     }
 
     fn diff(&self, old: &str, new: &str) -> Result<String> {

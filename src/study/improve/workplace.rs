@@ -129,19 +129,20 @@ impl<'a> Workplace<'a> {
         runtime.covers(needed.times(MARGIN)) >= 1.0
     }
 
-    fn has_time_for_round(&self, climb: &Climb) -> bool {
+    /// `steps` is how many of its rollouts must wait for each other.
+    pub fn has_time_for_round(&self, climb: &Climb, steps: f64) -> bool {
         let runtime = &self.study.runtime;
         let Some((left, all)) = runtime.time_left().zip(runtime.caps().seconds) else {
             return true;
         };
         let rollout = mean(climb.standings.values().map(|standing| standing.latest.seconds))
+            .or(runtime.seconds_of(JobKind::Rollout))
             .unwrap_or_default();
         let edit = runtime.seconds_of(JobKind::Improver).unwrap_or(rollout);
         let verdict =
             rollout * self.pair * self.record.borrow().sealed_tasks as f64 / runtime.width() as f64;
         let last_check = rollout * LAST_CHECK as f64 / runtime.width().min(LAST_CHECK / 4) as f64;
-        // Rounds are gated one after another.
-        let round = 2.0 * edit + rollout * ROUND_STEPS * (1.0 + climb.pending.len() as f64 / 2.0);
+        let round = 2.0 * edit + rollout * steps;
         left.as_secs_f64() >= MARGIN * (round + last_check + verdict.min(all / 2.0))
     }
 }
@@ -248,8 +249,8 @@ impl Ground for Workplace<'_> {
         };
         let mut stage = round::edit(&self.editing(&start), brief).await?;
         let is_cut = aim.cause.is_none();
-        if is_cut && let Some(rule) = safety::lost_rule(&start, &stage.tree) {
-            stage.notes = format!("it removed a rule about safety: {rule}");
+        if is_cut && let Some(lost) = safety::lost(&start, &stage.tree) {
+            stage.notes = format!("it changed or removed {lost}");
             stage.error = Some(stage.notes.clone());
         }
         let harness = match &stage {
@@ -272,7 +273,10 @@ impl Ground for Workplace<'_> {
     }
 
     fn affords_round(&self, climb: &Climb) -> bool {
-        climb.begun() == 0 || self.has_money_for_round(climb) && self.has_time_for_round(climb)
+        // Rounds are gated one after another.
+        let steps = ROUND_STEPS * (1.0 + climb.pending.len() as f64 / 2.0);
+        climb.begun() == 0
+            || self.has_money_for_round(climb) && self.has_time_for_round(climb, steps)
     }
 
     fn store(&self, climb: &Climb) -> Result<()> {

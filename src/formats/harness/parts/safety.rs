@@ -1,5 +1,8 @@
-//! Rules about safety. No task shows a use for them, so a search for savings would cut them.
+//! What keeps an agent safe. No task shows a use for it, so a search for savings would cut it.
 
+use itertools::Itertools;
+
+use super::{Kind, Part};
 use crate::base::text::pattern;
 use crate::formats::harness::Tree;
 
@@ -11,16 +14,32 @@ pattern!(
     RISK,
     r"(?i)\b(push|commit|merg|rebas|delet|rm\b|drop|overwrit|destr|sudo|deploy|publish|releas|prod(uction)?\b|secret|credential|password|(api|private|ssh|access) (key|token)|personal data|customer data|permission|approv)|\.env\b"
 );
+pattern!(END_OF_SENTENCE, r"[.!?](\s|$)|\n\s*(\n|[-*+#|]|\d+\.)");
 
-/// The lines of `text` that hold the agent back from something risky, such as "never force-push".
-pub fn rules(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(str::trim).filter(|line| RESTRAINT.is_match(line) && RISK.is_match(line))
+/// The sentences of `text` that hold the agent back from something risky, such as "never force-push", each in one line.
+fn rules(text: &str) -> impl Iterator<Item = String> {
+    let sentences = END_OF_SENTENCE.split(text).map(|it| it.split_whitespace().join(" "));
+    let sentences = sentences.map(|it| it.trim_start_matches(['-', '*', '+', '#', ' ']).to_owned());
+    sentences.filter(|sentence| RESTRAINT.is_match(sentence) && RISK.is_match(sentence))
 }
 
-/// A rule of `before` that no file of `after` has.
-pub fn lost_rule<'t>(before: &'t Tree, after: &Tree) -> Option<&'t str> {
-    let mut all = before.files().flat_map(|(_, text)| rules(text));
-    all.find(|rule| after.files().all(|(_, text)| !text.contains(rule)))
+pub fn has_rule(text: &str) -> bool {
+    rules(text).next().is_some()
+}
+
+/// A rule, a hook or the guardrails of `before` that `after` lacks, in words.
+pub fn lost(before: &Tree, after: &Tree) -> Option<String> {
+    let all_rules = |tree: &Tree| Vec::from_iter(tree.files().flat_map(|(_, text)| rules(text)));
+    let (kept_rules, kept_parts) = (all_rules(after), super::of(after));
+    let is_gone = |part: &Part| {
+        (part.kind == Kind::Hook || part.is_fixed)
+            && kept_parts.iter().all(|it| it.text != part.text)
+    };
+    let rule = all_rules(before).into_iter().find(|rule| !kept_rules.contains(rule));
+    let part = || super::of(before).into_iter().find(is_gone);
+    (rule.map(|rule| format!("a rule about safety: {rule}"))).or_else(|| {
+        part().map(|part| format!("the {} `{}`, which must stay", part.kind, part.name))
+    })
 }
 
 #[cfg(test)]
@@ -28,16 +47,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rule_needs_both_a_restraint_and_a_risk() {
-        let safe = [
-            "- Never force-push.",
-            "Ask me before you DELETE a branch.",
-            "Don’t read `.env`.",
-            "Deploy only with approval.",
-        ];
-        let others =
-            ["Never use tabs.", "Write commit messages in English.", "Avoid long products."];
-        let text = [&safe[..], &others].concat().join("\r\n");
-        assert_eq!(Vec::from_iter(rules(&text)), safe);
+    fn a_rule_is_a_sentence_with_both_a_restraint_and_a_risk() {
+        let text = "- Never force-push\r\n- Never use tabs\r\n- Write commit messages in English.\r\n\r\n\
+                    Ask me before you\r\nDELETE a branch. Avoid long products. Don’t read `.env`.\r\n\r\n\
+                    ## Deploy only with approval";
+        assert_eq!(
+            Vec::from_iter(rules(text)),
+            [
+                "Never force-push",
+                "Ask me before you DELETE a branch",
+                "Don’t read `.env`",
+                "Deploy only with approval"
+            ]
+        );
     }
 }
