@@ -1,7 +1,7 @@
 //! A fresh copy of some work, with the task's hidden files over it, in which a command checks it.
 
 use std::fs;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use super::subject::Subject;
 use crate::base::error::{At, Result};
@@ -121,6 +121,6 @@ fn put_inline_tests(copy: &Path, name: &str, tests: &str) -> Result<()> {
 }
 
 fn text_within(dir: &Path, name: &str) -> Option<String> {
-    let is_plain = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-    (is_plain && files::is_within(dir, name)).then(|| files::read_text(&dir.join(name)).ok())?
+    (files::is_plain(name) && files::is_within(dir, name))
+        .then(|| files::read_text(&dir.join(name)).ok())?
 }

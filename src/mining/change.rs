@@ -6,6 +6,7 @@ use super::history::Commit;
 use super::reason::Reason;
 use super::revision::{Revision, is_code};
 use crate::base::error::Result;
+use crate::base::store::files;
 use crate::base::store::hash::Key;
 use crate::base::text;
 use crate::formats::source;
@@ -56,6 +57,10 @@ impl Change {
     ) -> Result<Result<Self, Reason>> {
         let (mut change, mut others) = (Self::default(), Vec::new());
         for (path, _) in &commit.files {
+            // Git lets a commit name a file `..`, and the hidden files are written outside the sandbox.
+            if !files::is_plain(path) {
+                return Ok(Err(Reason::BadPath));
+            }
             let edit = |old: String, new: String| {
                 (old != new).then(|| Edit { path: path.clone(), old, new })
             };
@@ -123,7 +128,8 @@ impl Change {
             .fix
             .iter()
             .flat_map(|edit| edit.added_lines().into_iter().map(move |line| (line, &edit.path)));
-        let Some((line, path)) = lines.max_by_key(|(line, _)| line.len()) else { return false };
+        // A fix that only deletes may go back to any earlier version.
+        let Some((line, path)) = lines.max_by_key(|(line, _)| line.len()) else { return true };
         let (line, path) = (format!("-S{}", text::head(&line, 200)), format!(":(literal){path}"));
         let search = [
             "log",

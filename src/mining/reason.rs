@@ -16,6 +16,8 @@ pub enum Reason {
     TooLarge,
     #[display("repeats another")]
     Repeat,
+    #[display("has a path that leads out of the repository")]
+    BadPath,
     #[display("has no known way to run its tests")]
     NoSuite,
     #[display("the set-up fails")]

@@ -10,7 +10,7 @@ use crate::base::store::files;
 /// Shorter lines are found in any code.
 const MIN_LINE: usize = 12;
 
-/// A file under `products` that is the edited one, with most of the lines that the `fix` adds.
+/// A file under `products` that is the edited one, as the `fix` leaves it or with most of the lines that it adds.
 pub fn copy_of(fix: &[Edit], products: &Path) -> Option<PathBuf> {
     let is_long = |line: &&str| line.len() >= MIN_LINE;
     let has_most = |text: &str, lines: &[&str]| {
@@ -21,7 +21,11 @@ pub fn copy_of(fix: &[Edit], products: &Path) -> Option<PathBuf> {
         let Ok(text) = files::read_text(path) else { return false };
         let (all, added) = (edit.new.lines().map(str::trim), edit.added_lines());
         has_most(&text, &Vec::from_iter(all.filter(is_long)))
-            && has_most(&text, &Vec::from_iter(added.iter().map(String::as_str).filter(is_long)))
+            && (text == edit.new
+                || has_most(
+                    &text,
+                    &Vec::from_iter(added.iter().map(String::as_str).filter(is_long)),
+                ))
     };
     let installed =
         WalkDir::new(products).into_iter().flatten().filter(|it| it.file_type().is_file());

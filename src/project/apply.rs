@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::merge::merge;
 use super::record::{Change, Content, Record, Unfinished, ancestry_of};
@@ -194,11 +194,8 @@ impl ChangeSet {
             whole.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(&self.project);
         let rest = whole.strip_prefix(existing).unwrap_or(&whole);
         let real = existing.canonicalize().ok().map(|real| PathBuf::from_iter(&real.join(rest)));
-        let is_ordinary =
-            |part: Component| matches!(part, Component::Normal(name) if name != ".git");
-        let is_plain = |path: &Path| path.components().all(is_ordinary);
         real.filter(|real| {
-            is_plain(path.as_ref()) && real.strip_prefix(&self.project).is_ok_and(is_plain)
+            files::is_plain(path) && real.strip_prefix(&self.project).is_ok_and(files::is_plain)
         })
         .ok_or("it leads out of the project".to_owned())
     }

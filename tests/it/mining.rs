@@ -102,6 +102,23 @@ fn each_kind_of_commit_becomes_a_task_or_is_dropped_for_its_reason() {
 }
 
 #[test]
+fn a_commit_with_a_path_that_leads_out_writes_nothing() {
+    let project = with_history(
+        "native",
+        r#"feature 2; feature 3
+        tree=$(printf '100644 blob %s\tescaped.py\n' $(git rev-parse HEAD:calc.py) | git mktree)
+        for _ in 1 2 3 4 5; do tree=$(printf '040000 tree %s\t..\n' $tree | git mktree); done
+        tests=$({ git ls-tree HEAD:tests; git ls-tree $tree; } | git mktree)
+        top=$(git ls-tree HEAD | sed "s/$(git rev-parse HEAD:tests)/$tests/" | git mktree)
+        record() { git -c user.name=a -c user.email=a@a.test commit-tree -m "Offer more" -p "$@"; }
+        git update-ref HEAD $(record $(record HEAD~ $top) HEAD^{tree})"#,
+    );
+    let ran = project.harness2("mine commits repo --briefs commit --json");
+    assert!(files_under(&project.path("..")).iter().all(|file| !file.ends_with("escaped.py")));
+    assert_eq!(ran.ok().json()["dropped"]["bad_path"], 1);
+}
+
+#[test]
 fn only_a_right_change_to_the_code_passes_and_the_answer_is_out_of_reach() {
     let mut project =
         with_history("native", "mkdir kit; touch kit/__init__.py; commit Kit; feature 2");

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -91,6 +91,11 @@ pub fn clear_way(root: &Path, name: &Path) -> Result<Option<PathBuf>> {
         |dir: &&Path| root.join(dir).symlink_metadata().is_ok_and(|file| !file.is_dir());
     let obstacle = parents(name).filter(is_obstacle).last();
     remove(&root.join(obstacle.unwrap_or(name))).map(|()| obstacle.map(Path::to_owned))
+}
+
+/// Whether a relative path stays below its folder, and out of any `.git`.
+pub fn is_plain(path: impl AsRef<Path>) -> bool {
+    path.as_ref().components().all(|part| matches!(part, Component::Normal(name) if name != ".git"))
 }
 
 /// Whether `path` is there, and no link leads it out of `dir`.

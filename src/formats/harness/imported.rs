@@ -1,7 +1,7 @@
 //! `harness2.imported`: what each file of a harness is, where the files keep the places that they have in a project.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -60,10 +60,7 @@ impl Imported {
     /// Reads the record of the harness in `dir`, if that was imported.
     pub fn load(dir: &Path) -> Result<Option<Self>> {
         let Some(imported) = files::read_json::<Self>(&dir.join(FILE))? else { return Ok(None) };
-        let is_plain = |path: &String| {
-            let is_name = |part| matches!(part, Component::Normal(name) if name != ".git");
-            !path.is_empty() && Path::new(path).components().all(is_name)
-        };
+        let is_plain = |path: &String| !path.is_empty() && files::is_plain(path);
         let NewParts { skills, subagents, plugins, .. } = &imported.for_new;
         let mut paths = (imported.always_on.iter().chain(imported.parts.keys()))
             .chain(imported.links.iter().flat_map(<[_; 2]>::from))

@@ -30,7 +30,7 @@ pattern!(
 pattern!(
     AFTER_NAME,
     &format!(
-        r"(?i){SECRET_NAME}\w*(?:\s*[:=]\s*|(?: (?:for|of|on|to)(?: [\w.-]+){{1,3}})? (?:is|to):? | )`?([^\s`]{{6,}})"
+        r"(?i){SECRET_NAME}\w*(?: [\w-]*{SECRET_NAME}\w*)*(?:\s*[:=]\s*|(?: (?:for|of|on|to)(?: [\w.-]+){{1,3}})? (?:is|to):? | )`?([^\s`]{{6,}})"
     )
 );
 pattern!(LONG_WORD, r"[A-Za-z0-9+/_=-]{24,}");
@@ -83,7 +83,8 @@ fn masked(found: &Captures, is_secret: fn(&str) -> bool) -> String {
 fn is_no_word(value: &str) -> bool {
     let value = value.trim_end_matches(['.', ',', '!', '?', ':', ';']);
     let is_phrase = value.matches('-').count() >= 2;
-    !value.ends_with([')', ']'])
+    let is_call = value.ends_with([')', ']']) && value.contains(['(', '[']);
+    !is_call
         && (is_phrase || value.contains(|c: char| c.is_ascii_digit() || "!@#$%^&*+".contains(c)))
 }
 
@@ -129,6 +130,8 @@ mod tests {
             ("mysql -u root -p", "S3cr3t!x", ""),
             ("the password for staging is ", "Xy7!kq92", ""),
             ("password: ", "Xk9(a7!qz", ""),
+            ("the secret password is ", "hunter2", ""),
+            ("log in (password: ", "hunter2)", ""),
         ] {
             assert_eq!(
                 scrub(&format!("{before}{secret}{after}")),

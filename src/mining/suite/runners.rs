@@ -46,6 +46,11 @@ pub(super) fn is_known(command: &str) -> bool {
 pub(super) fn reporting(command: &str) -> (String, Option<Format>) {
     match runner(command) {
         Some((end, flags, format)) => {
+            // Cargo refuses a flag that is given twice.
+            let flags = match command.contains("--no-fail-fast") {
+                true => flags.trim_start_matches("--no-fail-fast "),
+                false => flags,
+            };
             (format!("{} {flags}{}", &command[..end], &command[end..]), Some(format))
         }
         None => {
@@ -75,6 +80,7 @@ mod tests {
                 .0
                 .starts_with("pip install pytest && .venv/bin/pytest --max")
         );
+        assert_eq!(of("cargo test --no-fail-fast").0, "cargo test 2>&1 --no-fail-fast");
         for other in ["make test", "sh run-pytest.sh", "cargo testify", "java -jar t.jar"] {
             assert_eq!(of(other), (other.to_owned(), None));
         }

@@ -93,7 +93,9 @@ async fn make_task(
     if dir.exists() {
         return Ok(Ok(task));
     }
-    let fix = bug.fix(&bugs::text_of(revision, &bug.path).unwrap_or_default());
+    let text = bugs::text_of(revision, &bug.path);
+    let fix =
+        bug.fix(&text.ok_or_else(|| Error::failed(format!("git could not read `{}`", bug.path)))?);
     let planting =
         Edit { path: fix.path.clone(), old: fix.new.clone(), new: fix.old.clone() }.diff();
     let trying = async |attempt: &Attempt| try_bug((trial, sound), attempt, &fix, &planting).await;

@@ -56,7 +56,10 @@ pub async fn mine(run: &Run<'_>) -> Result<()> {
         let requests = keep!(requests.ok_or(Reason::NoRequest));
 
         let made = make_task(run, session, &requests, &scrubber).await?;
-        let is_evidence = made.as_ref().is_err_and(|dropped| dropped.reason != Reason::Repeat);
+        // A session that a later command may make a task of must stay unseen.
+        let is_evidence = made
+            .as_ref()
+            .is_err_and(|dropped| matches!(dropped.reason, Reason::NoStart | Reason::NoRequest));
         evidence.borrow_mut().extend(
             requests.as_evidence().filter(|_| is_evidence).map(|text| (session.started, text)),
         );

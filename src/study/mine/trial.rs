@@ -80,7 +80,7 @@ struct Stored {
 }
 
 impl<'a> Trial<'a> {
-    /// Gives the stored result of `work`. One that a passing fault may have caused is not kept.
+    /// Gives the stored result of `work`. A failed set-up is not kept, since a passing fault may have caused it.
     pub async fn job(
         &self,
         (scope, label): (&TaskScope, &str),

@@ -12,8 +12,8 @@ pub const DELETED: &str = ".deleted";
 
 /// Each holds at the top and in any folder. A `*` also crosses a `/`, as it does for git.
 const PATTERNS: [&str; 17] = [
-    "test/*",
-    "tests/*",
+    "[Tt]est/*",
+    "[Tt]ests/*",
     "spec/*",
     "testdata/*",
     "__tests__/*",
