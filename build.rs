@@ -18,11 +18,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     println!("cargo::rerun-if-changed=src/substrate");
     let mut files = Vec::new();
-    for entry in fs::read_dir(env::current_dir()?.join("src/substrate"))? {
+    for entry in fs::read_dir("src/substrate")? {
         files.extend(Some(entry?.path().join("settings.toml")).filter(|file| file.is_file()));
     }
     files.sort();
-    let items: String = files.iter().map(|file| format!("include_str!({file:?}),")).collect();
+    // With no absolute path, the list still holds once the source has moved.
+    let item = |file: &PathBuf| {
+        format!("include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {file:?})),")
+    };
+    let items: String = files.iter().map(item).collect();
     let list = PathBuf::from(env::var("OUT_DIR")?).join("program_settings.rs");
     Ok(fs::write(list, format!("[{items}]"))?)
 }
