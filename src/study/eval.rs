@@ -58,7 +58,7 @@ impl<'a> Eval<'a> {
         self.sample.tasks.is_empty()
     }
 
-    /// Gives the stored verdict, and what this command has spent on it. One that is recommended says how to apply it, if it is `made_for` something.
+    /// Gives the stored verdict, and what this command has spent on it. With `made_for`, a recommended verdict says how to apply the harness.
     pub async fn run(
         self,
         (repeats, made_for): (usize, Option<MadeFor>),

@@ -165,7 +165,7 @@ impl Layout {
         Self { records: layout.root.join(PLANS), own_namespace: Some(name.to_owned()), ..layout }
     }
 
-    /// Records often lie in the user's repository. A `.gitignore` that is there is the user's to change.
+    /// Has git ignore the records, which often lie in the user's repository. An existing `.gitignore` is left alone.
     pub fn keep_out_of_git(&self) -> Result<()> {
         let file = self.root.join(".gitignore");
         if file.exists() { Ok(()) } else { files::write(&file, "*\n") }

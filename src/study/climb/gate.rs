@@ -199,7 +199,7 @@ async fn run_both(
     let scored = runs.iter().zip(samples).filter_map(|((task, draw, rival), sample)| {
         let best = &climb.standings.get(*task)?.latest;
         Some(async move {
-            // Work with no score is compared once the best's is there, which takes no new rollout.
+            // Work with no score is compared once the best harness's work is there. The rollout is stored, so it is not run again.
             let sample = match sample {
                 Ok(sample) if sample.is_blind && rival.is_none() => {
                     unless_stopped(ground.run(task, harness, *draw, Some(best)).await)?

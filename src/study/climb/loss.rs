@@ -121,7 +121,7 @@ impl<'a, G: Ground> Trials<'a, G> {
         (needed <= self.limits.left(&self.climb)).then_some(()).ok_or(Halt::Limit(Ending::Rollouts))
     }
 
-    /// What a candidate that is kept takes.
+    /// The rollouts that a candidate takes if it is kept.
     pub fn usual_rollouts(&self) -> usize {
         2 * self.tasks.len()
     }

@@ -129,7 +129,7 @@ impl<'a> Workplace<'a> {
         runtime.covers(needed.times(MARGIN)) >= 1.0
     }
 
-    /// `steps` is how many of its rollouts must wait for each other.
+    /// Whether one more round leaves time for the verdict. `steps` is how many of its rollouts must wait for each other.
     pub fn has_time_for_round(&self, climb: &Climb, steps: f64) -> bool {
         let runtime = &self.study.runtime;
         let Some((left, all)) = runtime.time_left().zip(runtime.caps().seconds) else {

@@ -68,7 +68,7 @@ impl<'a> Run<'a> {
         Ok(Mined { seconds: self.started.elapsed().as_secs_f64(), ..mined })
     }
 
-    /// Begins to estimate the time that is left, of which only so many candidates take any.
+    /// Begins to estimate the time that is left. `candidates` is how many need their tests run.
     pub fn expect(&self, candidates: usize) {
         self.pace.replace(Pace::of(candidates));
     }
