@@ -1,20 +1,22 @@
 //! What the harnesses of `improve` are truly worth in three simulated worlds, beside those of the `gepa`
 //! package with the same editor. It runs the real binary, and the model is scripted.
 //!
-//! Give a number to run so many seeds, a range such as `5..10` to run those, or `busy` to see how full the slots are. `GEPA_PYTHON` names a
-//! Python that has `gepa`, and `ONE_STEP` a build of harness2 whose `improve` takes one step.
+//! Give a number to run so many seeds, a range such as `5..10` to run those. Add `busy` to see how full the slots are.
+//! `GEPA_PYTHON` names a Python that has `gepa`, and `ONE_STEP` a build of harness2 whose `improve` takes one step.
 
 #![expect(clippy::print_stdout, reason = "the figures are this program's output")]
 
 mod common;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use common::support::Project;
 use common::support::project::Ran;
 use common::support::world::{SEED, World};
+use itertools::Itertools;
 use serde_json::Value;
 
 const WORLDS: [(&str, World); 3] = [
@@ -70,13 +72,13 @@ fn optimizers(world: World) -> Vec<(&'static str, Vec<(f64, usize)>)> {
 }
 
 /// The share of the slots' time in which they had a job, with a model that takes a while to answer.
-fn busy(world: World) -> f64 {
+fn busy(world: World, jobs: u32) -> f64 {
     let (project, script): (Project, _) = (world.project(TASKS), world.script());
     project.model.switch_to(move |request| {
         std::thread::sleep(Duration::from_millis(fastrand::u64(100..400)));
         script(request)
     });
-    project.harness2("improve --max-rollouts 300 --jobs 4").ok();
+    project.harness2(&format!("improve --max-rollouts 300 --jobs {jobs}")).ok();
     let log = project.read("runs/custom/adapt/custom-native-agg1+improve-guarded/decisions.jsonl");
     let events =
         Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
@@ -90,23 +92,28 @@ fn busy(world: World) -> f64 {
             .map(|event| at(event) - at(&events[0]))
             .sum::<f64>()
     };
-    (sum("finished") - sum("started")) / (4.0 * (at(&events[events.len() - 1]) - at(&events[0])))
+    let time = at(&events[events.len() - 1]) - at(&events[0]);
+    (sum("finished") - sum("started")) / (f64::from(jobs) * time)
+}
+
+fn print_busy(seeds: Range<u64>) {
+    for ((name, world), jobs) in WORLDS.into_iter().cartesian_product([4, 8]) {
+        let shares = Vec::from_iter(seeds.clone().map(|seed| busy(World { seed, ..world }, jobs)));
+        let mean = shares.iter().sum::<f64>() / shares.len() as f64;
+        println!("{name}, {jobs} slots: {:.0}% busy, from {shares:.2?}", 100.0 * mean);
+    }
 }
 
 fn main() {
-    if std::env::args().any(|arg| arg == "busy") {
-        let shares = std::thread::scope(|scope| {
-            WORLDS.map(|(_, world)| scope.spawn(move || busy(world))).map(|it| it.join().unwrap())
-        });
-        return WORLDS.iter().zip(shares).for_each(|((name, _), share)| {
-            println!("{name}: slots are {:.0}% busy", 100.0 * share)
-        });
-    }
     let range = |arg: String| match arg.split_once("..") {
         Some((first, end)) => Some(first.parse().ok()?..end.parse().ok()?),
         None => Some(0..arg.parse().ok()?),
     };
-    let seeds: std::ops::Range<u64> = std::env::args().find_map(range).unwrap_or(0..20);
+    let seeds: Option<Range<u64>> = std::env::args().find_map(range);
+    if std::env::args().any(|arg| arg == "busy") {
+        return print_busy(seeds.unwrap_or(0..3));
+    }
+    let seeds = seeds.unwrap_or(0..20);
     let runs = Mutex::new(
         seeds.clone().flat_map(|seed| WORLDS.map(|(name, world)| (name, World { seed, ..world }))),
     );

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::allowance::Limits;
 use super::ground::Ground;
 use super::round::{Decision, Ending};
-use super::state::{Aim, Climb};
+use super::state::{Aim, Cause, Climb};
 use super::surveying::{self, unexplored};
 use crate::base::error::Result;
 use crate::base::stats::mean;
@@ -14,8 +14,9 @@ use crate::base::stats::mean;
 const PATIENCE: usize = 9;
 /// The most rounds that are aimed at one task.
 const MAX_TRIES: usize = 3;
-/// How many tasks are run at a time in search of failures. The first look is twice as wide.
-const SURVEY: usize = 6;
+/// How many tasks are run in the first search for failures, and in each later one.
+const FIRST_SURVEY: usize = 12;
+const SURVEY: usize = 8;
 /// The most tasks that one round is aimed at.
 const MAX_TARGETS: usize = 3;
 /// A round shortens the harness after so many have added to it, and at the end after a third as many.
@@ -57,20 +58,20 @@ pub async fn next(
             }
             (Some(lead), Some(_)) if is_in_doubt(climb, lead) && limits.spare(climb) >= 2 => {
                 let doubtful = failures.iter().filter(|task| is_in_doubt(climb, task)).take(2);
+                // The next gate would wait for this rollout, which can run beside these.
+                let overtaken = climb.pending.first().and_then(|it| it.overtaken_lead(&climb.best));
+                let overtaken = overtaken.filter(|task| climb.standings[*task].fresh == 0);
+                let doubtful = doubtful.chain(overtaken).take(limits.spare(climb));
                 let doubtful = Vec::from_iter(doubtful.cloned());
                 surveying::draw(ground, climb, &doubtful).await?;
             }
             (Some(_), Some(rollouts)) => return Ok(Ok(mending(climb, &failures, rollouts))),
-            // The rounds under way may mend more than their own tasks, so little is spent on looking ahead.
-            (None, _)
-                if !climb.pending.is_empty()
-                    && (has_surveyed
-                        || unseen.first().is_none_or(|it| climb.standings.contains_key(it))) =>
-            {
+            // The rounds under way may mend more than their own tasks, so only one survey runs beside them.
+            (None, _) if !climb.pending.is_empty() && (has_surveyed || unseen.is_empty()) => {
                 return Ok(Err(Ending::NoFailures));
             }
             (None, _) if !unseen.is_empty() => {
-                let most = if climb.standings.is_empty() { 2 * SURVEY } else { SURVEY };
+                let most = if climb.standings.is_empty() { FIRST_SURVEY } else { SURVEY };
                 // Before any round, the last rollouts can at least show that there is no room.
                 let least = usize::from(climb.begun() == 0 && limits.left(climb) > 0);
                 let count = most.min(unseen.len()).min(limits.spare(climb).div_ceil(2).max(least));
@@ -112,12 +113,12 @@ fn fruitless(climb: &Climb) -> usize {
 /// The failing tasks of the cause that promises most, those that were tried least first.
 fn most_promising(climb: &Climb) -> Vec<String> {
     let is_taken = |task: &String, cause: usize| {
-        // Tasks that only share a symptom may each have a cause of their own.
-        let is_named = climb.causes[cause].symptom.is_none();
+        // One round is enough for a cause, unless a round has missed it or its tasks only share a symptom.
+        let is_alone = matches!(climb.causes[cause], Cause { symptom: None, misses: 0, .. });
         let mut mending =
             climb.pending.iter().filter_map(|aim| Some((aim.cause.as_ref()?.0, &aim.targets)));
         mending.any(|(other, targets)| {
-            targets.iter().any(|it| it.task == *task) || is_named && other == cause
+            targets.iter().any(|it| it.task == *task) || is_alone && other == cause
         })
     };
     let open = climb.learn.iter().filter_map(|task| {

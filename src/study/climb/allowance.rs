@@ -55,8 +55,7 @@ impl Limits {
 
     /// Whether rollouts gain more in further rounds than in long gates. A gate of few tasks is short already.
     pub fn has_short_gates(&self, climb: &Climb) -> bool {
-        let is_weak = climb.seed_scores < WEAK_SEED * climb.seed_failures.0 as f64;
-        is_weak && self.all(climb) < TIGHT && climb.gate.len() >= GATE
+        has_weak_seed(climb) && self.all(climb) < TIGHT && climb.gate.len() >= GATE
     }
 
     fn usual_gate(&self, climb: &Climb) -> usize {
@@ -79,8 +78,11 @@ impl Limits {
     }
 
     fn least_round(&self, climb: &Climb) -> usize {
-        // The gates of the last rounds often take half of this.
-        let last_check = (2 * LAST_CHECK).min(self.all(climb) / 7);
+        // The gates of the last rounds often take half of this. A strong seed has more to lose.
+        let last_check = match has_weak_seed(climb) {
+            true => (2 * LAST_CHECK).min(self.all(climb) / 7),
+            false => (3 * LAST_CHECK).min(self.all(climb) / 4),
+        };
         self.probes() + 2 + self.usual_gate(climb).min(climb.gate.len()) + last_check
     }
 
@@ -90,4 +92,8 @@ impl Limits {
         let fits = left >= if is_first { self.probes() } else { self.least_round(climb) };
         fits.then(|| self.probes() + SCREEN.min((left - self.probes()) / 2))
     }
+}
+
+fn has_weak_seed(climb: &Climb) -> bool {
+    climb.seed_scores < WEAK_SEED * climb.seed_failures.0 as f64
 }

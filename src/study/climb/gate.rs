@@ -18,9 +18,11 @@ use crate::base::error::Result;
 use crate::base::stats::mean;
 use crate::rollout::LabelKind;
 
-const BATCH: usize = 6;
-/// A candidate that has passed its screen is kept with this lead after one batch, and with a tie after two or in a short gate.
-const CLEAR_LEAD: f64 = 0.5;
+/// How many tasks a gate runs at a time, and how many a short gate does.
+const BATCH: usize = 8;
+const SHORT_BATCH: usize = 3;
+/// More losses than these in one batch are no bad luck.
+const MAX_RETRIED: usize = 3;
 /// Two whole losses more than wins end the gate.
 const CLEAR_LOSS: f64 = -1.4;
 /// A larger difference on one task may be looked at a second time.
@@ -54,11 +56,10 @@ pub async fn decide(
     let mut tried = Vec::<Tried>::new();
     let is_short = aim.cause.is_some() && limits.has_short_gates(climb);
     let (tasks, least) = tasks_for(climb, aim, is_short);
-    for batch in tasks.chunks(if is_short { BATCH / 2 } else { BATCH }) {
+    for batch in tasks.chunks(if is_short { SHORT_BATCH } else { BATCH }) {
         tried.extend(run_batch(ground, climb, limits, &harness, batch).await?);
         let strength = lead(climb, &tried).strength();
-        let is_ahead = strength >= if is_short || tried.len() > BATCH { 0.0 } else { CLEAR_LEAD };
-        if strength <= CLEAR_LOSS || is_ahead && tried.len() >= least {
+        if strength <= CLEAR_LOSS || strength >= 0.0 && tried.len() >= least {
             break;
         }
     }
@@ -88,20 +89,18 @@ async fn is_mended_since(
     limits: &Limits,
     aim: &Aim,
 ) -> Result<bool> {
-    let Some(lead) = aim.targets.first().filter(|_| aim.cause.is_some() && aim.start != climb.best)
-    else {
-        return Ok(false);
+    let Some(lead) = aim.overtaken_lead(&climb.best) else { return Ok(false) };
+    let fails = |climb: &Climb| {
+        let standing = &climb.standings[lead];
+        standing.fresh > 0 && standing.is_failing || climb.faults.contains_key(lead)
     };
-    for _ in 0..3 {
-        if limits.left(climb) <= BATCH || lead.standing.latest.is_blind {
+    for _ in climb.standings[lead].fresh..3 {
+        if fails(climb) || limits.left(climb) <= BATCH {
             return Ok(false);
         }
-        surveying::draw(ground, climb, std::slice::from_ref(&lead.task)).await?;
-        if climb.standings[&lead.task].is_failing {
-            return Ok(false);
-        }
+        surveying::draw(ground, climb, std::slice::from_ref(lead)).await?;
     }
-    Ok(true)
+    Ok(!fails(climb))
 }
 
 /// The tasks to gate on, those that have waited longest first, and how many of them must be run.
@@ -118,7 +117,7 @@ fn tasks_for(climb: &Climb, aim: &Aim, is_short: bool) -> (Vec<String>, usize) {
         (is_short.then_some(against_neutral), standing.map_or(0, |it| it.gated_in))
     });
     match aim.cause {
-        Some(_) => (others.cloned().collect(), BATCH / 2),
+        Some(_) => (others.cloned().collect(), SHORT_BATCH),
         None => {
             let least = targets.len() + others.len().min(BATCH);
             (targets.into_iter().chain(others).cloned().collect(), least)
@@ -160,8 +159,7 @@ async fn run_batch(
     let lost =
         tried.iter().filter(|tried| gap(climb, tried) < -LARGE_GAP).map(|(task, _)| task.clone());
     let mut lost = Vec::from_iter(lost.take(limits.left(climb) / 2));
-    // So many losses are no bad luck.
-    if lost.len() > BATCH / 2 {
+    if lost.len() > MAX_RETRIED {
         lost.clear();
     }
     let for_best = [stale, lost.clone()].concat();
@@ -284,7 +282,7 @@ pub async fn beats_seed(ground: &impl Ground, climb: &mut Climb, limits: &Limits
         .filter(|task| !climb.faults.contains_key(*task))
         .take(most.min(limits.left(climb) / 2));
     let (tasks, mut gaps) = (Vec::from_iter(tasks.cloned()), Vec::new());
-    for batch in tasks.chunks(BATCH - 2) {
+    for batch in tasks.chunks(BATCH / 2) {
         let draws = Vec::from_iter(batch.iter().map(|task| climb.next_draw(task)));
         let pairs = batch.iter().zip(draws).map(async |(task, draw)| {
             let theirs =

@@ -186,6 +186,19 @@ fn it_climbs_within_its_rollouts_and_seldom_ends_below_the_seed() {
 }
 
 #[test]
+fn a_strong_seed_is_seldom_replaced_by_a_worse_harness() {
+    for rollouts in [105, 210] {
+        let is_below = |seed: &u64| {
+            let world = World { chances: [0.7, 0.95], useful: 0.45, ..World::ordinary(*seed) };
+            let (_, harness) = world.search(World::fresh_climb(), limits(rollouts)).unwrap();
+            world.worth(&harness) < 69.99
+        };
+        let below = (0..400).filter(is_below).count();
+        assert!(below <= 20, "{below} below the seed at {rollouts}");
+    }
+}
+
+#[test]
 fn where_no_edit_can_help_few_runs_end_in_better_and_all_stop_by_themselves() {
     let (mut better, mut below) = (0, 0);
     for seed in 0..400 {
@@ -245,6 +258,6 @@ fn gates_are_short_only_where_the_seed_is_weak_and_rollouts_are_few() {
         first_gates.map(|gate| gate.tasks).min().unwrap()
     };
     assert_eq!(shortest_gate([0.1, 0.9], 200), 3);
-    assert_eq!(shortest_gate([0.1, 0.9], 400), 6);
-    assert_eq!(shortest_gate([0.8, 1.0], 200), 6);
+    assert_eq!(shortest_gate([0.1, 0.9], 400), 8);
+    assert_eq!(shortest_gate([0.8, 1.0], 200), 8);
 }

@@ -77,6 +77,14 @@ pub struct Aim {
     pub rollouts: usize,
 }
 
+impl Aim {
+    /// The task that it is probed on, if an edit that was kept meanwhile may have mended that and a score would show it.
+    pub(super) fn overtaken_lead(&self, best: &str) -> Option<&String> {
+        let lead = self.targets.first().filter(|_| self.cause.is_some() && self.start != best)?;
+        (!lead.standing.latest.is_blind).then_some(&lead.task)
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Target {
     pub task: String,

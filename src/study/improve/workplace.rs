@@ -20,7 +20,7 @@ use crate::method::recipe::Recipe;
 use crate::method::round::{self, Brief, Shown};
 use crate::method::{self, Observed, RunContext, Stage};
 use crate::rollout::{Draw, Label, LabelKind, Rollout};
-use crate::runtime::JobKind;
+use crate::runtime::{JobKind, Urgency};
 use crate::study::climb::{
     Aim, Cause, Climb, Decision, Edit, Ground, Group, LAST_CHECK, NEUTRAL, Probe, Round, Sample,
 };
@@ -58,7 +58,12 @@ impl<'a> Workplace<'a> {
             LabelKind::Base => Draw::base(self.study.layout, task, label.number),
             _ => Draw::new(self.study.layout.scope(task), label),
         };
-        Draw { expected: false, ..draw }
+        // Surveys and gates run one after another, so probes and screens fill the slots that they leave.
+        let urgency = match label.kind {
+            LabelKind::Base | LabelKind::Harness | LabelKind::Against => Urgency::FIRST,
+            _ => Urgency::LAST_STEP,
+        };
+        Draw { expected: false, urgency, ..draw }
     }
 
     fn rollout(&self, sample: &Sample) -> Result<Rollout> {
