@@ -181,6 +181,29 @@ fn of_codex() {
 }
 
 #[test]
+#[ignore = "needs Codex"]
+fn of_codex_once_it_has_archived_and_compressed_them() {
+    let project = in_repository("cx");
+    project.model.switch_to(|_| Reply::say("Done."));
+    for request in ["Make total add up.", "Describe what total does."] {
+        Ran::from(agent(&project, "repo", request, false).output().unwrap()).ok();
+    }
+    shell(
+        &project,
+        "cd ../home/.codex; mkdir -p archived_sessions; mv $(ls sessions/*/*/*/* | head -1) archived_sessions
+        find *sessions -type f | xargs touch -d '10 days ago'",
+    );
+    let compressed = || {
+        let files = files_under(&project.path("../home/.codex"));
+        files.iter().filter(|file| file.to_string_lossy().ends_with(".jsonl.zst")).count()
+    };
+    let mut later = agent(&project, "repo-two", "Do other work.", false);
+    Ran::from(later.args(["--enable", "local_thread_store_compression"]).output().unwrap()).ok();
+    assert_eq!(compressed(), 2);
+    assert_eq!(project.harness2("mine logs repo --json").ok().json()["candidates"], 2);
+}
+
+#[test]
 #[ignore = "needs Pi"]
 fn of_pi() {
     logs_become_tasks_without_their_secrets("pi");

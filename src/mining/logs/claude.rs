@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::json_lines;
 use super::session::{self, Logs, Session, time_of};
 use crate::base::json::{items, string, text_of};
 use crate::base::settings::Settings;
@@ -11,7 +12,7 @@ use crate::base::settings::Settings;
 pub(super) fn find(project: &Path, settings: &Settings) -> Logs {
     let home = settings.path("CLAUDE_CONFIG_DIR").unwrap_or(settings.expand("~/.claude".as_ref()));
     // Subagents' logs lie deeper.
-    session::in_files((home.join("projects"), 2), (project, "/cwd"), read)
+    json_lines::find((home.join("projects"), 2), (project, "/cwd"), read)
 }
 
 fn read(records: &[Value]) -> Option<Session> {

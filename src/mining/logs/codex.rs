@@ -4,13 +4,16 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::session::{self, Logs, Session, time_of};
+use super::json_lines;
+use super::session::{Logs, Session, time_of};
 use crate::base::json::{count, string, text_of};
 use crate::base::settings::Settings;
 
 pub(super) fn find(project: &Path, settings: &Settings) -> Logs {
     let home = settings.path("CODEX_HOME").unwrap_or(settings.expand("~/.codex".as_ref()));
-    session::in_files((home.join("sessions"), 4), (project, "/payload/cwd"), read)
+    let [(place, active), (_, archived)] = ["sessions", "archived_sessions"]
+        .map(|dir| json_lines::find((home.join(dir), 4), (project, "/payload/cwd"), read));
+    (place, active.into_iter().chain(archived).collect())
 }
 
 fn read(records: &[Value]) -> Option<Session> {

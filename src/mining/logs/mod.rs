@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod json_lines;
 mod opencode;
 mod pi;
 pub mod requests;

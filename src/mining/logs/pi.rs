@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::json_lines;
 use super::session::{self, Logs, Session, time_of};
 use crate::base::json::{items, string, text_of};
 use crate::base::settings::Settings;
@@ -12,7 +13,7 @@ pub(super) fn find(project: &Path, settings: &Settings) -> Logs {
     let home =
         settings.path("PI_CODING_AGENT_DIR").unwrap_or(settings.expand("~/.pi/agent".as_ref()));
     let place = settings.path("PI_CODING_AGENT_SESSION_DIR").unwrap_or(home.join("sessions"));
-    session::in_files((place, 2), (project, "/cwd"), read)
+    json_lines::find((place, 2), (project, "/cwd"), read)
 }
 
 fn read(records: &[Value]) -> Option<Session> {

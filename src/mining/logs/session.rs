@@ -1,22 +1,16 @@
 //! A logged session, in the same form for every agent program.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use walkdir::WalkDir;
 
-use crate::base::error::{At, Error, Result};
+use crate::base::error::Result;
 use crate::base::json::string;
 use crate::base::store::files;
 use crate::base::text;
 
-const MAX_LOG_BYTES: u64 = 256 << 20;
-/// A log names its folder within so many records of its start.
-const OPENING_RECORDS: usize = 50;
 /// Only the start of a tool's output is needed.
 const MAX_OUTPUT: usize = 20_000;
 
@@ -84,39 +78,6 @@ pub(super) fn is_in(project: &Path, dir: &Path) -> bool {
     let real = files::resolve(dir);
     let mut between = real.ancestors().take_while(|dir| *dir != project);
     dir.is_absolute() && real.starts_with(project) && !between.any(|dir| dir.join(".git").exists())
-}
-
-/// Reads each file of JSON lines down to `depth` in `place` whose records name a folder of `project` at `cwd`.
-/// `read` gives `None` for a session that is no user's own.
-pub(super) fn in_files(
-    (place, depth): (PathBuf, usize),
-    (project, cwd): (&Path, &str),
-    read: fn(&[Value]) -> Option<Session>,
-) -> Logs {
-    let entries = WalkDir::new(&place).max_depth(depth).sort_by_file_name().into_iter().flatten();
-    let paths = entries
-        .map(walkdir::DirEntry::into_path)
-        .filter(|path| path.extension().is_some_and(|it| it == "jsonl"));
-    let of_project = paths.filter_map(|path| {
-        let dir = records(&path)
-            .ok()?
-            .take(OPENING_RECORDS)
-            .find_map(|it| Some(PathBuf::from(it.pointer(cwd)?.as_str()?)))?;
-        let whole = || match path.metadata().at(&path)?.len() {
-            ..=MAX_LOG_BYTES => Ok(read(&Vec::from_iter(records(&path)?))),
-            _ => Err(Error::failed(format!("it has more than {} MB", MAX_LOG_BYTES >> 20))),
-        };
-        let session = is_in(project, &dir).then(whole)?.transpose()?;
-        Some((path, session.map(|session| Session { dir, ..session })))
-    });
-    let logs = of_project.collect();
-    (place, logs)
-}
-
-/// A program that was killed may have left half a line, which is passed over.
-fn records(path: &Path) -> Result<impl Iterator<Item = Value> + use<>> {
-    let lines = BufReader::new(File::open(path).at(path)?).split(b'\n').map_while(Result::ok);
-    Ok(lines.filter_map(|line| serde_json::from_str(&text::decode(&line)).ok()))
 }
 
 /// The records that lead to the last one, where each names one before it. The others were taken back by the user.
