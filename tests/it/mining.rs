@@ -173,6 +173,33 @@ fn a_fix_that_lands_again_is_one_task_without_history_also_after_a_rebase() {
 }
 
 #[test]
+fn a_fix_that_only_deletes_has_no_history_and_its_tests_may_be_in_a_capitalized_folder() {
+    let project = with_history(
+        "native",
+        r#"echo 'same = abs' >>calc.py; commit "Drop the sign"
+        sed -i '$d' calc.py; check sign 'assert calc.same(-1) == -1'
+        mkdir Tests; echo HIDDEN >Tests/notes.txt; commit "Keep the sign""#,
+    );
+    let mined = mine(&project, "commits repo --briefs commit");
+    let task = tasks(&mined)[0];
+    assert_sound(&project, 1);
+    assert_eq!(project.read(format!("custom_tasks/{task}/hidden/Tests/notes.txt")), "HIDDEN\n");
+    assert_lacks(&attempt(&project, task, "git log --format=%s").1, "Drop the sign");
+}
+
+#[test]
+fn a_second_command_prints_only_what_is_new() {
+    let project = with_history(
+        "native",
+        "feature 2; feature 3; echo '# again' >>calc.py; check old 'assert calc.same(3)'; commit Needless",
+    );
+    project.harness2("mine commits repo --briefs commit --max-tasks 1").ok().says("): Needless");
+    let again = project.harness2("mine commits repo --briefs commit").ok();
+    assert_lacks(&again.stderr, "): Needless");
+    again.says("Going on from 1 earlier task.").says("[2/100]");
+}
+
+#[test]
 fn an_unfair_brief_is_sent_back_and_at_last_dropped() {
     let project = with_history("native", "feature 2; feature 3");
     project.model.switch_to(except(|request| {

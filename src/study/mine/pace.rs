@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use super::record::Outcome;
-use crate::mining::reason::Reason;
 
 /// The first tasks wait for set-ups that later ones share, so they say little.
 const LEAST_TASKS: usize = 3;
@@ -23,9 +22,14 @@ impl Pace {
         Self { started: Some(Instant::now()), candidates, ..Self::default() }
     }
 
+    /// Takes off a candidate whose tests an earlier command has run.
+    pub fn skip(&mut self) {
+        self.candidates = self.candidates.saturating_sub(1);
+    }
+
+    /// Counts a candidate whose tests have been run.
     pub fn note(&mut self, outcome: &Outcome) {
-        let is_untried = matches!(outcome, Outcome::Dropped(it) if it.reason <= Reason::Repeat);
-        self.tried += usize::from(!is_untried);
+        self.tried += 1;
         self.tasks += usize::from(matches!(outcome, Outcome::Task(_)));
     }
 
@@ -44,15 +48,15 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mining::reason::Reason;
 
     #[test]
     fn mining_is_taken_to_end_with_enough_tasks_or_the_last_candidate() {
-        let (mut pace, task) = (Pace::of(20), Outcome::Task(String::new()));
+        let (mut pace, task) = (Pace::of(21), Outcome::Task(String::new()));
         pace.note(&task);
         assert_eq!(pace.left_over_done(9), None);
-        [Reason::NoTests, Reason::NoFailingTest]
-            .iter()
-            .for_each(|it| pace.note(&Outcome::Dropped((*it).into())));
+        pace.skip();
+        pace.note(&Outcome::Dropped(Reason::NoFailingTest.into()));
         (0..3).for_each(|_| pace.note(&task));
         assert_eq!([6, 96, 0].map(|it| pace.left_over_done(it)), [Some(1.5), Some(3.0), None]);
     }

@@ -38,6 +38,8 @@ pub(super) struct Run<'a> {
     pub miner: &'a Miner<'a>,
     wanted: usize,
     started: Instant,
+    /// Why earlier commands have dropped each candidate. Stored jobs give the same reason again at once.
+    dropped_before: BTreeMap<String, Reason>,
     pace: RefCell<Pace>,
     state: RefCell<Mined>,
 }
@@ -50,12 +52,18 @@ impl<'a> Run<'a> {
         let record = Record::load(miner.dir, source)?;
         Miner::layout(miner.dir).keep_out_of_git()?;
         miner.runtime.begin_step(&format!("Mining {source}"));
+        let dropped = record.dropped().filter(|(_, dropped)| dropped.reason != Reason::Fault);
+        let dropped_before = dropped.map(|(it, dropped)| (it.id.clone(), dropped.reason)).collect();
+        if let made @ 1.. = record.tasks().len() {
+            console::talk(format!("Going on from {}.", text::count(made, "earlier task")));
+        }
         let mined =
             Mined { source, record, added: Vec::new(), seconds: 0.0, given_up: None, stop: None };
         Ok(Self {
             miner,
             wanted,
             started: Instant::now(),
+            dropped_before,
             pace: RefCell::default(),
             state: RefCell::new(mined),
         })
@@ -176,19 +184,25 @@ impl<'a> Run<'a> {
 
     fn note(&self, candidate: Candidate, tasks: usize) -> Result<()> {
         let (state, mut pace) = (&mut *self.state.borrow_mut(), self.pace.borrow_mut());
-        pace.note(&candidate.outcome);
+        state.record.candidates.push(candidate.clone());
+        match &candidate.outcome {
+            // Most commits are ruled out by the names of their files, and would bury the others.
+            Outcome::Dropped(dropped) if dropped.reason <= Reason::Repeat => return Ok(()),
+            Outcome::Dropped(it) if self.dropped_before.get(&candidate.id) == Some(&it.reason) => {
+                pace.skip();
+                return Ok(());
+            }
+            outcome => pace.note(outcome),
+        }
         let left = pace.time_left(self.wanted - tasks.min(self.wanted));
         let left = left.map(|time| format!(", about {} left", text::duration(time)));
         let count = format!("[{tasks}/{}{}]", self.wanted, left.unwrap_or_default());
-        state.record.candidates.push(candidate.clone());
         match candidate.outcome {
             Outcome::Task(task) => {
                 console::talk(format!("{count} {task}: {}", candidate.title));
                 state.added.push(task);
                 state.record.store(self.miner.dir, state.source)
             }
-            // Most commits are ruled out by the names of their files, and would bury the others.
-            Outcome::Dropped(dropped) if dropped.reason <= Reason::Repeat => Ok(()),
             Outcome::Dropped(Dropped { reason, .. }) => {
                 console::talk(format!(
                     "{count} dropped {:.7} ({reason}): {}",
