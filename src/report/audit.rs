@@ -8,6 +8,10 @@ use crate::study::audit::{Audit, ENOUGH_ROLLOUTS, Entry, Finding, Measure, Tally
 
 /// Each part on a line under its file, with its findings below it.
 pub fn table(audit: &Audit) -> String {
+    if audit.parts.is_empty() {
+        return "There is nothing to audit: the agent loads no instructions, skills or hooks."
+            .to_owned();
+    }
     let files = audit.parts.chunk_by(|a, b| a.part.file == b.part.file).map(|entries| {
         let rows = entries.iter().map(|entry| {
             let part = &entry.part;

@@ -61,6 +61,14 @@ fn what_no_longer_exists_is_found_with_no_model_and_left_out_of_the_leaner_harne
 }
 
 #[test]
+fn a_project_without_instructions_has_no_part() {
+    let project = sections::project(12, "");
+    project.harness2("audit --project .").ok().says("There is nothing to audit");
+    assert_eq!(project.harness2("audit --project . --json").ok().json()["parts"], json!([]));
+    project.harness2("audit --project . --measure").exits(1).says("no part");
+}
+
+#[test]
 fn a_rule_about_safety_stays_though_its_path_is_gone() {
     let rule = "- Never delete `data/keys.txt`.\n";
     let project = sections::project(0, &format!("# Files\n\n{rule}- Read `data/gone.md`.\n"));

@@ -94,8 +94,11 @@ impl<'a> Measure<'a> {
         let tested =
             Vec::from_iter((0..audit.parts.len()).filter(|it| !audit.parts[*it].part.is_fixed));
         if tested.is_empty() {
-            return Err(Error::fatal("the harness has no part that may be left out")
-                .hint("unlock some in harness2.locked"));
+            let hint = match audit.parts.is_empty() {
+                true => "write some with `harness2 improve`",
+                false => "unlock some in harness2.locked",
+            };
+            return Err(Error::fatal("the harness has no part that may be left out").hint(hint));
         }
         if rollouts.is_some_and(|most| most < ROLLOUTS[0]) {
             return Err(Error::new(

@@ -18,7 +18,7 @@ use crate::gateway::budget::Bill;
 use crate::project::stale::{Inventory, Stale};
 use crate::study::harness::{Destination, Harness, Origin};
 use crate::study::verdict::Verdict;
-use crate::tasks::Task;
+use crate::tasks::{Task, custom};
 
 /// A part that so many rollouts have not used is left out of the leaner harness.
 pub const ENOUGH_ROLLOUTS: usize = 10;
@@ -81,9 +81,13 @@ impl Audit {
             let findings = Vec::from_iter((!stale.is_empty()).then_some(Finding::Stale));
             Entry { part, findings, stale, tests: None }
         };
+        // The sentences that stand in for a project's missing instructions are not the user's.
+        let is_stand_in = |part: &Part| {
+            tree.surface.imported.is_some() && tree.get(&part.file) == Some(custom::SEED)
+        };
         let mut audit = Self {
             format_version: FormatVersion,
-            parts: parts::of(tree).into_iter().map(entry).collect(),
+            parts: parts::of(tree).into_iter().filter(|it| !is_stand_in(it)).map(entry).collect(),
             stored_rollouts: 0,
             has_project: project.is_some(),
             measured: None,
