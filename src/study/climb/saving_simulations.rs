@@ -20,12 +20,30 @@ struct Bloated {
     seed: u64,
     /// The chance of a pass without the section that a task needs, and with it.
     chances: [f64; 2],
+    /// How many rollouts fit in the time before the verdict.
+    time: usize,
 }
 
 impl Bloated {
     fn chance(&self, harness: &str, task: usize) -> f64 {
         let need = NEEDS[task % NEEDS.len()];
         self.chances[usize::from(need == b'-' || harness.contains(char::from(need)))]
+    }
+
+    fn search(&self) -> Climb {
+        let ids = |range: std::ops::Range<usize>| range.map(|id| id.to_string()).collect();
+        let climb = Climb {
+            learn: ids(0..20),
+            gate: ids(20..30),
+            seed: SEED.into(),
+            best: SEED.into(),
+            ..Climb::default()
+        };
+        let most = Limits::most_for_saving(30);
+        let limits = Limits { rounds: None, rollouts: Some(most), window: 1, k: 1 };
+        let climb = block_on(save(self, climb, &limits)).unwrap();
+        assert!(climb.rollouts <= most);
+        climb
     }
 
     fn tokens(harness: &str) -> u64 {
@@ -108,8 +126,8 @@ impl Cutting for Bloated {
         Ok(String::new())
     }
 
-    fn has_time_for(&self, _: &Climb, _: usize) -> bool {
-        true
+    fn has_time_for(&self, climb: &Climb, rollouts: usize) -> bool {
+        climb.rollouts + rollouts <= self.time
     }
 
     fn note(&self, _: usize) -> Result<()> {
@@ -130,18 +148,8 @@ fn it_halves_the_tokens_of_a_bloated_harness_and_seldom_loses_anything() {
     {
         let (mut halved, mut lost, mut tokens, mut rollouts) = (0, 0, 0, 0);
         for seed in 0..100 {
-            let ids = |range: std::ops::Range<usize>| range.map(|id| id.to_string()).collect();
-            let climb = Climb {
-                learn: ids(0..20),
-                gate: ids(20..30),
-                seed: SEED.into(),
-                best: SEED.into(),
-                ..Climb::default()
-            };
-            let (world, most) = (Bloated { seed, chances }, Limits::most_for_saving(30));
-            let limits = Limits { rounds: None, rollouts: Some(most), window: 1, k: 1 };
-            let climb = block_on(save(&world, climb, &limits)).unwrap();
-            assert!(climb.rollouts <= most);
+            let world = Bloated { seed, chances, time: usize::MAX };
+            let climb = world.search();
             halved += usize::from(2 * Bloated::tokens(&climb.best) <= Bloated::tokens(SEED));
             lost += usize::from(
                 (0..NEEDS.len()).any(|task| world.chance(&climb.best, task) < chances[1]),
@@ -155,4 +163,15 @@ fn it_halves_the_tokens_of_a_bloated_harness_and_seldom_loses_anything() {
         );
         assert!(halved >= least_halved && lost <= most_lost);
     }
+}
+
+#[test]
+fn it_begins_no_round_in_the_verdicts_time_and_keeps_no_cut_that_loses() {
+    let search = |time| Bloated { seed: 0, chances: [0.0, 1.0], time }.search();
+    let whole = search(usize::MAX);
+    let hurried = search(whole.rollouts * 3 / 4);
+    assert_eq!(hurried.ending, Some(Ending::Cap));
+    assert!(hurried.rounds.len() < whole.rounds.len());
+    assert!(whole.best.chars().all(|needed| hurried.best.contains(needed)));
+    assert!(search(0).rounds.is_empty());
 }
