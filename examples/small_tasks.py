@@ -1,4 +1,4 @@
-"""Writes 24 one-line tasks and three harnesses into the current folder, for trials with a small model."""
+"""Writes 48 one-line tasks and three harnesses into the current folder, for trials with a small model."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +9,9 @@ WORDS = {
     "fruit": ["pear", "apple", "fig", "apple", "melon"],
     "tools": ["saw", "drill", "hammer", "file", "drill", "awl"],
     "birds": ["wren", "crow", "lark", "crow"],
+    "trees": ["oak", "elm", "birch", "ash", "elm", "yew", "alder"],
+    "metals": ["tin", "lead", "zinc", "brass", "tin"],
+    "boats": ["yacht", "ferry", "canoe", "ferry", "sloop", "barge"],
 }
 JOBS: dict[str, tuple[str, Callable[[Lines], Lines]]] = {
     "copy": ("Copy {source} to {target}.", list),
