@@ -117,6 +117,27 @@ fn an_edit_that_mends_its_task_and_breaks_others_is_dropped_and_stays_on_record(
 }
 
 #[test]
+fn each_edit_that_did_not_mend_its_task_stays_on_record() {
+    let project = SURE.project(12);
+    project.model.switch_to(|request| {
+        let advice = if request.role == Role::General { "Hurry." } else { "Linger." };
+        match (request.is_editor(), request.is_first()) {
+            (true, true) => Reply::shell(format!(
+                "cat context/edits.md; echo {advice} >>context/harness/AGENTS.md"
+            )),
+            (true, false) => Reply::say(format!("<notes>{advice}</notes>")),
+            _ => Reply::say("Done."),
+        }
+    });
+    let verdict = project.harness2("improve --rounds 2 --window 1 --json").ok().json();
+    assert_eq!(verdict["rounds"][0]["also_failed"], json!(["Hurry."]));
+    let record = project.model.of(Role::General).pop().unwrap();
+    ["+Linger.", "did not mend its task: Hurry."]
+        .iter()
+        .for_each(|part| assert_has(record.last_result(), part));
+}
+
+#[test]
 fn killed_at_ten_points_it_ends_the_same_and_pays_for_no_finished_job_again() {
     let world = World { chances: [0.1, 0.95], harmful: 0.17, ..SURE };
     let (whole, killed, line) =

@@ -24,6 +24,7 @@ pub struct Attempt {
     pub candidate: Result<Candidate, Decision>,
     pub notes: String,
     pub diff: String,
+    pub also_failed: Vec<String>,
     pub rollouts: usize,
     pub usage: Spend,
 }
@@ -33,6 +34,8 @@ struct Work<'a, G> {
     aim: &'a Aim,
     edits: Vec<Edit>,
     probes: Vec<Probe>,
+    /// The edits that their probe or their screen has ruled out.
+    failed: Vec<Edit>,
     rollouts: usize,
     usage: Spend,
     fault: Option<String>,
@@ -45,6 +48,7 @@ pub async fn make(ground: &impl Ground, aim: Aim, limits: &Limits) -> Result<Att
         aim: &aim,
         edits,
         probes,
+        failed: Vec::new(),
         rollouts: 0,
         usage: Spend::default(),
         fault: None,
@@ -59,7 +63,9 @@ pub async fn make(ground: &impl Ground, aim: Aim, limits: &Limits) -> Result<Att
     };
     let (notes, diff) = edit
         .map_or((work.fault.unwrap_or_default(), String::new()), |edit| (edit.notes, edit.diff));
-    Ok(Attempt { candidate, notes, diff, rollouts: work.rollouts, usage: work.usage })
+    let others = work.failed.iter().filter(|edit| edit.diff != diff);
+    let also_failed = others.filter_map(|edit| edit.notes.lines().next()).map_into().collect();
+    Ok(Attempt { candidate, notes, diff, also_failed, rollouts: work.rollouts, usage: work.usage })
 }
 
 impl<G: Ground> Work<'_, G> {
@@ -74,9 +80,10 @@ impl<G: Ground> Work<'_, G> {
         }
         // Of equals the shortest goes first: it costs least, and has the least that could do harm.
         let lead = &self.aim.targets[0].standing;
-        let hopeful =
-            self.probes.iter().rev().filter(|probe| lead.is_mended_by(&probe.sample)).cloned();
-        let hopeful = hopeful.sorted_by(|a, b| {
+        let (hopeful, failed): (Vec<_>, Vec<_>) =
+            self.probes.iter().rev().cloned().partition(|probe| lead.is_mended_by(&probe.sample));
+        self.failed.extend(failed.into_iter().map(|probe| probe.edit));
+        let hopeful = hopeful.into_iter().sorted_by(|a, b| {
             b.sample.score.total_cmp(&a.sample.score).then(a.edit.size.cmp(&b.edit.size))
         });
         for (place, probe) in hopeful.enumerate() {
@@ -86,6 +93,7 @@ impl<G: Ground> Work<'_, G> {
             if let Some(candidate) = self.screen(&probe).await? {
                 return Ok(Some((candidate, probe.edit)));
             }
+            self.failed.extend(self.fault.is_none().then_some(probe.edit));
         }
         Ok(None)
     }

@@ -16,6 +16,9 @@ pub struct Round {
     pub edit: String,
     /// The change from the harness that the round began with.
     pub diff: String,
+    /// The first line of the notes on each of its other edits that did not mend their task.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_failed: Vec<String>,
     /// The fingerprint of its candidate.
     pub harness: Option<String>,
     pub gate: Option<GateScore>,

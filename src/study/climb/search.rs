@@ -63,6 +63,7 @@ async fn settle(
         task,
         edit: made.notes,
         diff: made.diff,
+        also_failed: made.also_failed,
         ..Round::default()
     };
     round.decision = match made.candidate {

@@ -4,6 +4,7 @@ use crate::base::text;
 use crate::study::climb::{Decision, Round};
 
 const MAX_DIFF: usize = 6_000;
+const INTRODUCTION: &str = "Each section has one round's result. An edit of that round which is not named here was not ruled out.";
 
 /// Empty if no round has brought an edit. It has scores only if it `shows_scores`.
 pub fn page(rounds: &[Round], shows_scores: bool) -> String {
@@ -18,14 +19,20 @@ pub fn page(rounds: &[Round], shows_scores: bool) -> String {
                 gate.best
             )
         });
+        let others = round
+            .also_failed
+            .iter()
+            .map(|notes| format!("Another edit for this cause did not mend its task: {notes}\n\n"));
         format!(
-            "## Edit {number}: {}\n\nMeant to mend: {}.{}\n\nIts author's notes: {}\n\n{}\n",
+            "## Edit {number}: {}\n\nMeant to mend: {}.{}\n\nIts author's notes: {}\n\n{}\n{}",
             round.decision,
             round.cause,
             gate.unwrap_or_default(),
             round.edit,
-            text::cut(&round.diff, MAX_DIFF)
+            text::cut(&round.diff, MAX_DIFF),
+            String::from_iter(others)
         )
     });
-    sections.collect()
+    let sections = String::from_iter(sections);
+    if sections.is_empty() { sections } else { format!("{INTRODUCTION}\n\n{sections}") }
 }
