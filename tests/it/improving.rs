@@ -140,19 +140,22 @@ fn a_harmful_harness_is_not_recommended() {
 
 #[test]
 fn a_coin_flip_agent_is_called_unclear() {
-    let tries = Mutex::new(BTreeMap::<_, u32>::new());
-    let project = on_examples(move |id, has_rule| {
-        let (mut tries, mut coin) = (tries.lock().unwrap(), DefaultHasher::new());
-        let count = tries.entry((id.to_owned(), has_rule)).or_default();
-        *count += 1;
-        (id, has_rule, *count).hash(&mut coin);
-        coin.finish() % 2 == 0
+    let mut findings = (0..12).map(|seed: u32| {
+        let tries = Mutex::new(BTreeMap::<_, u32>::new());
+        let project = on_examples(move |id, has_rule| {
+            let (mut tries, mut coin) = (tries.lock().unwrap(), DefaultHasher::new());
+            let count = tries.entry((id.to_owned(), has_rule)).or_default();
+            *count += 1;
+            (seed, id, has_rule, *count).hash(&mut coin);
+            coin.finish() % 2 == 0
+        });
+        let finding = project.harness2("improve --json").ok().json();
+        assert_eq!(json!([finding["verdict"], finding["recommended"]]), json!(["unclear", false]));
+        finding
     });
-    let finding = project.harness2("improve --json").ok().json();
-    assert_eq!(
-        json!([finding["verdict"], finding["recommended"], finding["tasks"]]),
-        json!(["unclear", false, 12])
-    );
+    // Only some coins let an edit through the gate, and so bring it to the sealed tasks.
+    let finding = findings.find(|finding| finding["tasks"] != 0).unwrap();
+    assert_eq!(finding["tasks"], 12);
     assert!(finding["more_tasks"].as_u64().unwrap() > 0);
 }
 
